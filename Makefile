@@ -17,6 +17,7 @@ lint: $(VENV)/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/install

@@ -58,7 +58,7 @@ def measure(judged: Judgement, fake: np.ndarray, **baselines: np.ndarray) -> dic
 
 
 def measure_interactions(data: Dataset, judged: Judgement, fake: np.ndarray) -> dict[str, Any]:
-    users, items = data.interactions.source, data.interactions.target
+    users, items = data.interactions.user, data.interactions.item
     result = measure(judged, fake, popularity=np.bincount(items)[items])
     flagged = np.unique(users[judged.by_bot >= SUSPECT_FROM])
     bots = np.setdiff1d(users[fake], users[~fake])

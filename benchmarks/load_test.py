@@ -22,7 +22,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from winnowrec.files import atomic_path
+from winnowrec.core.files import atomic_path
 from winnowrec.recommender import Recommender
 
 CONNECTIONS, ROUNDS, ROUND_SECONDS = 8, 3, 1.0

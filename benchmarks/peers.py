@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 from winnowrec.data import Dataset
 from winnowrec.recommender import Factors, Recommender, Scorer
 
-_MOST_FITS, _STEP = 20, 2.5
+_MAX_FITS, _STEP = 20, 2.5
 _WIDEST_CLIMB = 256  # factors; twice as many are slow, and tried only at the end
 _MOVES = [(1, _STEP, _STEP), (1, _STEP, 1), (1, 1, _STEP), (2, 1, 1)]
 
 
 def as_recommender(data: Dataset, vectors: Factors) -> Recommender:
-    return Recommender(data.users, data.items, Scorer([vectors], data.matrix), {"model": "peer"})
+    return Recommender(data.users, data.items, Scorer([vectors], data.events), {"model": "peer"})
 
 
 def fit_als(matrix: sp.csr_array, factors: int, regularization: float, alpha: float) -> Factors:
@@ -39,7 +39,7 @@ def tune_als(train: Dataset) -> dict[str, Any]:
     fold, scores = Fold.split(train, 0.1), {}
 
     def score(point: tuple[float, ...]) -> float:
-        if point not in scores and len(scores) < _MOST_FITS and 16 <= point[0] <= _WIDEST_CLIMB:
+        if point not in scores and len(scores) < _MAX_FITS and 16 <= point[0] <= _WIDEST_CLIMB:
             scores[point] = fold.validation.score([fit_als(fold.matrix, *point)])
         return scores.get(point, 0)
 

@@ -182,7 +182,7 @@ def batch(setting: Setting) -> dict[str, Any]:
     result = {"threads": threads, "dimension": vectors.shape[1]}
     seconds = {"whole_model": fastest(lambda: model.recommend(ids, K))}
     if vectors.shape[1]:
-        dense = Scorer([Factors(items=scorer.item_vectors, own=vectors)], scorer.seen)
+        dense = Scorer([Factors(items=scorer.item_vectors, own=vectors)], scorer.events)
         ours = Recommender(model.users, model.items, dense, {})
         seconds["same_vectors"] = fastest(lambda: ours.recommend(ids, K))
         with threadpool_limits(1, "blas"):

@@ -11,8 +11,9 @@ from torch.nn.functional import softplus
 from torch.testing import assert_close
 
 import winnowrec as wr
+from winnowrec.data import Interactions
 from winnowrec.training import Fold, Run
-from winnowrec.training.trainer import Trainer
+from winnowrec.training.loop.trainer import Trainer
 
 USERS, ITEMS, DIM = 14, 17, 5
 
@@ -24,7 +25,7 @@ def small_fold():
     np.fill_diagonal(social, False)
     matrix[:2] = matrix[:, 0] = social[1:3] = social[:, 1:3] = False
     social[3, 4:] = social[3, 0] = True
-    return Fold(*(csr_array(m.astype(np.float32)) for m in (matrix, social)))
+    return Fold(Interactions.from_matrix(csr_array(matrix)), csr_array(social.astype(np.float32)))
 
 
 class Case:

@@ -17,7 +17,7 @@ def dataset(histories, ties=None, **options):
 
 def assemble(data, parts):
     info = {"model": "handmade", "directed": data.directed}
-    return Recommender(data.users, data.items, Scorer(parts, data.matrix, data.social), info)
+    return Recommender(data.users, data.items, Scorer(parts, data.events, data.social), info)
 
 
 def communities():
@@ -64,17 +64,17 @@ def every_part(seed=0, users=30, items=40, dim=4):
         friend_weight=0.3,
         power=0.5,
         weight=0.7,
-        tilt=-0.2,
+        activity_power=-0.2,
     )
     links = csr_array(numbers(items, items) * (random.random((items, items)) < 0.2))
     return assemble(
         data,
         [
             factors,
-            Neighbours(links=links, weight=2.0, tilt=0.5),
-            Bias(values=numbers(items), weight=0.5, tilt=1.0),
+            Neighbours(links=links, weight=2.0, activity_power=0.5),
+            Bias(values=numbers(items), weight=0.5, activity_power=1.0),
             Factors(items=numbers(items, 2), inputs=numbers(items, 2), power=1.0),
-            Friends(values=np.abs(numbers(items)), weight=1.5, tilt=0.3, power=0.4),
+            Friends(values=np.abs(numbers(items)), weight=1.5, activity_power=0.3, power=0.4),
             Neighbours(links=csr_array(numbers(users, items).clip(1) - 1), of_friends=True),
         ],
     )
@@ -101,7 +101,7 @@ def dense_scores(model):
             term = votes * np.maximum(f, 1) ** -part.power * part.values
         else:
             term = part.values
-        total += part.weight * np.maximum(n, 1) ** -part.tilt * term
+        total += part.weight * np.maximum(n, 1) ** -part.activity_power * term
     return total
 
 

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from winnowrec.errors import WinnowWarning
+from winnowrec.core.errors import WinnowWarning
 from winnowrec.recommender import Bias
 from winnowrec.training import Fitted, Model, setting
 

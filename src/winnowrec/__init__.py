@@ -6,16 +6,16 @@ Names are imported on first use, so that loading and serving a model never impor
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from winnowrec.errors import *  # noqa: F403
-from winnowrec.registry import MODELS
+from winnowrec.core.errors import *  # noqa: F403
+from winnowrec.models.registry import MODELS
 
 if TYPE_CHECKING:
     from winnowrec.auditing import audit as audit
     from winnowrec.data import Dataset as Dataset
     from winnowrec.evaluation import evaluate as evaluate
-    from winnowrec.models.auto import Auto as Auto
+    from winnowrec.models.auto.model import Auto as Auto
     from winnowrec.models.dcdsr import DCDSR as DCDSR
-    from winnowrec.models.ridge import Ridge as Ridge
+    from winnowrec.models.linear.ridge import Ridge as Ridge
     from winnowrec.models.rocse import RocSE as RocSE
     from winnowrec.recommender import Recommender as Recommender
     from winnowrec.recommender import load as load
@@ -31,7 +31,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "audit": "auditing",
     "run_study": "study",
-    "model": "registry",
+    "model": "models.registry",
     **{entry.class_name: f"models.{entry.module}" for entry in MODELS.values()},
 }
 

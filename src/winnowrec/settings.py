@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from winnowrec.errors import SettingsError, TooLargeError
-from winnowrec.files import PathLike
+from winnowrec.core.errors import SettingsError, TooLargeError
+from winnowrec.core.files import PathLike
 
 SHIPPED = Path(__file__).with_name("configs")
 _LARGEST_FILE = 2**20

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import Dataset
-from winnowrec.errors import DataError, WinnowWarning
 from winnowrec.evaluation import evaluate
 from winnowrec.recommender import Recommender, load
 from winnowrec.training import Model, Trained

@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from winnowrec.auditing import audit, result, trial
+from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, inject_noise, synthetic
-from winnowrec.errors import SettingsError
 
 EVENTS = 'user,item,rating,note\n007,a,5,x\n7,a,0,no\n007,a,4,again\n=1+1,b,3,"p,q"\nNA,b,1,\n'
 FOLLOWS = "user,friend,since\nNA,007,2020\n007,NA,2021\nNA,NA,2022\nNA,007,2023\n'=1+1,007,2024\n"

@@ -8,7 +8,7 @@ import pytest
 from literal import all_scores, events
 
 import winnowrec as wr
-from winnowrec.training.trainer import Trainer
+from winnowrec.training.loop.trainer import Trainer
 
 QUICK = ["--model", "lightgcn", "--set", "dim=8", "--set", "epochs=3"]
 

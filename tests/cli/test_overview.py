@@ -9,7 +9,7 @@ import pytest
 
 import winnowrec as wr
 from winnowrec.cli.commands.demo import _unused_folder
-from winnowrec.registry import MODELS
+from winnowrec.models.registry import MODELS
 
 
 def test_help_imports_nothing_heavy():

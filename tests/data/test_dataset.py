@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.data import Dataset, Fate, Ids, holdout_mask, synthetic
-from winnowrec.errors import DataError, SettingsError, WinnowWarning
 
 
 def table(rows, columns="user item"):
@@ -47,7 +47,11 @@ def test_repeats_merge_and_never_straddle_a_split(tmp_path):
 def test_a_repeated_pair_has_its_first_row_best_rating_and_earliest_time():
     rows = [(1, 2, 1, 5), (1, 1, 2, 9), (1, 1, 4, 7), (1, 1, 3, 8)]
     edges = Dataset(table(rows, "user item rating timestamp")).interactions
-    assert [a.tolist() for a in (edges.row, edges.value, edges.time)] == [[2, 1], [4, 1], [7, 5]]
+    assert [a.tolist() for a in (edges.column("row"), edges.rating, edges.time)] == [
+        [2, 1],
+        [4, 1],
+        [7, 5],
+    ]
 
 
 def test_zeros_are_not_likes():
@@ -120,8 +124,8 @@ def test_every_row_has_the_fate_that_a_plain_loop_gives(seed, directed):
         assert fate == (Fate.DUPLICATE if (u, v) in seen else first)
         assert edges[edge] == ([u, v] if directed else sorted([u, v]))
         seen.add((u, v))
-    np.testing.assert_array_equal(data.matrix.tocoo().coords[0], data.interactions.source)
-    np.testing.assert_array_equal(data.matrix.indices, data.interactions.target)
+    np.testing.assert_array_equal(data.matrix.tocoo().coords[0], data.interactions.user)
+    np.testing.assert_array_equal(data.matrix.indices, data.interactions.item)
 
 
 def test_splits():
@@ -135,7 +139,7 @@ def test_splits():
         assert shuffled.split(0.2, by=by, seed=1)[0].fingerprint() == train.fingerprint()
     assert train.interactions.time.max() < test.interactions.time.min()
     assert data.split(seed=1)[1].fingerprint() != data.split(seed=2)[1].fingerprint()
-    user = data.interactions.source
+    user = data.interactions.user
     held = np.bincount(user, holdout_mask(data.interactions, 0.3, "user", 0))
     assert np.abs(held - 0.3 * np.bincount(user)).max() < 1
     assert np.bincount(user, ~holdout_mask(data.interactions, 0.99, "user", 0)).min() == 1

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import NOISE_KINDS, Dataset, inject_noise, synthetic
-from winnowrec.errors import DataError, SettingsError
 
 
 def pairs(frame):
@@ -25,7 +25,7 @@ def test_fakes_are_new_exact_and_marked(kind):
     assert (len(pairs(noisy.to_frame())), fake.sum(), fake_ties) == (120, 20, None)
     assert pairs(noisy.to_frame()[~fake]) == pairs(frame[:100])
     assert not pairs(noisy.to_frame()[fake]) & pairs(frame[:120])
-    np.testing.assert_array_equal(noisy.interactions.row == 0, fake)
+    np.testing.assert_array_equal(noisy.interactions.column("row") == 0, fake)
     assert (test.fingerprint(), noisy.users.integer) == (before, True)
 
 
@@ -69,12 +69,14 @@ def test_matched_noise_follows_degree_and_bots_come_in_bursts(made):
             else (data.matrix, noisy.interactions, fake)
         )
         degree = graph.sum(0)
-        return degree[edges.target[fake]].mean() / (degree @ degree / degree.sum())
+        return degree[(edges.target if "ties" in kind else edges.item)[fake]].mean() / (
+            degree @ degree / degree.sum()
+        )
 
     assert likeness("uniform") < 0.6 and likeness("popular") > 0.8
     assert likeness("ties-uniform") < 0.85 and likeness("ties-degree") > 0.9
     noisy, fake, _ = inject_noise(data, "bots", 0.1, seed=0)
-    assert noisy.interactions.source[fake].min() == len(data.users)
+    assert noisy.interactions.user[fake].min() == len(data.users)
     assert noisy.to_frame()[fake].groupby("user").timestamp.agg(np.ptp).max() <= 600
 
 

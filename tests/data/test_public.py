@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from winnowrec.core.errors import DataError
 from winnowrec.data import CATALOGUE, load_folder, load_public
-from winnowrec.errors import DataError
 
 RATINGS = "".join(f"{u} {i} 4\n" for u in range(5) for i in range(4)).encode()
 

@@ -8,9 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from winnowrec.data import Dataset, read_ids, read_pairs, read_rows, text, write_table
-from winnowrec.data.limits import LIMITS
-from winnowrec.errors import DataError, SettingsError, TooLargeError, WinnowWarning
+from winnowrec.core.errors import DataError, SettingsError, TooLargeError, WinnowWarning
+from winnowrec.data import Dataset, read_ids, read_pairs, read_rows, write_table
+from winnowrec.data.io import text
+from winnowrec.data.io.columns import Options
+from winnowrec.data.io.limits import LIMITS
 
 PAIRS = [("u1", "a"), ("u1", "b"), ("u2", "a")]
 
@@ -56,7 +58,7 @@ def pairs(data):
 def test_layouts_give_the_same_data(file, content):
     data = Dataset(file(content))
     assert pairs(data) == PAIRS
-    assert data.interactions.row.tolist() == [1, 2, 3]
+    assert data.interactions.column("row").tolist() == [1, 2, 3]
     assert len(data.source_table("events").frame) == 3
     assert pairs(Dataset(file(gzip.compress(content.encode()), "events.txt.gz"))) == PAIRS
 
@@ -185,7 +187,7 @@ def test_files_without_a_header(file):
     assert not data.source_table("events").header
     assert pairs(Dataset(pd.DataFrame(PAIRS))) == PAIRS
     assert pairs(Dataset(file("1 2 3,5\n1 3 4,5\n"))) == [("1", "2"), ("1", "3")]
-    assert len(read_pairs(file("user1,user2\nuser2,user3\n"), "social")) == 2
+    assert len(read_pairs(file("user1,user2\nuser2,user3\n"), "social", Options()).events) == 2
 
 
 def test_adjacency_lists(file):
@@ -217,9 +219,9 @@ def test_ids_damaged_by_a_spreadsheet_get_a_warning(file, damaged):
 
 def test_ratings_as_people_write_them(file):
     data = Dataset(file("user;item;rating\n1;1;4,5\n1;2;TRUE\n1;3;\n1;4;1.25\n"))
-    np.testing.assert_array_equal(data.interactions.value, [4.5, 1, np.nan, 1.25])
+    np.testing.assert_array_equal(data.interactions.rating, [4.5, 1, np.nan, 1.25])
     assert data.report.events.unrated == 1
-    assert Dataset(file("user,item,label\n1,1,EMI\n"), rating_col="").interactions.value is None
+    assert Dataset(file("user,item,label\n1,1,EMI\n"), rating_col="").interactions.rating is None
 
 
 @pytest.mark.parametrize(
@@ -273,10 +275,8 @@ def test_a_list_with_unnamed_columns_is_refused(file):
 
 def test_pairs_follow_the_usual_rules(file):
     events = file("user,item,rating\nz,b,5\nz,a,1\nz,b,4\ny,b,4\n")
-    assert read_pairs(events, "events", min_rating=3).to_numpy().tolist() == [
-        ["z", "b"],
-        ["y", "b"],
-    ]
-    ties = read_pairs(file("source,target\nz,a\nz,z\na,z\n"), "social")
-    assert ties.to_dict("list") == {"user": ["z", "a"], "friend": ["a", "z"]}
-    assert read_pairs(file("user,item\n"), "events").empty
+    users, items, kept = read_pairs(events, "events", Options(min_rating=3))
+    assert (users, items, kept.matrix.toarray().tolist()) == (["z", "y"], ["b"], [[1], [1]])
+    users, friends, ties = read_pairs(file("source,target\nz,a\nz,z\na,z\n"), "social", Options())
+    assert (users, friends, ties.item.tolist()) == (["z", "a"], ["a", "z"], [0, 1])
+    assert not len(read_pairs(file("user,item\n"), "events", Options()).events)

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, read_ids, read_rows, write_table
-from winnowrec.errors import SettingsError
 
 IDS = [
     "=1+1",

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from literal import events, listed, ties
 
 import winnowrec as wr
+from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import Dataset
-from winnowrec.evaluation.metrics import ranking_metrics
 from winnowrec.recommender import Bias, Factors, Recommender, Scorer
 
 OUTSIDE = {
@@ -22,7 +22,7 @@ OUTSIDE = {
 
 
 def with_part(data, part):
-    return Recommender(data.users, data.items, Scorer([part], data.matrix), {"model": "given"})
+    return Recommender(data.users, data.items, Scorer([part], data.events), {"model": "given"})
 
 
 def alphabetical(table, social=None):

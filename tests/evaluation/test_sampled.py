@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, synthetic
-from winnowrec.errors import SettingsError
 from winnowrec.evaluation import evaluate, evaluate_sampled
 from winnowrec.evaluation.sampled import _draw_others
 from winnowrec.recommender import Bias, Recommender, Scorer
 
 
 def by_values(train, values):
-    scorer = Scorer([Bias(values=np.array(values, np.float32))], train.matrix)
+    scorer = Scorer([Bias(values=np.array(values, np.float32))], train.events)
     return Recommender(train.users, train.items, scorer, {})
 
 

@@ -3,17 +3,17 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.core.significance import holm, paired_test, paired_tests
 from winnowrec.data import Dataset
-from winnowrec.errors import DataError, SettingsError
 from winnowrec.evaluation import compare, evaluate
-from winnowrec.evaluation.significance import holm, paired_test, paired_tests
 from winnowrec.recommender import Bias, Recommender, Scorer
 
 TRAIN = Dataset(pd.DataFrame({"user": ["u1", "u2", "u3", "v", "v"], "item": [*"aaabc"]}))
 
 
 def scored(values, users=("u1", "u2", "u3")):
-    scorer = Scorer([Bias(values=np.array(values, np.float32))], TRAIN.matrix)
+    scorer = Scorer([Bias(values=np.array(values, np.float32))], TRAIN.events)
     test = Dataset(pd.DataFrame({"user": users, "item": "b"}))
     return evaluate(Recommender(TRAIN.users, TRAIN.items, scorer, {}), test, k=1)
 

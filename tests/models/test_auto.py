@@ -5,10 +5,11 @@ import torch
 from scipy.sparse import csr_array
 
 import winnowrec as wr
-from winnowrec.blending import choose
-from winnowrec.blending.verdicts import verdict
-from winnowrec.blending.weights import Share
-from winnowrec.models.auto import Plan
+from winnowrec.data import Interactions
+from winnowrec.models.auto.blend import Share
+from winnowrec.models.auto.choice import choose
+from winnowrec.models.auto.model import Plan
+from winnowrec.models.auto.notes import verdict
 from winnowrec.recommender import Factors
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
@@ -61,12 +62,12 @@ def test_a_spent_budget_leaves_ridge_and_says_so(small_data):
 
 
 def test_a_graph_model_that_would_not_fit_in_memory_is_left_out(small_data, monkeypatch):
-    monkeypatch.setattr("winnowrec.models.auto.available_memory", lambda: 1000)
+    monkeypatch.setattr("winnowrec.models.auto.model.available_memory", lambda: 1000)
     assert "of memory" in " ".join(wr.Auto().fit(small_data).info["notes"])
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(small_data, tmp_path, monkeypatch):
-    monkeypatch.setattr("winnowrec.training.snapshots._OVERHEAD", np.inf)
+    monkeypatch.setattr("winnowrec.training.loop.snapshots._OVERHEAD", np.inf)
     model, epochs = wr.Auto(dim=8, epochs=3), []
 
     def interrupt(row):
@@ -89,7 +90,9 @@ def halves_of_a_taste():
     truth = sum(tables[name][0] @ tables[name][1].T for name in "ab")
     seen = rng.random((400, 300)) < 0.05
     held = (truth + rng.gumbel(size=truth.shape) > np.quantile(truth, 0.995)) & ~seen
-    validation = Validation(csr_array(seen.astype(np.float32)), None, csr_array(held * 1.0), 0)
+    validation = Validation(
+        Interactions.from_matrix(csr_array(seen)), None, csr_array(held * 1.0), 0
+    )
     sizes = {"a": 1, "b": 100, "c": 1}
     members = {n: [Factors(items=i * sizes[n], own=u)] for n, (u, i) in tables.items()}
     return members, validation
@@ -100,7 +103,9 @@ def test_the_blend_finds_the_weights_that_made_the_data():
     members, validation = halves_of_a_taste()
     alone = {name: validation.per_user(parts) for name, parts in members.items()}
     choice = choose(members, alone, validation, 0)
-    at_usual_size = {name: s.weights[0] * 15 ** -s.tilts[0] for name, s in choice.blend.items()}
+    at_usual_size = {
+        name: s.weights[0] * 15 ** -s.activity_powers[0] for name, s in choice.blend.items()
+    }
     assert 100 * at_usual_size["b"] / at_usual_size["a"] == pytest.approx(1, abs=0.3)
     assert "c" not in choice.blend or choice.blend["c"].influence < 0.08
     assert choice.ndcg.mean() > 1.3 * max(ndcg.mean() for ndcg in alone.values())

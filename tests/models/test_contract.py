@@ -7,8 +7,8 @@ import torch
 import winnowrec as wr
 from winnowrec import testing
 from winnowrec.models.bpr import BPRNetwork
+from winnowrec.models.registry import MODELS
 from winnowrec.recommender import Bias
-from winnowrec.registry import MODELS
 from winnowrec.training import Fitted, Model
 
 CONTRACTED = {name: (name, {}) for name in MODELS} | {"gdmsr-mhcn": ("gdmsr", {"backbone": "mhcn"})}
@@ -16,7 +16,7 @@ CONTRACTED = {name: (name, {}) for name in MODELS} | {"gdmsr-mhcn": ("gdmsr", {"
 
 @pytest.fixture(autouse=True)
 def _a_checkpoint_every_epoch(monkeypatch):
-    monkeypatch.setattr("winnowrec.training.snapshots._OVERHEAD", np.inf)
+    monkeypatch.setattr("winnowrec.training.loop.snapshots._OVERHEAD", np.inf)
 
 
 @pytest.mark.parametrize(

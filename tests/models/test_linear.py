@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import winnowrec as wr
-from winnowrec.linear import links
-from winnowrec.linear.design import DAMPING
+from winnowrec.data import Interactions
+from winnowrec.models.linear import links
+from winnowrec.models.linear.design import DAMPING
 from winnowrec.recommender import Scorer
 from winnowrec.training import Fold, Run
 
@@ -22,13 +23,13 @@ def random_fold(users, items, social=False, seed=0):
     matrix = rng.random((users, items)) < 0.05 + taste / 2
     matrix[0] = matrix[:, 0] = False
     ties = (rng.random((users, users)) < 0.06) & ~np.eye(users, dtype=bool)
-    graphs = (csr_array(m.astype(np.float32)) for m in (matrix, ties)[: 1 + social])
-    return Fold(*graphs)
+    graphs = [csr_array(m.astype(np.float32)) for m in (matrix, ties)[: 1 + social]]
+    return Fold(Interactions.from_matrix(graphs[0]), *graphs[1:])
 
 
 def scores(model, fold):
     parts = model.learn(fold, Run()).parts
-    return Scorer(parts, fold.matrix, fold.social).scores(fold.everyone)
+    return Scorer(parts, fold.events, fold.social).scores(fold.everyone)
 
 
 def assert_same_on_unseen(got, wanted, fold, tolerance=3e-3):
@@ -102,7 +103,7 @@ def test_gfcf_is_its_two_filters():
     normalised = R / np.sqrt(np.outer(R.sum(1), R.sum(0)))
     V, roots = np.linalg.svd(normalised)[2][:3].T, np.sqrt(R.sum(0))
     wanted = R @ normalised.T @ normalised + 0.4 * (R / roots) @ V @ V.T * roots
-    fold = Fold(csr_array(R))
+    fold = Fold(Interactions.from_matrix(csr_array(R)))
     assert_same_on_unseen(scores(wr.GFCF(rank=3, alpha=0.4), fold), wanted, fold)
 
 
@@ -134,6 +135,6 @@ def test_links_from_friends_are_explained_updated_and_saved(small_data, tmp_path
 
 
 def test_a_shrink_that_cannot_be_solved_with_is_refused():
-    twins = Fold(csr_array(np.ones((6, 8), np.float32)))
+    twins = Fold(Interactions.from_matrix(csr_array(np.ones((6, 8)))))
     with pytest.raises(wr.SettingsError, match="too small"):
         wr.EASE(shrink=1e-30).learn(twins, Run())

@@ -11,7 +11,7 @@ import pytest
 
 import winnowrec as wr
 from winnowrec import testing
-from winnowrec.registry import MODELS
+from winnowrec.models.registry import MODELS
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "new-model.md").read_text()

@@ -9,7 +9,7 @@ import pytest
 from handmade import assemble, by_user, communities, cooccurrence, dataset, every_part, spectral
 
 import winnowrec as wr
-from winnowrec.data import read_pairs
+from winnowrec.data import read_rows
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,7 @@ def table(result):
     return pd.read_csv(io.StringIO(result.out), dtype=str, keep_default_na=False)
 
 
-@pytest.mark.filterwarnings("always::winnowrec.errors.WinnowWarning")
+@pytest.mark.filterwarnings("always::winnowrec.core.errors.WinnowWarning")
 def test_recommend_for_known_and_new_users(cli):
     Path("allow.txt").write_text("c\nx\ny\nz\n")
     Path("deny.csv").write_text("item,why\nx,sold out\n")
@@ -50,7 +50,7 @@ def test_recommend_for_known_and_new_users(cli):
         "Sold out\nDate,today\n\nitem,why\nc,gone\nx,gone\n",
     ],
 )
-@pytest.mark.filterwarnings("ignore::winnowrec.errors.WinnowWarning")
+@pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWarning")
 def test_a_deny_list_holds_however_it_was_saved(cli, text):
     Path("deny.csv").write_bytes(text.encode())
     assert set(table(cli("recommend", "m", "--user", "u1", "--deny", "deny.csv"))["item"]) == {
@@ -82,7 +82,7 @@ def test_ids_are_no_formulas_and_read_back(cli):
         "'=1+1,'+b,",
         "u,-5,1,0.7",
     ]
-    assert by_user(read_pairs("l.csv")) == {"=1+1": ["+b"], "u": ["-5"]}
+    assert by_user(read_rows("l.csv").frame) == {"=1+1": ["+b"], "u": ["-5"]}
 
 
 def test_a_terminal_gets_a_table_of_bounded_length(cli, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from handmade import assemble, communities, cooccurrence, dataset, every_part, spectral
 
 import winnowrec as wr
-from winnowrec.errors import DataError, SettingsError
+from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.recommender import Factors
 
 
@@ -47,7 +47,7 @@ def test_vectors_with_no_rule_get_evidence(data):
     ]
 
 
-@pytest.mark.filterwarnings("ignore::winnowrec.errors.WinnowWarning")
+@pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWarning")
 @pytest.mark.parametrize(
     ("user", "given"),
     [

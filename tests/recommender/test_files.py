@@ -10,9 +10,10 @@ from handmade import assemble, by_user, communities, cooccurrence, dataset, dens
 from scipy.sparse import coo_matrix
 
 import winnowrec as wr
-from winnowrec.errors import ModelFileError
+from winnowrec.core.archive import read_archive, write_archive
+from winnowrec.core.errors import ModelFileError
 from winnowrec.recommender import Bias, Factors, Neighbours, exporting
-from winnowrec.recommender.archive import read_archive, write_archive
+from winnowrec.recommender.storage import FORMAT
 
 HERE = Path(__file__).parent
 
@@ -88,10 +89,11 @@ def test_a_file_cut_or_changed_anywhere_is_refused(saved):
 
 
 @pytest.mark.parametrize(
-    ("kind", "version", "message"), [("model", 2, "newer winnowrec"), ("other", 1, "not a model")]
+    ("kind", "version", "message"),
+    [("model", FORMAT + 1, "newer winnowrec"), ("other", 1, "not a model")],
 )
 def test_a_newer_or_other_file_is_named(saved, kind, version, message):
-    write_archive(saved, kind, version, *read_archive(saved, "model", 1))
+    write_archive(saved, kind, version, *read_archive(saved, "model", FORMAT))
     with pytest.raises(ModelFileError, match=message):
         wr.load(saved)
 
@@ -104,12 +106,12 @@ def test_a_newer_or_other_file_is_named(saved, kind, version, message):
         lambda header, arrays: header["parts"][0].update(weight="1"),
         lambda header, arrays: header["parts"][1].update(links=None),
         lambda header, arrays: header.update(info=None),
-        lambda header, arrays: arrays["seen.indices"].fill(200),
+        lambda header, arrays: arrays["events.item"].fill(200),
         lambda header, arrays: arrays["0.items"].fill(np.nan),
     ],
 )
 def test_parts_that_do_not_fit_are_refused_though_the_checksum_holds(saved, damage):
-    header, arrays = read_archive(saved, "model", 1)
+    header, arrays = read_archive(saved, "model", FORMAT)
     damage(header, arrays)
     write_archive(saved, "model", 1, header, arrays)
     with pytest.raises(ModelFileError, match="damaged"):

@@ -6,10 +6,10 @@ import pytest
 from handmade import assemble, by_user, communities, cooccurrence, dataset, every_part, spectral
 
 import winnowrec as wr
-from winnowrec.errors import DataError, NotSupportedError, WinnowWarning
+from winnowrec.core.errors import DataError, NotSupportedError, WinnowWarning
 from winnowrec.recommender import Bias, Factors, Recommender, Scorer
 
-pytestmark = pytest.mark.filterwarnings("error::winnowrec.errors.WinnowWarning")
+pytestmark = pytest.mark.filterwarnings("error::winnowrec.core.errors.WinnowWarning")
 
 
 def sources(frame):
@@ -107,7 +107,7 @@ def test_friends_work_for_a_model_fitted_without_ties():
 
 def test_friends_tip_a_short_history_in_any_units(model):
     for weight in (1e-4, 1, 1e4):
-        scorer = Scorer([model.scorer.parts[0].scaled(weight)], model.scorer.seen)
+        scorer = Scorer([model.scorer.parts[0].scaled(weight)], model.scorer.events)
         scaled = Recommender(model.users, model.items, scorer, {})
         history = {"m": ["x"], "n": ["x"]}
         found = scaled.recommend(k=2, history=history, friends={"m": ["v1"], "n": ["v2"]})

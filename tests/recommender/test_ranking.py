@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from winnowrec.errors import SettingsError
+from winnowrec.core.errors import SettingsError
+from winnowrec.data import Interactions
 from winnowrec.recommender import Bias, Factors, Scorer, fitted
 
 
@@ -33,7 +34,7 @@ def with_ties(users, items, seed=0):
     random = np.random.default_rng(seed)
     own, table = (random.integers(-2, 3, (n, 3)).astype(np.float32) for n in (users, items))
     seen = csr_array((random.random((users, items)) < 0.1).astype(np.float32))
-    return Scorer([Factors(items=table, own=own)], seen), own @ table.T
+    return Scorer([Factors(items=table, own=own)], Interactions.from_matrix(seen)), own @ table.T
 
 
 @pytest.mark.parametrize("items", [40, 1300])
@@ -82,7 +83,9 @@ def test_links_gathered_in_pieces_give_the_sparse_product(monkeypatch):
 def test_memory_follows_the_block_and_not_the_number_of_users():
     random = np.random.default_rng(0)
     own, items = (random.normal(size=(n, 8)).astype(np.float32) for n in (2000, 4000))
-    scorer = Scorer([Factors(items=items, own=own)], csr_array((2000, 4000), dtype=np.float32))
+    scorer = Scorer(
+        [Factors(items=items, own=own)], Interactions.from_matrix(csr_array((2000, 4000)))
+    )
     query = scorer.query(np.arange(2000))
     with threadpool_limits(1, "blas"):
         tracemalloc.start()

@@ -13,8 +13,8 @@ from handmade import (
 )
 
 import winnowrec as wr
+from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import synthetic
-from winnowrec.errors import WinnowWarning
 from winnowrec.recommender import Bias
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 from handmade import assemble, communities, every_part, spectral
 
-from winnowrec.errors import NotSupportedError
+from winnowrec.core.errors import NotSupportedError
 from winnowrec.recommender import Factors
 from winnowrec.server import guard, running, schemas
 from winnowrec.server.answers import Answers

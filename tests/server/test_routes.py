@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-pytestmark = pytest.mark.filterwarnings("ignore::winnowrec.errors.WinnowWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWarning")
 
 JSON = {"content-type": "application/json"}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from winnowrec.errors import SettingsError
+from winnowrec.core.errors import SettingsError
 from winnowrec.study import run_study
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")

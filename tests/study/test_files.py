@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from winnowrec.data import Dataset, PublicData, load_folder, write_table
-from winnowrec.registry import MODELS
+from winnowrec.models.registry import MODELS
 from winnowrec.study import read_study, sources
 from winnowrec.study.plan import plan
 from winnowrec.study.sources import Sources

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from winnowrec.report.charts import ticks
-from winnowrec.report.markup import Section, Strong, Table, latex, markdown
+from winnowrec.core.charts import ticks
 from winnowrec.study import run_study
+from winnowrec.study.markup import Section, Strong, Table, latex, markdown
 
 LABEL = r"=<img src=x onerror=document.title=1>{{7*7}} | [a](b) \input{x} 100% $_"
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]

@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import winnowrec as wr
+from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import write_table
-from winnowrec.errors import WinnowWarning
 from winnowrec.study import run_study
 from winnowrec.study.results import FILES
 

@@ -7,7 +7,7 @@ import pytest
 from literal import all_scores, events
 
 import winnowrec as wr
-from winnowrec.recommender.archive import read_archive
+from winnowrec.core.archive import read_archive
 from winnowrec.training.checkpoints import FORMAT, remove_checkpoints
 
 MODEL = wr.BPR(dim=4, epochs=3, validation=0)
@@ -16,7 +16,7 @@ FORMAT_1 = Path(__file__).with_name("format-1")
 
 @pytest.fixture(autouse=True)
 def _a_checkpoint_every_epoch(monkeypatch):
-    monkeypatch.setattr("winnowrec.training.snapshots._OVERHEAD", np.inf)
+    monkeypatch.setattr("winnowrec.training.loop.snapshots._OVERHEAD", np.inf)
 
 
 def interrupt(model, data, folder, stage="final", epoch=2):

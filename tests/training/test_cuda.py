@@ -15,8 +15,8 @@ from winnowrec.ops.ranking import margins, squared_norms
 from winnowrec.ops.sampling import AbsentColumns
 from winnowrec.ops.spectral import truncated_svd
 from winnowrec.training import Fold, Run
+from winnowrec.training.loop.trainer import Trainer
 from winnowrec.training.run import choose_device
-from winnowrec.training.trainer import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -9,7 +9,7 @@ from literal import all_scores, events, listed, ties
 import winnowrec as wr
 from winnowrec.data import Dataset
 from winnowrec.training import Fold, Run
-from winnowrec.training.trainer import Trainer
+from winnowrec.training.loop.trainer import Trainer
 from winnowrec.training.validation import METRIC
 
 QUICK = {"dim": 8, "epochs": 2, "validation": 0}
@@ -91,7 +91,7 @@ def test_test_rows_change_nothing_but_the_test_metrics(small_files):
     fits, results = [], []
     for rows in (test[::2], test[1::2]):
         data = Dataset(pd.concat([train, rows]))
-        known = data.interactions.row <= len(train)
+        known = data.interactions.column("row") <= len(train)
         fits.append(wr.LightGCN(dim=8, epochs=3).fit(data.select(known)))
         results.append(wr.evaluate(fits[-1], data.select(~known)))
     assert fits[0].info == fits[1].info
@@ -141,7 +141,7 @@ def test_a_deadline_ends_the_search_after_an_epoch(small_data):
 
 
 def test_what_cannot_fit_is_refused_before_training(small_data, monkeypatch):
-    monkeypatch.setattr("winnowrec.memory.available_memory", lambda: 10**7)
+    monkeypatch.setattr("winnowrec.core.memory.available_memory", lambda: 10**7)
     rows = []
     with pytest.raises(wr.TooLargeError, match=r"10 MB is free.*--set dim="):
         wr.DCDSR(dim=4096).fit(small_data, callback=rows.append)

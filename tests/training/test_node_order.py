@@ -4,7 +4,7 @@ from literal import all_scores
 from scipy.sparse import csr_array
 
 import winnowrec as wr
-from winnowrec.training import node_order
+from winnowrec.training.loop import node_order
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 from literal import all_scores, events, listed, ties
 
 import winnowrec as wr
-from winnowrec.registry import MODELS
+from winnowrec.models.registry import MODELS
 
 
 @pytest.mark.parametrize("name", MODELS)

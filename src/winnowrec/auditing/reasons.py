@@ -7,7 +7,7 @@ import pandas as pd
 
 from winnowrec.cleanness.features import EXACT_UP_TO
 from winnowrec.cleanness.scores import (
-    FEWEST_USER_EDGES,
+    MIN_USER_EDGES,
     SUSPECT_FROM,
     Judgement,
 )
@@ -41,7 +41,7 @@ def interaction_reasons(judged: Judgement) -> pd.Categorical:
     return _sentences(
         [
             (judged.by_bot >= SUSPECT_FROM, BOT),
-            (items < FEWEST_USER_EDGES, "Unknown: the user has too few other items"),
+            (items < MIN_USER_EDGES, "Unknown: the user has too few other items"),
             (judged.unknown, "Unknown: the item has too few other users"),
             (judged.score >= 0.5, "Fits the user's other items"),
             (~judged.suspect, WEAK),

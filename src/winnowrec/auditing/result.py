@@ -13,12 +13,12 @@ from winnowrec.auditing import tables
 from winnowrec.auditing.summary import Summary, TableSummary
 from winnowrec.auditing.trial import Trial, try_dropping
 from winnowrec.cleanness import Judgement, judge_interactions, judge_ties
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.files import PathLike, atomic_path, check_output
 from winnowrec.data import Dataset, RowFates, write_table
 from winnowrec.data.edges import drop_unused_ids
-from winnowrec.data.sources import suffix_of
+from winnowrec.data.io.sources import suffix_of
 from winnowrec.data.splits import generator
-from winnowrec.errors import SettingsError
-from winnowrec.files import PathLike, atomic_path, check_output
 
 log = logging.getLogger(__name__)
 _TYPED = {"parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
@@ -103,7 +103,7 @@ class Audit:
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write the tables and `report.html` into `folder`: all of them, or none."""
-        from winnowrec.report.audit import audit_page
+        from winnowrec.auditing.page import audit_page
 
         paths, health = check_folder(folder, self.data), self.data.report
         with ExitStack() as files:

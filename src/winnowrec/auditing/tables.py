@@ -5,7 +5,7 @@ import pandas as pd
 
 from winnowrec.auditing.reasons import counted, interaction_reasons, tie_reasons
 from winnowrec.cleanness import Judgement
-from winnowrec.cleanness.accounts import FEWEST_ACCOUNT_EDGES
+from winnowrec.cleanness.accounts import MIN_ACCOUNT_EDGES
 from winnowrec.cleanness.scores import SUSPECT_FROM
 from winnowrec.data import Dataset, Fate, Ids, RowFates
 
@@ -19,8 +19,8 @@ def interaction_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "row": rows + 1,
-            "user": _ids(data.users, data.interactions.source[edge]),
-            "item": _ids(data.items, data.interactions.target[edge]),
+            "user": _ids(data.users, data.interactions.user[edge]),
+            "item": _ids(data.items, data.interactions.item[edge]),
             "score": judged.score[edge],
             "suspect": judged.suspect[edge],
             "reason": interaction_reasons(judged)[edge],
@@ -71,7 +71,7 @@ def fault_table(data: Dataset, kind: str, fates: RowFates) -> pd.DataFrame:
 
 
 def user_table(data: Dataset, judged: Judgement, ties: Judgement | None) -> pd.DataFrame:
-    users, count = data.interactions.source, len(data.users)
+    users, count = data.interactions.user, len(data.users)
     table = _roll_up("user", data.users, users, judged)
     if ties is not None and data.ties is not None:
         ends = np.stack([data.ties.source, data.ties.target])
@@ -79,7 +79,7 @@ def user_table(data: Dataset, judged: Judgement, ties: Judgement | None) -> pd.D
         table["suspect_ties"] = np.bincount(ends[:, ties.suspect].ravel(), minlength=count)
     bot = np.zeros(count, np.float32)
     bot[users] = judged.by_bot
-    few = (table["interactions"] < FEWEST_ACCOUNT_EDGES) | (not judged.evidence)
+    few = (table["interactions"] < MIN_ACCOUNT_EDGES) | (not judged.evidence)
     reason = np.where(few, "Unknown: too little to judge the account by", "").astype(object)
     bots, starts = np.flatnonzero(bot >= SUSPECT_FROM), data.matrix.indptr
     for user in bots:
@@ -92,7 +92,7 @@ def user_table(data: Dataset, judged: Judgement, ties: Judgement | None) -> pd.D
 
 
 def item_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
-    return _worst_first(_roll_up("item", data.items, data.interactions.target, judged))
+    return _worst_first(_roll_up("item", data.items, data.interactions.item, judged))
 
 
 def _ids(ids: Ids, positions: np.ndarray) -> pd.Index | np.ndarray:

@@ -13,7 +13,7 @@ from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.ops.spectral import truncated_svd
 
 _HELD_OUT = 0.1
-_FEWEST_USERS, _MOST_USERS = 30, 3000
+_MIN_USERS, _MAX_USERS = 30, 3000
 _RANKS = (8, 128)  # the model grows with the data, within these limits
 _SHRINK, _POWER = 0.03, 0.25
 _K = 20
@@ -48,18 +48,18 @@ def try_dropping(data: Dataset, seed: int) -> Trial:
     """The suspects are chosen afresh without the held-out rows, which would otherwise vouch for
     just those rows that help to predict them."""
     held = holdout_mask(data.interactions, _HELD_OUT, "user", seed)
-    users = np.unique(data.interactions.source[held])
-    if len(users) < _FEWEST_USERS:
+    users = np.unique(data.interactions.user[held])
+    if len(users) < _MIN_USERS:
         return Trial("not tried", "too few users have rows to hold out")
-    users = np.sort(np.random.default_rng(seed).permutation(users)[:_MOST_USERS])
-    rest, shape = data.interactions.select(~held), data.matrix.shape
-    train, wanted = rest.matrix(*shape), data.interactions.select(held).matrix(*shape)
+    users = np.sort(np.random.default_rng(seed).permutation(users)[:_MAX_USERS])
+    rest = data.interactions.select(~held)
+    train, wanted = rest.matrix, data.interactions.select(held).matrix
     suspect = judge_interactions(train, data.social, seed=seed).suspect
     if not suspect.any():
         return Trial("not tried", "without the held-out rows, no interaction is suspect")
     before, after = (
         quick_ndcg(fitted, train, wanted, users, seed)
-        for fitted in (train, rest.select(~suspect).matrix(*shape))
+        for fitted in (train, rest.select(~suspect).matrix)
     )
     return compare(before, after, int(suspect.sum()))
 

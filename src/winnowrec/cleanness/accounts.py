@@ -6,8 +6,8 @@ rest. What gives the bot away is that on average they tell the classifier nothin
 
 import numpy as np
 
-FEWEST_ACCOUNT_EDGES = 10
-_FEWEST_ACCOUNTS = 30
+MIN_ACCOUNT_EDGES = 10
+_MIN_ACCOUNTS = 30
 _BOT_VARIANCE, _BOT_EDGE_VARIANCE = 0.01, 0.5  # of evidence: between bots, and within one
 _EDGE_VARIANCE = 3  # the same within a person's account
 _SHIFT = 2  # people's mean evidence is skewed: log-normal after adding this
@@ -21,9 +21,9 @@ def bot_probability(users: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     is modelled as a mixture of bots, around zero, and people, fitted by EM.
     """
     sizes = np.bincount(users)
-    judged = sizes >= FEWEST_ACCOUNT_EDGES
+    judged = sizes >= MIN_ACCOUNT_EDGES
     result = np.zeros(len(sizes), np.float32)
-    if judged.sum() < _FEWEST_ACCOUNTS:
+    if judged.sum() < _MIN_ACCOUNTS:
         return result[users]
     means = np.maximum(np.bincount(users, evidence)[judged] / sizes[judged], 0)
     as_bot = _density(means, 0, _BOT_VARIANCE + _BOT_EDGE_VARIANCE / sizes[judged])

@@ -11,10 +11,10 @@ from torch.nn.functional import cross_entropy, silu
 
 _HIDDEN = 32
 _BATCH = 128  # pairs of each class, for each network
-_FEWEST_STEPS, _MOST_STEPS = 150, 1500
+_MIN_STEPS, _MAX_STEPS = 150, 1500
 _PASSES = 2  # over the edges, within those limits
 _RATE, _DECAY = 0.02, 0.05
-_MOST_EXAMPLES = 300_000  # of each class
+_MAX_EXAMPLES = 300_000  # of each class
 _BLOCK = 1 << 14  # pairs scored at a time
 
 
@@ -31,12 +31,12 @@ def log_ratios(
     for label in range(classes):
         members = rng.permutation(np.flatnonzero(kind == label))
         half[members] = np.arange(len(members)) % 2
-        groups += [members[side:_MOST_EXAMPLES:2] for side in (0, 1)]
+        groups += [members[side:_MAX_EXAMPLES:2] for side in (0, 1)]
     examples = _gather(columns, np.concatenate(groups))
     centre, spread = examples.mean(0), examples.std(0).clamp(min=1e-2)
     examples.sub_(centre).div_(spread)
     sizes = np.array([len(group) for group in groups])
-    steps = int(np.clip(_PASSES * sizes[0] // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    steps = int(np.clip(_PASSES * sizes[0] // _BATCH, _MIN_STEPS, _MAX_STEPS))
     layers = _train(examples, sizes, steps, rng)
 
     result = np.empty((len(kind), classes - 1), np.float32)

@@ -9,7 +9,7 @@ KINDS = ("uniform", "popular")
 """Decoys fall evenly, or in proportion to degree so that rarity does not give them away."""
 
 FOLDS = 4
-_FEWEST_DECOYS, _MOST_DECOYS = 10_000, 150_000  # of each kind
+_MIN_DECOYS, _MAX_DECOYS = 10_000, 150_000  # of each kind
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def with_decoys(graph: sp.csr_array, rng: np.random.Generator, *, mutual: bool =
     taken, linked = keys(rows, columns), np.flatnonzero(np.bincount(columns)).astype(np.int32)
     edges = np.flatnonzero(rows < columns) if mutual else np.arange(graph.nnz)
     groups = [(rows[edges], columns[edges], edges)]
-    count = int(np.clip(len(edges) // 2, _FEWEST_DECOYS, _MOST_DECOYS))
+    count = int(np.clip(len(edges) // 2, _MIN_DECOYS, _MAX_DECOYS))
     for pool in (linked, columns):
         model = rng.integers(graph.nnz, size=count)
         start, end = rng.choice(pool, count) if mutual else rows[model], rng.choice(pool, count)

@@ -15,11 +15,11 @@ from winnowrec.cleanness.pairs import KINDS, Pairs, binary, entry_rows, keys, wi
 
 SUSPECT_FROM = 0.6
 """An edge is suspect from this estimated probability of being noise."""
-FEWEST_EDGES = 200
+MIN_EDGES = 200
 """A graph with fewer edges is not judged."""
-FEWEST_USER_EDGES, FEWEST_ITEM_EDGES = 3, 2
+MIN_USER_EDGES, MIN_ITEM_EDGES = 3, 2
 """An edge is judged when its ends have this many others."""
-_MOST_NOISE = 0.6  # with a greater estimate the graph has no pattern for noise to depart from
+_MAX_NOISE = 0.6  # with a greater estimate the graph has no pattern for noise to depart from
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,14 @@ def judge_interactions(
     """The interactions' half of `score_edges`."""
     rng = np.random.default_rng([seed, 0])
     graph = binary(matrix)
-    if graph.nnz < FEWEST_EDGES:
+    if graph.nnz < MIN_EDGES:
         return _unjudged(matrix.nnz)
     ties = _mutual(social) if social is not None and social.nnz else None
     pairs = with_decoys(graph, rng)
     judged = _judge(pairs, lambda: interaction_features(graph, ties, pairs, rng), rng, bots=True)
     if counts := judged.evidence:
-        few = counts["user_others"] < FEWEST_USER_EDGES
-        few |= counts["item_others"] < FEWEST_ITEM_EDGES
+        few = counts["user_others"] < MIN_USER_EDGES
+        few |= counts["item_others"] < MIN_ITEM_EDGES
         judged = replace(judged, unknown=few & (judged.by_bot < SUSPECT_FROM))
     wanted = keys(entry_rows(matrix), matrix.indices)
     return judged.take(np.searchsorted(keys(entry_rows(graph), graph.indices), wanted))
@@ -99,7 +99,7 @@ def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> 
     """The ties' half of `score_edges`. Both directions of a tie get one judgement."""
     rng = np.random.default_rng([seed, 1])
     graph = _mutual(social)
-    if graph.nnz < 2 * FEWEST_EDGES:
+    if graph.nnz < 2 * MIN_EDGES:
         return _unjudged(social.nnz)
     pairs = with_decoys(graph, rng, mutual=True)
     judged = _judge(pairs, lambda: tie_features(graph, binary(matrix), pairs, rng), rng)
@@ -113,7 +113,7 @@ def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> 
             user, friend = counts[f"user_{name}"], counts[f"friend_{name}"]
             user[turned], friend[turned] = friend[turned], user[turned]
         ends = (counts[f"{end}_others"] + counts[f"{end}_items"] for end in ("user", "friend"))
-        judged = replace(judged, unknown=np.minimum(*ends) < FEWEST_USER_EDGES)
+        judged = replace(judged, unknown=np.minimum(*ends) < MIN_USER_EDGES)
     loops = rows == social.indices
     judged.score[loops], judged.noise[loops], judged.unknown[loops] = 0.5, 0, True
     return judged
@@ -124,13 +124,13 @@ def _judge(
 ) -> Judgement:
     sizes = np.bincount(pairs.kind, minlength=len(KINDS) + 1)
     count = int(sizes[0])
-    if sizes.min() < FEWEST_EDGES:  # a graph so full that decoys find no room
+    if sizes.min() < MIN_EDGES:  # a graph so full that decoys find no room
         return _unjudged(count)
     with torch.inference_mode(False):
         features = describe()
         ratios = log_ratios(features.columns, pairs.kind, rng)
     mixture = unmix(ratios, pairs.kind)
-    if mixture.shares.sum() > _MOST_NOISE:
+    if mixture.shares.sum() > _MAX_NOISE:
         return replace(_unjudged(count), score=mixture.weigh()[0])
     shares = dict(zip(KINDS, mixture.shares.tolist(), strict=True))
     by_bot = np.zeros(count, np.float32)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from winnowrec.cli.output import note, show_table
-from winnowrec.files import check_output
+from winnowrec.core.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ import typer
 
 from winnowrec.cli import commands
 from winnowrec.cli.output import note
-from winnowrec.errors import WinnowError
+from winnowrec.core.errors import WinnowError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in pkgutil.iter_modules(commands.__path__):

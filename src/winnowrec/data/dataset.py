@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import warnings
+from collections.abc import Sized
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,16 +14,17 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.data import rules
-from winnowrec.data.cells import Cells, read_cells
-from winnowrec.data.columns import Options
 from winnowrec.data.edges import Edges, drop_unused_ids
 from winnowrec.data.ids import Ids, encode
-from winnowrec.data.reading import Rows, read_rows
+from winnowrec.data.interactions import Interactions
+from winnowrec.data.io.cells import Cells, read_cells
+from winnowrec.data.io.columns import Options
+from winnowrec.data.io.reading import Rows, read_rows
+from winnowrec.data.io.sources import Source, open_source
 from winnowrec.data.report import Fate, Report, RowFates, TableReport
-from winnowrec.data.sources import Source, open_source
 from winnowrec.data.splits import holdout_mask
-from winnowrec.errors import DataError, SettingsError, WinnowWarning
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,14 @@ def _stamp(table: Any) -> tuple[int, int] | None:
     return (table.stat().st_size, table.stat().st_mtime_ns) if isinstance(table, Path) else None
 
 
-def _origin(table: Any, options: Options, source: Source, edges: Edges, rows: RowFates) -> _Origin:
+def _origin(
+    table: Any, options: Options, source: Source, rows: RowFates, ratings: np.ndarray | None = None
+) -> _Origin:
     if isinstance(table, str | os.PathLike):
         table = Path(table).absolute()
     elif isinstance(table, pd.DataFrame):
         table = table.copy(deep=False)
-    return _Origin(table, _stamp(table), options, rows, rules.table_report(source, edges, rows))
+    return _Origin(table, _stamp(table), options, rows, rules.table_report(source, rows, ratings))
 
 
 def _read(table: Any, kind: str, options: Options) -> tuple[Source, Cells]:
@@ -66,7 +70,8 @@ class Dataset:
 
     users: Ids
     items: Ids
-    interactions: Edges
+    events: Interactions
+    """Every event that counts, with its columns."""
     ties: Edges | None
     """A mutual tie is stored once, with source < target."""
     directed: bool
@@ -103,11 +108,13 @@ class Dataset:
         users, (user, *tied) = encode([cells.ids[0], *ends], cells.integer[0])
         items, (item,) = encode([cells.ids[1]], cells.integer[1])
         cells.ids.clear()  # the text is most of the memory
-        interactions, rows = rules.merge(user, item, cells, fate)
-        del user, item, cells
+        pairs, rows = rules.merge(user, item, fate)
+        del user, item
         if min_count:
-            interactions, rows = rules.k_core(interactions, rows, min_count)
-        self._origins = {"events": _origin(events, options, source, interactions, rows)}
+            pairs, rows = rules.k_core(pairs, rows, min_count)
+        interactions = rules.with_columns(pairs, rows, cells, (len(users), len(items)))
+        del pairs, cells
+        self._origins = {"events": _origin(events, options, source, rows, interactions.rating)}
         if not len(interactions):
             counts = self._origins["events"].report.lines("interaction")
             raise DataError("\n".join(["No interaction is left.", *counts]))
@@ -115,9 +122,9 @@ class Dataset:
         if social is not None:
             fate = rules.judge_values(tie_source, tie_cells)
             fate[tied[0] == tied[1]] = Fate.SELF_LINK
-            ties, rows = rules.merge(tied[0], tied[1], tie_cells, fate, mutual=not directed)
-            self._origins["social"] = _origin(social, tie_options, tie_source, ties, rows)
-        self.users, self.items, self.interactions, self.ties = drop_unused_ids(
+            ties, rows = rules.merge(tied[0], tied[1], fate, mutual=not directed)
+            self._origins["social"] = _origin(social, tie_options, tie_source, rows)
+        self.users, self.items, self.events, self.ties = drop_unused_ids(
             users, items, interactions, ties
         )
         self.directed, self._time_problem = directed, source.time_problem
@@ -134,13 +141,13 @@ class Dataset:
         cls,
         users: Ids,
         items: Ids,
-        interactions: Edges,
+        events: Interactions,
         ties: Edges | None = None,
         directed: bool = False,
     ) -> "Dataset":
         """A data set made of exactly these parts."""
         data = cls.__new__(cls)
-        data.users, data.items, data.interactions, data.ties = users, items, interactions, ties
+        data.users, data.items, data.events, data.ties = users, items, events, ties
         data.directed, data._origins = directed, {}
         return data
 
@@ -154,9 +161,14 @@ class Dataset:
         return f"Dataset({text})"
 
     @cached_property
+    def interactions(self) -> Interactions:
+        """The distinct pairs of a user and an item that they liked."""
+        return self.events.pairs()
+
+    @property
     def matrix(self) -> csr_array:
         """Users by items, with a one for each interaction, in the order of `interactions`."""
-        return self.interactions.matrix(len(self.users), len(self.items))
+        return self.events.matrix
 
     @cached_property
     def social(self) -> csr_array | None:
@@ -168,7 +180,7 @@ class Dataset:
 
     @cached_property
     def _active(self) -> np.ndarray:
-        return np.bincount(self.interactions.source, minlength=len(self.users)) > 0
+        return np.bincount(self.interactions.user, minlength=len(self.users)) > 0
 
     def _ties_reach_events(self) -> bool:
         assert self.ties is not None
@@ -178,7 +190,7 @@ class Dataset:
     def report(self) -> Report:
         """Every merged or skipped row, counted by cause."""
 
-        def table(kind: str, edges: Edges) -> TableReport:
+        def table(kind: str, edges: Sized) -> TableReport:
             origin = self._origins.get(kind)
             return origin.report if origin else TableReport(kind, len(edges), len(edges))
 
@@ -187,7 +199,7 @@ class Dataset:
             return Report(events, None, self.directed, 0)
         return Report(events, table("social", self.ties), self.directed, int((~self._active).sum()))
 
-    def _rows(self, kind: str, edges: Edges) -> RowFates:
+    def _rows(self, kind: str, edges: Sized) -> RowFates:
         if kind in self._origins:
             return self._origins[kind].rows
         return RowFates(np.arange(len(edges), dtype=np.int32), np.zeros(len(edges), np.int8))
@@ -224,19 +236,21 @@ class Dataset:
         sizes = len(self), None if self.ties is None else (len(self.ties), self.directed)
         head = [self.users.labels.tolist(), self.items.labels.tolist(), sizes]
         digest = hashlib.sha256(json.dumps(head).encode())
-        for edges in filter(None, (self.interactions, self.ties)):
-            digest.update(np.ascontiguousarray(edges.source, "<i4").data)
-            digest.update(np.ascontiguousarray(edges.target, "<i4").data)
-            if edges.time is not None:
-                digest.update(np.ascontiguousarray(edges.time, "<f8").data)
+        pairs = self.interactions
+        arrays = [(pairs.user, "<i4"), (pairs.item, "<i4"), (pairs.time, "<f8")]
+        if self.ties is not None:
+            arrays += [(self.ties.source, "<i4"), (self.ties.target, "<i4")]
+        for values, kind in arrays:
+            if values is not None:
+                digest.update(np.ascontiguousarray(values, kind).data)
         return digest.hexdigest()
 
     def to_frame(self) -> pd.DataFrame:
         """The interactions: `user`, `item` and, where known, `rating` and `timestamp`."""
         edges = self.interactions
-        columns = {"user": self.users.take(edges.source), "item": self.items.take(edges.target)}
-        if edges.value is not None:
-            columns["rating"] = edges.value
+        columns = {"user": self.users.take(edges.user), "item": self.items.take(edges.item)}
+        if edges.rating is not None:
+            columns["rating"] = edges.rating
         if edges.time is not None:
             whole = (edges.time % 1 == 0).all()
             columns["timestamp"] = edges.time.astype(np.int64) if whole else edges.time
@@ -247,7 +261,7 @@ class Dataset:
         ends = ([], []) if self.ties is None else (self.ties.source, self.ties.target)
         return pd.DataFrame({"user": self.users.take(ends[0]), "friend": self.users.take(ends[1])})
 
-    def _derive(self, interactions: Edges, ties: Edges | None) -> "Dataset":
+    def _derive(self, interactions: Interactions, ties: Edges | None) -> "Dataset":
         parts = drop_unused_ids(self.users, self.items, interactions, ties)
         data = Dataset.from_edges(*parts, directed=self.directed)
         data._time_problem = self._time_problem

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from winnowrec.data.cells import Cells
-from winnowrec.data.edges import Edges, firsts, key_pairs, pair_keys
+from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
+from winnowrec.core.sparse import firsts, key_pairs, pair_keys
+from winnowrec.data.edges import Edges
+from winnowrec.data.interactions import Interactions
+from winnowrec.data.io.cells import Cells
+from winnowrec.data.io.sources import Source
 from winnowrec.data.report import Fate, RowFates, TableReport
-from winnowrec.data.sources import Source
-from winnowrec.errors import DataError, SettingsError, WinnowWarning
 
 
 def check_filters(min_rating: float | None, min_count: int | None) -> None:
@@ -43,7 +45,7 @@ def judge_values(table: Source, cells: Cells, min_rating: float | None = None) -
 
 
 def merge(
-    source: np.ndarray, target: np.ndarray, cells: Cells, fate: np.ndarray, mutual: bool = False
+    source: np.ndarray, target: np.ndarray, fate: np.ndarray, mutual: bool = False
 ) -> tuple[Edges, RowFates]:
     """One edge for each distinct pair among the rows that `fate` keeps, which is updated."""
     rows = np.flatnonzero(fate == Fate.KEPT).astype(np.int32)
@@ -63,10 +65,19 @@ def merge(
         backward = backward[source[backward] != source[first_row[edge[backward]]]]
         fate[backward[np.unique(edge[backward], return_index=True)[1]]] = Fate.REVERSE
     fate[first_row] = Fate.KEPT
-    value = None if cells.value is None else np.fmax.reduceat(cells.value[rows], starts)
-    time = None if cells.time is None else np.minimum.reduceat(cells.time[rows], starts)
-    edges = Edges(*key_pairs(keys[starts]), first_row.astype(np.int64) + 1, value, time)
-    return edges, RowFates(edge, fate)
+    return Edges(*key_pairs(keys[starts]), first_row + 1), RowFates(edge, fate)
+
+
+def with_columns(
+    edges: Edges, rows: RowFates, cells: Cells, shape: tuple[int, int]
+) -> Interactions:
+    """The pairs as interactions, each with the highest rating and earliest time of its rows."""
+    used, columns = rows.edge >= 0, {"row": edges.row}
+    for name, values, best in (("rating", cells.value, np.fmax), ("time", cells.time, np.fmin)):
+        if values is not None:
+            columns[name] = np.full(len(edges), np.nan)
+            best.at(columns[name], rows.edge[used], values[used])
+    return Interactions.of(edges.source, edges.target, shape, **columns)
 
 
 def k_core(edges: Edges, rows: RowFates, minimum: int) -> tuple[Edges, RowFates]:
@@ -98,7 +109,7 @@ def _core(edges: Edges, minimum: int) -> np.ndarray:
     return alive[edges.source] & alive[edges.target + users]
 
 
-def table_report(table: Source, edges: Edges, rows: RowFates) -> TableReport:
+def table_report(table: Source, rows: RowFates, ratings: np.ndarray | None = None) -> TableReport:
     counts = np.bincount(rows.fate, minlength=len(Fate))
     by_fate: dict = {fate.name.lower(): int(counts[fate]) for fate in Fate}
     return TableReport(
@@ -106,7 +117,7 @@ def table_report(table: Source, edges: Edges, rows: RowFates) -> TableReport:
         rows=len(rows.fate),
         columns={part: table.names[at] for part, at in table.parts.items()},
         header=table.header,
-        unrated=0 if edges.value is None else int(np.isnan(edges.value).sum()),
+        unrated=0 if ratings is None else int(np.isnan(ratings).sum()),
         empty_rows=table.empty_rows,
         title_lines=table.title_lines,
         time_problem=table.time_problem,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from winnowrec.data.edges import Edges
-from winnowrec.errors import DataError, SettingsError
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.data.interactions import Interactions
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
@@ -14,7 +14,7 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 
 
 def holdout_mask(
-    interactions: Edges, share: float, by: str = "random", seed: int = 0
+    interactions: Interactions, share: float, by: str = "random", seed: int = 0
 ) -> np.ndarray:
     """Mark about `share` of the interactions: any of them, each user's, or the latest."""
     if not 0 <= share < 1:
@@ -23,7 +23,7 @@ def holdout_mask(
     if by == "random":
         return rng.permutation(count) < min(round(share * count), count - 1)
     if by == "user":
-        return _by_user(interactions.source, share, rng)
+        return _by_user(interactions.user, share, rng)
     if by == "time":
         if interactions.time is None:
             raise DataError(

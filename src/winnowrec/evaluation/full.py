@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.metrics import hit_table, ranking_metrics
 from winnowrec.data import Dataset
-from winnowrec.errors import SettingsError
-from winnowrec.evaluation.metrics import hit_table, ranking_metrics
 from winnowrec.evaluation.rows import POLICY, WarmRows, counts_text, warm_rows
 from winnowrec.recommender import Recommender, Scorer
 

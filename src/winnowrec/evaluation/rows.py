@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.core.errors import DataError
 from winnowrec.data import Dataset
-from winnowrec.errors import DataError
 from winnowrec.recommender import Recommender
 
 POLICY = (
@@ -28,8 +28,8 @@ class WarmRows:
 
 def warm_rows(model: Recommender, test: Dataset) -> WarmRows:
     seen = model.scorer.seen
-    user = model.users.find(test.users.labels)[test.interactions.source]
-    item = model.items.find(test.items.labels)[test.interactions.target]
+    user = model.users.find(test.users.labels)[test.interactions.user]
+    item = model.items.find(test.items.labels)[test.interactions.item]
     new_user = (user < 0) | (np.diff(seen.indptr)[user] == 0)
     new_item = ~new_user & (item < 0)
     known = ~new_user & ~new_item

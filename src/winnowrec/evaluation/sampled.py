@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import Dataset
 from winnowrec.data.splits import generator
-from winnowrec.errors import SettingsError
 from winnowrec.evaluation.full import Evaluation, cutoffs
-from winnowrec.evaluation.metrics import ranking_metrics
 from winnowrec.evaluation.rows import warm_rows
 from winnowrec.recommender import Recommender
 

@@ -1,1 +1,1 @@
-"""One file for each model. `winnowrec.registry` lists them, and `winnowrec.NAME` imports one."""
+"""One file for each model. `registry` lists them, and `winnowrec.NAME` imports one."""

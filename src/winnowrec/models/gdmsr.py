@@ -20,7 +20,7 @@ from winnowrec.ops.sampling import AbsentColumns, integers
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Cost, Fitted, Fold, Graph, Network, Run, default, setting
 from winnowrec.training.layered import Layered, LayeredNetwork
-from winnowrec.training.trainer import Trainer
+from winnowrec.training.loop.trainer import Trainer
 
 _BACKBONES: dict[str, type[Layered]] = {"diffnetpp": DiffNetPP, "mhcn": MHCN}
 _TIES_AT_ONCE = 1 << 16

@@ -8,7 +8,7 @@ from torch import Tensor
 from winnowrec.ops.propagation import Propagation, adjacency
 from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
-from winnowrec.training.network import FoldIn
+from winnowrec.training.loop.network import FoldIn
 
 
 class LightGCN(Trained):

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 _BLOCK = 1 << 18  # similarities held at a time: small enough to stay in the cache
-_FEWEST_ROWS = 128
+_MIN_ROWS = 128
 _LARGEST_EXPONENT = 40.0  # within 2 ** +-40, sums of powers neither overflow nor vanish
 
 
@@ -62,12 +62,10 @@ class _LogPartition(torch.autograd.Function):
     def forward(ctx: Any, queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
         sharpness = 1 / (temperature * math.log(2))  # powers of two are faster than those of e
         # Each CPU thread gets a lane of queries: sharing one small product between them is slower.
-        lanes = (
-            1 if keys.is_cuda else min(torch.get_num_threads(), 1 + len(queries) // _FEWEST_ROWS)
-        )
+        lanes = 1 if keys.is_cuda else min(torch.get_num_threads(), 1 + len(queries) // _MIN_ROWS)
         spare = -len(queries) % lanes
         rows, shared = pad(queries, (0, 0, 0, spare)), keys.expand(lanes, *keys.shape)
-        step = max(_FEWEST_ROWS, _BLOCK * (256 if keys.is_cuda else 1) // max(1, len(keys)))
+        step = max(_MIN_ROWS, _BLOCK * (256 if keys.is_cuda else 1) // max(1, len(keys)))
         total = queries.new_full((), -spare * math.log2(max(1, len(keys))))
         to_queries, to_keys = [], keys.new_zeros(shared.shape)
         for block in rows.unflatten(0, (lanes, -1)).split(step, dim=1):

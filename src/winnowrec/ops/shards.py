@@ -18,7 +18,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import pad
 
-from winnowrec.errors import LostProcessError
+from winnowrec.core.errors import LostProcessError
 from winnowrec.ops.contrast import group_sizes
 
 

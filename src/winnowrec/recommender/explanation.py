@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from winnowrec.recommender.parts import Bias, Factors, Neighbours, Query, row_sizes, take_rows
+from winnowrec.core.sparse import row_sizes, take_rows
+from winnowrec.recommender.parts import Bias, Factors, Neighbours
+from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer
 
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array, hstack
 
+from winnowrec.core.files import PathLike, atomic_path, check_output
+from winnowrec.core.sparse import entry_rows, scale_rows
 from winnowrec.data.ids import Ids
-from winnowrec.files import PathLike, atomic_path, check_output
-from winnowrec.recommender.parts import Friends, Neighbours, entry_rows, scale_rows
+from winnowrec.recommender.parts import Friends, Neighbours
 from winnowrec.recommender.routing import SOURCES
 
 if TYPE_CHECKING:

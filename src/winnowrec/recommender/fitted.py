@@ -1,7 +1,5 @@
 """A fitted model, in the caller's ids."""
 
-import logging
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,24 +9,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.files import PathLike
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import Ids
-from winnowrec.errors import SettingsError, WinnowWarning
-from winnowrec.files import PathLike
+from winnowrec.data.io.columns import Options
 from winnowrec.recommender import exporting, inputs
 from winnowrec.recommender.explanation import Explanation, reasons_for
-from winnowrec.recommender.inputs import Audience, check_k, id_column
-from winnowrec.recommender.parts import Query, ones_at
+from winnowrec.recommender.growth import with_rows
+from winnowrec.recommender.inputs import (
+    Id,
+    IdFilter,
+    IdList,
+    UserRows,
+    check_k,
+    filter_ids,
+    id_column,
+    texts,
+)
+from winnowrec.recommender.query import Query
+from winnowrec.recommender.requests import Audience, Resolver, positions
 from winnowrec.recommender.routing import SOURCES, Router
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.similarity import Space
 from winnowrec.recommender.storage import read_model, write_model
-from winnowrec.recommender.updating import grown, updated
-
-log = logging.getLogger(__name__)
 
 _BLOCK_ROWS = 200_000  # rows of a block of lists
-_REFIT_FROM = 0.25  # the share of interactions that came by updates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,57 +78,99 @@ class Recommender:
 
     def recommend(
         self,
-        users: Any = None,
+        users: IdList | None = None,
         k: int = 10,
         *,
-        history: Any = None,
-        friends: Any = None,
-        allow: Any = None,
-        deny: Any = None,
-        **reading: Any,
+        history: UserRows | None = None,
+        friends: UserRows | None = None,
+        allow: IdFilter | None = None,
+        deny: IdFilter | None = None,
+        user_col: str | None = None,
+        item_col: str | None = None,
+        rating_col: str | None = None,
+        time_col: str | None = None,
+        social_user_col: str | None = None,
+        friend_col: str | None = None,
+        format: str | None = None,
+        min_rating: float | None = None,
     ) -> pd.DataFrame:
-        """The best `k` unseen items for each user, as `user, item, rank, score, source`.
+        """The best `k` unseen items for each user.
 
         Lists go to everyone named in `users`, `history` or `friends`, or else to all known users.
-        `history` and `friends` are paths, tables or dicts such as `{"ann": ["dune", "emma"]}`;
-        `reading` takes `Dataset`'s keywords for them. `allow` and `deny` are paths or lists of
-        items.
+        The keywords from `user_col` on say how to read those tables, as they do for `Dataset`.
+
+        Args:
+            users: One id or several.
+            k: The length of each list.
+            history: Events of new users, or new events of known ones.
+            friends: Users, and their friends among the known users.
+            allow: List only these items.
+            deny: Never list these items.
+
+        Returns:
+            A table with the columns `user`, `item`, `rank`, `score` and `source`.
+
+        Example:
+            ```python
+            model.recommend(["ann", "bo"], k=5, deny=["dune"])
+            model.recommend(history={"visitor": ["dune", "emma"]})
+            ```
         """
-        blocks = self.recommend_blocks(
-            users, k, history=history, friends=friends, allow=allow, deny=deny, **reading
-        )
-        return pd.concat(blocks, ignore_index=True)
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        return pd.concat(self.recommend_blocks(**arguments), ignore_index=True)
 
     def recommend_blocks(
         self,
-        users: Any = None,
+        users: IdList | None = None,
         k: int = 10,
         *,
-        history: Any = None,
-        friends: Any = None,
-        allow: Any = None,
-        deny: Any = None,
-        **reading: Any,
+        history: UserRows | None = None,
+        friends: UserRows | None = None,
+        allow: IdFilter | None = None,
+        deny: IdFilter | None = None,
+        user_col: str | None = None,
+        item_col: str | None = None,
+        rating_col: str | None = None,
+        time_col: str | None = None,
+        social_user_col: str | None = None,
+        friend_col: str | None = None,
+        format: str | None = None,
+        min_rating: float | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """`recommend`, a block of users at a time. Bad input is refused before the first."""
+        """`recommend`, a block of users at a time. Bad input is refused before the first block."""
+        options, resolver = Options.among(locals()), self.resolver()
         k = min(check_k(k), len(self.items))
-        asked = self._audience(users, history, friends, reading)
-        return self._blocks(asked, k, inputs.banned(self.items, allow, deny))
+        asked = self._audience(users, history, friends, options)
+        banned = resolver.banned(self.items, filter_ids(allow, "item"), filter_ids(deny, "item"))
+        inputs.warn_of_unknown(resolver)
+        return self._blocks(asked, k, banned)
 
-    def _audience(self, users: Any, history: Any, friends: Any, reading: Any) -> Audience:
+    def resolver(self) -> Resolver:
+        """A new resolver, for the ids of one request."""
+        return Resolver(self.users, self.items, self.info.get("directed", False))
+
+    def _audience(
+        self,
+        users: IdList | None,
+        history: UserRows | None,
+        friends: UserRows | None,
+        options: Options,
+    ) -> Audience:
         if history is not None:
             self.router.require_fold_in("recommend from a history")
-        directed = self.info.get("directed", False)
-        return inputs.audience((self.users, self.items), users, history, friends, directed, reading)
+        return inputs.audience(self.resolver(), users, history, friends, options)
+
+    def _ids_of(self, asked: Audience) -> Ids:
+        return Ids([], self.users.integer).union(Ids(asked.labels))
 
     def _blocks(self, asked: Audience, k: int, banned: np.ndarray | None) -> Iterator[pd.DataFrame]:
-        names = pd.Index(SOURCES, dtype=str)
-        for rows in self.scorer.blocks(max(1, len(asked.ids)), max(1, _BLOCK_ROWS // max(k, 10))):
+        names, ids = pd.Index(SOURCES, dtype=str), self._ids_of(asked)
+        for rows in self.scorer.blocks(max(1, len(ids)), max(1, _BLOCK_ROWS // max(k, 10))):
             query, source = self.router.resolve(*asked.block(rows))
             lists = self.router.rank(query, source, k, banned)
             yield pd.DataFrame(
                 {
-                    "user": id_column(asked.ids, lists.row + rows.start),
+                    "user": id_column(ids, lists.row + rows.start),
                     "item": id_column(self.items, lists.item),
                     "rank": lists.rank + 1,
                     "score": lists.score,
@@ -132,12 +180,12 @@ class Recommender:
 
     def similar(
         self,
-        item: Any = None,
+        item: IdList | None = None,
         k: int = 10,
         *,
-        user: Any = None,
-        allow: Any = None,
-        deny: Any = None,
+        user: IdList | None = None,
+        allow: IdFilter | None = None,
+        deny: IdFilter | None = None,
     ) -> pd.DataFrame:
         """The items most like each `item`, or the users most like each `user`, by cosine.
 
@@ -148,9 +196,12 @@ class Recommender:
         what, ids, given = (
             ("item", self.items, item) if user is None else ("user", self.users, user)
         )
-        k, targets = min(check_k(k), len(ids)), inputs.positions(ids, given, what)
+        k, targets = min(check_k(k), len(ids)), positions(ids, texts(given, what), what)
         space = self.item_space if user is None else self.user_space
-        lists = space.nearest(targets, k, inputs.banned(ids, allow, deny, what))
+        resolver = self.resolver()
+        banned = resolver.banned(ids, filter_ids(allow, what), filter_ids(deny, what))
+        inputs.warn_of_unknown(resolver, what)
+        lists = space.nearest(targets, k, banned)
         return pd.DataFrame(
             {
                 what: id_column(ids, targets[lists.row]),
@@ -162,22 +213,30 @@ class Recommender:
 
     def explain(
         self,
-        user: Any,
-        item: Any,
+        user: Id,
+        item: Id,
         k: int = 5,
         *,
-        history: Any = None,
-        friends: Any = None,
-        **reading: Any,
+        history: UserRows | None = None,
+        friends: UserRows | None = None,
+        user_col: str | None = None,
+        item_col: str | None = None,
+        rating_col: str | None = None,
+        time_col: str | None = None,
+        social_user_col: str | None = None,
+        friend_col: str | None = None,
+        format: str | None = None,
+        min_rating: float | None = None,
     ) -> Explanation:
         """Which of the user's items and friends led to `item`, naming at most `k` of each.
 
         `history` and `friends` are those of `recommend`.
         """
-        k, target = check_k(k), int(inputs.positions(self.items, [item], "item")[0])
-        asked = self._audience([user], history, friends, reading)
+        options = Options.among(locals())
+        k, target = check_k(k), int(positions(self.items, texts([item], "item"), "item")[0])
+        asked = self._audience([user], history, friends, options)
         query, source = self.router.resolve(*asked.block(slice(0, 1)))
-        return self.explain_query(asked.ids.take([0]).item(), query, source[0], target, k)
+        return self.explain_query(self._ids_of(asked).take([0]).item(), query, source[0], target, k)
 
     def explain_query(self, user: Any, query: Query, source: int, item: int, k: int) -> Explanation:
         """`explain` for one user whom the router has resolved, and the item at a position."""
@@ -191,50 +250,43 @@ class Recommender:
             user, self.items.take([item]).item(), score, SOURCES[source], seen, named
         )
 
-    def update(self, events: Any = None, social: Any = None, **reading: Any) -> "Recommender":
+    def update(
+        self,
+        events: UserRows | None = None,
+        social: UserRows | None = None,
+        *,
+        user_col: str | None = None,
+        item_col: str | None = None,
+        rating_col: str | None = None,
+        time_col: str | None = None,
+        social_user_col: str | None = None,
+        friend_col: str | None = None,
+        format: str | None = None,
+        min_rating: float | None = None,
+    ) -> "Recommender":
         """A recommender that also has these events and ties, and their new users and items.
 
-        Each is a path or a table, read with `Dataset`'s keywords; `events` may be a `Dataset`
-        with both. Nothing is trained. Rows that the model has already change nothing.
+        Nothing is trained, and rows that the model has already change nothing. The keywords say
+        how to read the tables, as they do for `Dataset`.
+
+        Args:
+            events: New events. A `Dataset` brings its ties too.
+            social: New ties.
+
+        Returns:
+            A new recommender. This one is unchanged.
+
+        Example:
+            ```python
+            model.update("today.csv").save("shop.winnow")
+            ```
         """
+        options = Options.among(locals())
         self.router.require_fold_in("be updated")
         if isinstance(events, Dataset) and social is None:
             social = events
-        (user, item), ends = (
-            inputs.pairs(events, "events", reading),
-            inputs.pairs(social, "social", reading),
-        )
-        users = self.users.union(Ids(list(dict.fromkeys([*user, *ends[0], *ends[1]]))))
-        items = self.items.union(Ids(list(dict.fromkeys(item))))
-        old, shape, square = self.scorer, (len(users), len(items)), (len(users), len(users))
-        seen = grown(old.seen, shape).maximum(ones_at(users.find(user), items.find(item), shape))
-        ties = None if old.social is None else grown(old.social, square)
-        directed = self.info.get("directed", False)
-        if ends[0]:
-            first, second = users.find(ends[0]), users.find(ends[1])
-            given = ones_at(first, np.where(first == second, -1, second), square)
-            given = given if directed else given.maximum(given.T)
-            ties = (given if ties is None else ties.maximum(given)).sorted_indices()
-        entries = [0 if graph is None else graph.nnz for graph in (old.social, ties)]
-        added = {
-            "interactions": int(seen.nnz - old.seen.nnz),
-            "users": len(users) - len(self.users),
-            "items": len(items) - len(self.items),
-            "ties": int(entries[1] - entries[0]) // (1 if directed else 2),
-        }
-        counts = ", ".join(f"{name} {count:,}" for name, count in added.items())
-        log.info(
-            "Added: %s. Events already known: %s.", counts, f"{len(user) - added['interactions']:,}"
-        )
-        before = self.info.get("updated", {})
-        since = {name: before.get(name, 0) + count for name, count in added.items()}
-        if (share := since["interactions"] / seen.nnz) > _REFIT_FROM:
-            message = (
-                f"{share:.0%} of this model's interactions came by updates. Fit it again soon."
-            )
-            warnings.warn(message, WinnowWarning, stacklevel=2)
-        scorer = updated(old, seen.sorted_indices(), ties)
-        return Recommender(users, items, scorer, self.info | {"updated": since})
+        rows = inputs.pairs(events, "events", options), inputs.pairs(social, "social", options)
+        return with_rows(self, *rows)
 
     def export(self, folder: PathLike) -> list[Path]:
         """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON."""

@@ -1,45 +1,36 @@
-"""The caller's users, histories, friends and filters, turned into positions."""
+"""The forms in which Python callers give ids and rows, and warnings about those left unused."""
 
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
-from winnowrec.data.columns import id_parts, listed
+from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
+from winnowrec.core.files import PathLike
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import Ids, id_text
-from winnowrec.data.reading import read_ids, read_pairs
-from winnowrec.errors import DataError, SettingsError, WinnowWarning
-from winnowrec.recommender.parts import ones_at
+from winnowrec.data.interactions import Interactions
+from winnowrec.data.io.columns import Options, id_parts, listed
+from winnowrec.data.io.reading import Table, read_ids, read_pairs
+from winnowrec.data.pairs import Pairs
+from winnowrec.recommender.requests import Audience, Resolver
 
-Pairs = tuple[list[str], list[str]]
+Id: TypeAlias = str | int
+IdList: TypeAlias = Id | Iterable[Id] | Table
+"""One id, several, or a table with a column of them."""
+IdFilter: TypeAlias = PathLike | Iterable[Id] | Table
+"""A file with one id on each line, a list of ids, or a table with a column of them."""
+UserRows: TypeAlias = Table | Dataset | Mapping[Id, Iterable[Id]]
+"""A path, a table, a `Dataset`, or a dict such as `{"ann": ["dune", "emma"]}`."""
 
-
-class UnknownIdError(DataError):
-    """The model has no such user or item."""
-
-
-@dataclass(frozen=True, eq=False)
-class Audience:
-    """The users who get lists, and the rows that the caller gave for them."""
-
-    ids: Ids
-    known: np.ndarray
-    history: csr_array | None = None
-    friends: csr_array | None = None
-
-    def block(self, rows: slice) -> tuple[np.ndarray, csr_array | None, csr_array | None]:
-        """The arguments of `Router.resolve` for some of them."""
-        history, friends = (None if m is None else m[rows] for m in (self.history, self.friends))
-        return self.known[rows], history, friends
+_FIELDS = {"history": "items in the history", "friends": "friends"}
 
 
-def check_k(k: Any) -> int:
+def check_k(k: object) -> int:
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise SettingsError(f"k must be a whole number, 1 or more, not {k!r}.")
     return int(k)
@@ -62,117 +53,77 @@ def texts(values: Any, what: str) -> list[str]:
     return found
 
 
-def positions(ids: Ids, values: Any, what: str) -> np.ndarray:
-    """Where these ids are in the model. An unknown one is an error."""
-    labels = list(dict.fromkeys(texts(values, what)))
-    found = ids.find(labels)
-    if (found < 0).any():
-        unknown = [labels[at] for at in np.flatnonzero(found < 0)[:13]]
-        raise UnknownIdError(f"The model has no {what} {listed(unknown)}.")
-    return found
-
-
-def pairs(given: Any, kind: str, reading: Mapping[str, Any]) -> Pairs:
-    """Two columns of ids from a path, a table, a `Dataset` or a dict of each user's ids."""
-    first, second = id_parts(kind)
+def filter_ids(given: IdFilter | None, what: str) -> list[str] | None:
+    """The ids of an allow or deny list."""
     if given is None:
-        return [], []
+        return None
+    return read_ids(given, what) if isinstance(given, str | os.PathLike) else texts(given, what)
+
+
+def _by_user(given: object, kind: str) -> bool:
+    """Whether this is a dict of each user's ids, and not a table given as a dict of columns."""
+    return isinstance(given, Mapping) and not set(id_parts(kind)) <= set(given)
+
+
+def pairs(given: Any, kind: str, options: Options) -> Pairs | None:
+    """The "events" or "social" rows of any of the forms of `UserRows`."""
+    if given is None:
+        return None
     if isinstance(given, Dataset):
-        frame = given.to_frame() if kind == "events" else given.social_frame()
-    elif isinstance(given, Mapping) and not {first, second} <= set(given):
-        columns = [texts(values, second) for values in given.values()]
+        if kind == "events":
+            return Pairs.among(given.users, given.items, given.events)
+        if given.ties is None:
+            return None
+        square = len(given.users), len(given.users)
+        ties = Interactions.of(given.ties.source, given.ties.target, square)
+        return Pairs.among(given.users, given.users, ties)
+    if _by_user(given, kind):
+        columns = [texts(values, id_parts(kind)[1]) for values in given.values()]
         users = np.repeat(np.array(texts(list(given), "user"), object), list(map(len, columns)))
-        return users.tolist(), [value for column in columns for value in column]
-    else:
-        if kind == "social" and reading.get("format") != "no-header":
-            reading = {**reading, "format": None}
-        frame = read_pairs(given, kind, **reading)
-    return frame[first].astype(str).tolist(), frame[second].astype(str).tolist()
+        return Pairs.of(users.tolist(), [value for column in columns for value in column])
+    if kind == "social" and options.format != "no-header":
+        options = replace(options, format=None)
+    return read_pairs(given, kind, options)
 
 
 def audience(
-    model_ids: tuple[Ids, Ids],
-    users: Any,
-    history: Any,
-    friends: Any,
-    directed: bool,
-    reading: Mapping[str, Any],
+    resolver: Resolver,
+    users: IdList | None,
+    history: UserRows | None,
+    friends: UserRows | None,
+    options: Options,
 ) -> Audience:
     """Everyone named in `users`, `history` or `friends`; with none of them, every known user."""
-    known_users, items = model_ids
     if users is None and history is None and friends is None:
-        return Audience(known_users, np.arange(len(known_users)))
-    events, ties = pairs(history, "events", reading), pairs(friends, "social", reading)
+        return Audience(resolver.users.labels.tolist(), np.arange(len(resolver.users)))
     named = [] if users is None else texts(users, "user")
     for given, kind in ((history, "events"), (friends, "social")):
-        if isinstance(given, Mapping) and not set(id_parts(kind)) <= set(given):
+        if isinstance(given, Mapping) and _by_user(given, kind):
             named += texts(list(given), "user")  # also those with an empty list
-    labels = list(dict.fromkeys([*named, *events[0], *ties[0]]))
-    ids = Ids([], known_users.integer).union(Ids(labels))
-    known = known_users.find(labels)
-    item = found_in(items, events[1], "items in the history")
-    friend = found_in(known_users, ties[1], "friends")
-    user = ids.find(ties[0])
-    if not directed:
-        user = np.concatenate([user, ids.find(ties[1])])
-        friend = np.concatenate([friend, known_users.find(ties[0])])
-    friend[friend == known[user]] = -1
-    result = Audience(
-        ids,
-        known,
-        ones_at(ids.find(events[0]), item, (len(ids), len(items))),
-        ones_at(user, friend, (len(ids), len(known_users))),
-    )
-    _warn_of_strangers(result)
-    return result
-
-
-def _warn_of_strangers(asked: Audience) -> None:
-    assert asked.history is not None and asked.friends is not None
-    rows = np.diff(asked.history.indptr) + np.diff(asked.friends.indptr)
-    if len(blank := np.flatnonzero((asked.known < 0) & (rows == 0))):
+    tables = pairs(history, "events", options), pairs(friends, "social", options)
+    asked = resolver.audience(named, *tables)
+    blank = asked.known < 0
+    for rows in (asked.history, asked.friends):
+        if rows is not None:
+            blank &= np.diff(rows.indptr) == 0
+    warn_of_unknown(resolver)
+    if len(at := np.flatnonzero(blank)):
         _warn(
-            f"{len(blank):,} of {len(asked.ids):,} users are new and have no known item or friend, "
-            f"so they get popular items: {listed(asked.ids.labels[blank[:13]].tolist())}."
+            f"{len(at):,} of {len(blank):,} users are new and have no known item or friend, "
+            f"so they get popular items: {listed([asked.labels[user] for user in at[:13]])}."
         )
+    return asked
 
 
-def found_in(ids: Ids, labels: list[str], what: str) -> np.ndarray:
-    """`ids.find`, with a warning that counts the unknown ones."""
-    found = ids.find(labels)
-    if len(missing := np.flatnonzero(found < 0)):
-        unknown = list(dict.fromkeys(labels[at] for at in missing))
+def warn_of_unknown(resolver: Resolver, what: str = "item") -> None:
+    """Count, once, the ids that the resolver has skipped."""
+    for name, unknown in resolver.unknown.items():
+        field = _FIELDS.get(name, f"{what}s in the {name} list")
         _warn(
-            f"{len(missing):,} of {len(labels):,} {what} are unknown to the model and were "
-            f"skipped: {listed(unknown)}."
+            f"{unknown.rows:,} of {unknown.given:,} {field} are unknown to the model and were "
+            f"skipped: {listed(unknown.labels)}."
         )
-    return found
-
-
-def banned(ids: Ids, allow: Any, deny: Any, what: str = "item") -> np.ndarray | None:
-    """The positions that the two lists rule out. Each is a path, a table or a list of ids."""
-
-    def read(given: Any, name: str) -> np.ndarray | None:
-        if given is None:
-            return None
-        labels = (
-            read_ids(given, what) if isinstance(given, str | os.PathLike) else texts(given, what)
-        )
-        return found_in(ids, labels, f"{what}s in the {name} list")
-
-    return ruled_out(len(ids), read(allow, "allow"), read(deny, "deny"))
-
-
-def ruled_out(count: int, allow: np.ndarray | None, deny: np.ndarray | None) -> np.ndarray | None:
-    """The positions outside `allow` or inside `deny`, both of which may hold -1."""
-    if allow is None and deny is None:
-        return None
-    out = np.full(count, allow is not None)
-    if allow is not None:
-        out[allow[allow >= 0]] = False
-    if deny is not None:
-        out[deny[deny >= 0]] = True
-    return np.flatnonzero(out)
+    resolver.unknown.clear()
 
 
 def id_column(ids: Ids, at: np.ndarray) -> np.ndarray | pd.Index:

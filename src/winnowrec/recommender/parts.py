@@ -1,4 +1,4 @@
-"""The terms whose sum is a model's score, and the users whom they score."""
+"""The terms whose sum is a model's score."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,81 +6,21 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows
+from winnowrec.recommender.query import Query
+
 _GATHERED = 1 << 20  # links copied at a time
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A block of users, known to the model or not."""
-
-    known: np.ndarray
-    """Each user's position in the model, or -1."""
-    history: csr_array
-    """These users by items."""
-    friends: csr_array
-    """These users by the model's users."""
-
-    def __len__(self) -> int:
-        return len(self.known)
-
-    def select(self, rows: np.ndarray | slice) -> "Query":
-        return Query(self.known[rows], self.history[rows], self.friends[rows])
-
-
-def row_sizes(matrix: csr_array) -> np.ndarray:
-    return np.diff(matrix.indptr).astype(np.float32)
-
-
-def entry_rows(matrix: csr_array) -> np.ndarray:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
-def take_rows(matrix: csr_array, rows: np.ndarray) -> csr_array:
-    """These rows of a matrix, with an empty one for -1."""
-    starts = matrix.indptr[rows]
-    sizes = np.where(rows >= 0, matrix.indptr[rows + 1] - starts, 0)
-    ends = np.concatenate([[0], np.cumsum(sizes)])
-    at = np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
-    indptr = ends.astype(matrix.indptr.dtype) if ends[-1] < 2**31 else ends
-    return csr_array((matrix.data[at], matrix.indices[at], indptr), (len(rows), matrix.shape[1]))
-
-
-def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """A one for each distinct pair, leaving out pairs with a position of -1."""
-    kept = (rows >= 0) & (columns >= 0)
-    pairs = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
-    matrix = csr_array((np.ones(kept.sum(), np.float32), pairs), shape)
-    matrix.data[:] = 1
-    return matrix
-
-
-def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
-    """The `count` largest positive entries of each row. Of equal ones, the leftmost."""
-    rows = entry_rows(matrix)
-    order = np.lexsort((matrix.indices, -matrix.data, rows))
-    kept = order[np.arange(len(rows)) - matrix.indptr[rows] < count]
-    kept = kept[matrix.data[kept] > 0]
-    pairs = rows[kept].astype(matrix.indices.dtype), matrix.indices[kept]
-    return csr_array((matrix.data[kept], pairs), matrix.shape)
-
-
-def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
-    data = matrix.data * np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
-
-
-def scale_columns(matrix: csr_array, factors: np.ndarray) -> csr_array:
-    data = matrix.data * factors.astype(np.float32)[matrix.indices]
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Part:
-    """One term of the score. For a user with n items it counts `weight * n ** -tilt` times."""
+    """One term of the score.
+
+    For a user with n items it counts `weight * n ** -activity_power` times.
+    """
 
     weight: float = 1.0
-    tilt: float = 0.0
+    activity_power: float = 0.0
 
     def __post_init__(self) -> None:
         """Hold numbers as ranking and the model file expect them, however a model made them."""
@@ -93,10 +33,17 @@ class Part:
                 vars(self)[name] = csr_array(value, dtype=np.float32)
 
     def strength(self, query: Query) -> np.ndarray:
-        return np.float32(self.weight) * np.maximum(row_sizes(query.history), 1) ** -self.tilt
+        return (
+            np.float32(self.weight)
+            * np.maximum(row_sizes(query.history), 1) ** -self.activity_power
+        )
 
-    def scaled(self, weight: float, tilt: float = 0.0) -> Self:
-        return replace(self, weight=float(self.weight * weight), tilt=float(self.tilt + tilt))
+    def scaled(self, weight: float, activity_power: float = 0.0) -> Self:
+        return replace(
+            self,
+            weight=float(self.weight * weight),
+            activity_power=float(self.activity_power + activity_power),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

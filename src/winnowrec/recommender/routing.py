@@ -7,15 +7,19 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.errors import NotSupportedError
-from winnowrec.recommender.circle import Circle, popularity_weight
-from winnowrec.recommender.parts import Bias, Factors, Neighbours, Query, row_sizes
-from winnowrec.recommender.scorer import Lists, Scorer
+from winnowrec.core.errors import NotSupportedError
+from winnowrec.core.metrics import Lists
+from winnowrec.core.sparse import row_sizes
+from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.parts import Bias, Factors, Neighbours
+from winnowrec.recommender.query import Query
+from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.social_walk import SocialWalk, popularity_weight
 
 _SAMPLE, _TOP = 64, 20  # users and items from which the size of a model's scores is judged
 
 
-class Source(IntEnum):
+class Route(IntEnum):
     MODEL, HISTORY, FRIENDS, BOTH, POPULAR = range(5)
 
 
@@ -46,29 +50,34 @@ class Router:
             )
 
     def resolve(
-        self, known: np.ndarray, history: csr_array | None = None, friends: csr_array | None = None
+        self,
+        known: np.ndarray,
+        history: Interactions | None = None,
+        friends: csr_array | None = None,
     ) -> tuple[Query, np.ndarray]:
-        """These users with the given rows added to their own, and each one's `Source`."""
+        """These users with the given rows added to their own, and each one's `Route`."""
         stored = self.scorer.query(known)
         trained = row_sizes(stored.history) > 0
-        told, befriended = _has_rows(history, len(known)), _has_rows(friends, len(known))
+        told = _has_rows(history.matrix if history else None, len(known))
+        befriended = _has_rows(friends, len(known))
         if told.any():
             self.require_fold_in("recommend from a history")
-        source = np.where(trained, Source.MODEL, Source.POPULAR).astype(np.int8)
-        query = Query(known, _union(stored.history, history), _union(stored.friends, friends))
+        source = np.where(trained, Route.MODEL, Route.POPULAR).astype(np.int8)
+        events = stored.events.union(history) if history else stored.events
+        query = Query(known, events, _union(stored.friends, friends))
         if self.reads_history:
-            source[told] = Source.HISTORY
+            source[told] = Route.HISTORY
         if (social := befriended | ~trained).any():
             social &= query.friends @ self._leads_to_items > 0
-            source[social] = np.where(source[social] == Source.POPULAR, Source.FRIENDS, Source.BOTH)
+            source[social] = np.where(source[social] == Route.POPULAR, Route.FRIENDS, Route.BOTH)
         return query, source
 
     def scorer_for(self, source: int) -> Scorer:
-        if source == Source.POPULAR:
+        if source == Route.POPULAR:
             return self.by_popularity
-        if source == Source.FRIENDS:
+        if source == Route.FRIENDS:
             return self._by_friends
-        return self._with_friends if source == Source.BOTH else self.scorer
+        return self._with_friends if source == Route.BOTH else self.scorer
 
     def rank(
         self, query: Query, source: np.ndarray, k: int, banned: np.ndarray | None = None
@@ -89,33 +98,33 @@ class Router:
     @cached_property
     def by_popularity(self) -> Scorer:
         counts = Bias(values=self.scorer.popularity.astype(np.float32))
-        return Scorer([counts], self.scorer.seen, self.scorer.social)
+        return Scorer([counts], self.scorer.events, self.scorer.social)
 
     @cached_property
-    def _circle(self) -> Circle:
+    def _walk(self) -> SocialWalk:
         values = np.ones(self.scorer.seen.shape[1], np.float32)
-        return Circle(values=values, social=self.scorer.social)
+        return SocialWalk(values=values, social=self.scorer.social)
 
     @cached_property
     def prior(self) -> float:
-        """What popularity counts for beside a user's circle: the more, the less friends tell."""
-        return popularity_weight(self._circle, self.scorer)
+        """What popularity counts for beside a user's friends: the more, the less friends tell."""
+        return popularity_weight(self._walk, self.scorer)
 
     @cached_property
     def _by_friends(self) -> Scorer:
         prior = self.by_popularity.parts[0].scaled(self.prior / self.scorer.seen.shape[0])
-        return Scorer([self._circle, prior], self.scorer.seen, self.scorer.social)
+        return Scorer([self._walk, prior], self.scorer.events, self.scorer.social)
 
     @cached_property
     def _with_friends(self) -> Scorer:
-        """The circle, in the units of the model's scores, fading as the history grows."""
+        """The friends' votes, in the units of the model's scores, fading as the history grows."""
         active = np.flatnonzero(row_sizes(self.scorer.seen))
         sample = active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]
         scores = self.scorer.scores(self.scorer.query(sample))
         top = max(1, min(_TOP, scores.shape[1] // 4))
         spread = np.partition(scores, -top, axis=1)[:, -top:].mean() - scores.mean()
         weight = (float(spread) or 1.0) / (1 + self.prior)
-        return self.scorer.plus(self._circle.scaled(weight, tilt=0.5))
+        return self.scorer.plus(self._walk.scaled(weight, activity_power=0.5))
 
     @cached_property
     def _leads_to_items(self) -> np.ndarray:

@@ -1,37 +1,26 @@
 """Scoring and ranking by position. Ids are the `Recommender`'s concern."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import iadd
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.recommender.parts import AnyPart, Bias, Factors, Query, entry_rows, take_rows
-from winnowrec.recommender.threads import map_blocks
+from winnowrec.core.metrics import Lists
+from winnowrec.core.sparse import entry_rows, take_rows
+from winnowrec.core.threads import map_blocks
+from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.parts import AnyPart, Bias, Factors
+from winnowrec.recommender.query import Query
 
 _BLOCK_SCORES = 1 << 22  # scores held at a time
-_FEWEST_ROWS = 64  # with fewer, the product waits on memory
+_MIN_ROWS = 64  # with fewer, the product waits on memory
 _GROUPS = 8  # for each wanted item: their best scores bound the k-th best from below
-_FEWEST_GROUPS = 512
+_MIN_GROUPS = 512
 _SLACK = 1e-5  # relative rounding of a float32 dot product
 _RESCORED = 1 << 17  # floats gathered at a time
-
-
-class Lists(NamedTuple):
-    """Ranked lists as parallel arrays, ordered by row and then by rank."""
-
-    row: np.ndarray
-    item: np.ndarray
-    rank: np.ndarray
-    """From 0."""
-    score: np.ndarray
-
-    @classmethod
-    def joined(cls, pieces: Iterable["Lists"]) -> "Lists":
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +28,14 @@ class Scorer:
     """A sum of parts, with the graphs that it was fitted on."""
 
     parts: Sequence[AnyPart]
-    seen: csr_array
-    """Users by items."""
+    events: Interactions
     social: csr_array | None = None
     """Users by users."""
+
+    @property
+    def seen(self) -> csr_array:
+        """Users by items, with a one for each item that a user liked."""
+        return self.events.matrix
 
     def query(self, users: np.ndarray) -> Query:
         """The query for the users at these positions. One at -1 has no items and no friends."""
@@ -51,11 +44,11 @@ class Scorer:
             friends = csr_array((len(users), self.seen.shape[0]), dtype=np.float32)
         else:
             friends = take_rows(self.social, users)
-        return Query(users, take_rows(self.seen, users), friends)
+        return Query(users, self.events.of_users(users), friends)
 
     def plus(self, part: AnyPart) -> "Scorer":
         """This scorer with one more part. A sparse one leaves the item vectors shared."""
-        scorer = Scorer([*self.parts, part], self.seen, self.social)
+        scorer = Scorer([*self.parts, part], self.events, self.social)
         if not isinstance(part, Factors | Bias):
             vars(scorer)["item_vectors"] = self.item_vectors
         return scorer
@@ -103,7 +96,7 @@ class Scorer:
 
     @property
     def _block_size(self) -> int:
-        return max(_FEWEST_ROWS, _BLOCK_SCORES // max(1, self.seen.shape[1]))
+        return max(_MIN_ROWS, _BLOCK_SCORES // max(1, self.seen.shape[1]))
 
     def blocks(self, count: int, size: int | None = None) -> Iterator[slice]:
         """Cut `count` users into blocks whose scores take bounded memory."""
@@ -168,7 +161,7 @@ def contenders(scores: np.ndarray, k: int, slack: np.ndarray) -> tuple[np.ndarra
     maxima, and only the groups that reach it are read again.
     """
     count, width = scores.shape
-    groups, lowest = max(_FEWEST_GROUPS, _GROUPS * k), np.finfo(np.float32).min
+    groups, lowest = max(_MIN_GROUPS, _GROUPS * k), np.finfo(np.float32).min
     if k >= width:
         return np.divmod(np.flatnonzero(scores >= lowest), width)
     groups = min(groups, width)

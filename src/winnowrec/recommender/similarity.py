@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.recommender.parts import Factors, row_sizes, scale_columns, scale_rows, take_rows
-from winnowrec.recommender.scorer import Lists, Scorer, ban, best, contenders
+from winnowrec.core.metrics import Lists
+from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows, take_rows
+from winnowrec.recommender.parts import Factors
+from winnowrec.recommender.scorer import Scorer, ban, best, contenders
 
 _BLOCK_SCORES = 1 << 22
 _LEAST = 1e-6  # a smaller cosine is rounding

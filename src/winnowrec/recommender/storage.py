@@ -6,23 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.core.archive import Arrays, read_archive, write_archive
+from winnowrec.core.errors import ModelFileError
+from winnowrec.core.files import PathLike
+from winnowrec.core.sparse import LARGEST_HALF
 from winnowrec.data.ids import Ids
-from winnowrec.errors import ModelFileError
-from winnowrec.files import PathLike
-from winnowrec.recommender.archive import Arrays, read_archive, write_archive
+from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.parts import AnyPart, Bias, Factors, Friends, Neighbours
 from winnowrec.recommender.scorer import Scorer
 
-FORMAT = 1
+FORMAT = 2
 _PARTS: dict[str, Any] = {kind.__name__: kind for kind in (Factors, Bias, Neighbours, Friends)}
-_LARGEST_HALF = float(np.finfo(np.float16).max)
-
-
-def half_precision(array: np.ndarray) -> np.ndarray:
-    """Round to 16 bits, in place. The file then holds the array in half the space."""
-    if array.size and max(array.max(), -array.min()) < _LARGEST_HALF:
-        array[...] = array.astype(np.float16)
-    return array
+_RENAMED = {"tilt": "activity_power"}  # the fields that format 1 names otherwise
 
 
 def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: Any) -> None:
@@ -37,7 +32,7 @@ def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: An
                 put(f"{name}.data", value.data)
             return {"sparse": name, "shape": [int(size) for size in value.shape]}
         if isinstance(value, np.ndarray):
-            half = value.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+            half = value.clip(-LARGEST_HALF, LARGEST_HALF).astype(np.float16)
             arrays[name] = half if np.array_equal(half, value) else value
             return {"dense": name}
         return value
@@ -50,7 +45,7 @@ def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: An
     header = {
         "users": {"labels": users.labels.tolist(), "integer": users.integer},
         "items": {"labels": items.labels.tolist(), "integer": items.integer},
-        "seen": put("seen", scorer.seen),
+        "events": _put_events(scorer.events, arrays),
         "social": put("social", scorer.social),
         "parts": parts,
         "info": info,
@@ -77,14 +72,47 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any]:
     try:
         users, items = Ids(**header["users"]), Ids(**header["items"])
         parts = [
-            _PARTS[part.pop("kind")](**{name: get(entry) for name, entry in part.items()})
+            _PARTS[part.pop("kind")](
+                **{_RENAMED.get(name, name): get(entry) for name, entry in part.items()}
+            )
             for part in header["parts"]
         ]
-        scorer = Scorer(parts, get(header["seen"]), get(header["social"]))
+        if "seen" in header:  # format 1 has pairs alone
+            events = Interactions.from_matrix(get(header["seen"]))
+        else:
+            events = _get_events(header["events"], arrays, len(users), len(items))
+        scorer = Scorer(parts, events, get(header["social"]))
         _check_shapes(scorer, len(users), len(items))
         return users, items, scorer, dict(header["info"])
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise ModelFileError(f"{path} is damaged: its parts do not fit together.") from error
+
+
+def _put_events(events: Interactions, arrays: Arrays) -> list[str]:
+    arrays["events.indptr"] = events.indptr
+    arrays["events.item"] = events.item.astype(np.min_scalar_type(events.n_items))
+    for name, values in events.columns.items():
+        arrays[f"events.columns.{name}"] = _narrowed(values)
+    return list(events.columns)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """Floats in the smallest type that holds them exactly. Whole seconds fit in 32 bits."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        for kind in (np.float16, np.uint32) if values.dtype.kind == "f" else ():
+            if np.array_equal(narrow := values.astype(kind), values, equal_nan=True):
+                return narrow
+    return values
+
+
+def _get_events(names: list[str], arrays: Arrays, users: int, items: int) -> Interactions:
+    indptr, item = arrays["events.indptr"], arrays.pop("events.item").astype(np.int32)
+    csr_array((item, item, indptr), (users, items)).check_format(full_check=True)
+    columns = {name: arrays.pop(f"events.columns.{name}") for name in names}
+    if any(values.shape != item.shape for values in columns.values()):
+        raise ValueError("a column has the wrong length")
+    wide = {n: v if v.dtype.kind == "i" else v.astype(np.float64) for n, v in columns.items()}
+    return Interactions(indptr, item, items, wide)
 
 
 def _finite(numbers: Any) -> Any:

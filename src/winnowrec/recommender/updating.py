@@ -10,18 +10,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.recommender.parts import (
-    AnyPart,
-    Factors,
-    Neighbours,
+from winnowrec.core.sparse import (
+    grown,
+    half_precision,
     largest_in_rows,
     row_sizes,
     scale_columns,
     take_rows,
 )
+from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.parts import AnyPart, Factors, Neighbours
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.similarity import overlap
-from winnowrec.recommender.storage import half_precision
 
 _EXAMPLES = 2000  # at least, and four for each column
 _SHRINK = 1e-3
@@ -29,16 +29,10 @@ _LINK_EXAMPLES = 256
 _BLOCK_SCORES = 1 << 22
 
 
-def grown(matrix: csr_array, shape: tuple[int, int]) -> csr_array:
-    """The matrix with empty rows and columns added."""
-    indptr = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
-    return csr_array((matrix.data, matrix.indices, indptr), shape)
-
-
-def updated(old: Scorer, seen: csr_array, social: csr_array | None) -> Scorer:
+def updated(old: Scorer, events: Interactions, social: csr_array | None) -> Scorer:
     """`old` on graphs that hold its own, with new users and items at the end."""
-    new = Scorer([], seen, social)
-    return Scorer([_updated_part(part, old, new) for part in old.parts], seen, social)
+    new = Scorer([], events, social)
+    return Scorer([_updated_part(part, old, new) for part in old.parts], events, social)
 
 
 def _updated_part(part: AnyPart, old: Scorer, new: Scorer) -> AnyPart:
@@ -61,7 +55,7 @@ def _updated_factors(part: Factors, old: Scorer, new: Scorer) -> Factors:
         friend_inputs=None if part.friend_inputs is None else _padded(part.friend_inputs, users),
     )
     everyone = new.query(np.arange(users))
-    vectors = replace(part, weight=1.0, tilt=0.0).user_vectors(everyone)
+    vectors = replace(part, weight=1.0, activity_power=0.0).user_vectors(everyone)
     if part.friend_inputs is not None and users > old_users:
         degree = row_sizes(everyone.history) + part.friend_weight * row_sizes(everyone.friends)
         examples = _examples(np.flatnonzero(degree[:old_users]), vectors.shape[1])

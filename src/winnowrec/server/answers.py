@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from winnowrec.data.ids import Ids
+from winnowrec.data.pairs import Pairs
 from winnowrec.recommender import Query, Recommender
 from winnowrec.recommender.explanation import Reason
-from winnowrec.recommender.inputs import positions, ruled_out
-from winnowrec.recommender.parts import ones_at
-from winnowrec.recommender.routing import SOURCES, Source
+from winnowrec.recommender.requests import Resolver, positions
+from winnowrec.recommender.routing import SOURCES, Route
 from winnowrec.server.schemas import ExplainRequest, ListRequest, Person
 
 Answer = dict[str, Any]
@@ -35,7 +33,7 @@ class Answers:
         self.ready = 0
         """How many users' lists are in the table. It rises only after they are written."""
         # A trial, which also builds the scorers and id tables before any request waits on them.
-        for source in Source:
+        for source in Route:
             model.router.scorer_for(source)
         self.recommend(ListRequest(user=model.users.labels[0], deny=[model.items.labels[0]]))
 
@@ -67,45 +65,43 @@ class Answers:
         )
 
     def recommend(self, request: ListRequest) -> Answer:
-        unknown: dict[str, int] = {}
-        user, query, source = self._resolve(request, unknown)
-        allow, deny = (
-            None if given is None else _find(self.model.items, given, name, unknown)
-            for name, given in (("allow", request.allow), ("deny", request.deny))
-        )
-        banned = ruled_out(len(self.model.items), allow, deny)
+        resolver = self.model.resolver()
+        user, query, source = self._resolve(request, resolver)
+        allow, deny = (ids if ids is None else _texts(ids) for ids in (request.allow, request.deny))
+        banned = resolver.banned(self.model.items, allow, deny)
         lists = self.model.router.rank(query, source, request.k, banned)
-        return self._list(user, source[0], lists.item, lists.score, unknown)
+        return self._list(user, source[0], lists.item, lists.score, _counts(resolver))
 
     def similar(self, what: str, target: str, k: int) -> Answer:
         model = self.model
         ids = model.items if what == "item" else model.users
-        targets = positions(ids, target, what)
+        targets = positions(ids, [target], what)
         lists = (model.item_space if what == "item" else model.user_space).nearest(targets, k)
         found = zip(ids.take(lists.item).tolist(), lists.score.tolist(), strict=True)
         return {"similar": [{"id": other, "score": score} for other, score in found]}
 
     def explain(self, request: ExplainRequest, show_friends: bool) -> Answer:
-        unknown: dict[str, int] = {}
-        item = int(positions(self.model.items, request.item, "item")[0])
-        user, query, source = self._resolve(request, unknown)
+        resolver = self.model.resolver()
+        item = int(positions(self.model.items, [str(request.item)], "item")[0])
+        user, query, source = self._resolve(request, resolver)
         found = self.model.explain_query(user, query, source[0], item, request.k)
         if not show_friends:
             found = replace(found, reasons=_without_friends(found.reasons))
-        return found.to_dict() | {"unknown": unknown}
+        return found.to_dict() | {"unknown": _counts(resolver)}
 
-    def _resolve(self, person: Person, unknown: dict[str, int]) -> tuple[Any, Query, np.ndarray]:
-        users, items = self.model.users, self.model.items
-        known = (
-            np.array([-1]) if person.user is None else _find(users, [person.user], "user", unknown)
-        )
+    def _resolve(self, person: Person, resolver: Resolver) -> tuple[Any, Query, np.ndarray]:
+        label = "" if person.user is None else str(person.user)  # no id is empty
+        if label:
+            resolver.find(self.model.users, [label], "user")
         if person.history:
             self.model.router.require_fold_in("recommend from a history")
-        history = _find(items, person.history, "history", unknown)
-        friends = _find(users, person.friends, "friends", unknown)
-        rows = _row(history, len(items)), _row(friends[friends != known[0]], len(users))
-        name = person.user if known[0] < 0 else users.take(known).item()
-        return name, *self.model.router.resolve(known, *rows)
+        history, friends = (
+            Pairs.of([label] * len(ids), _texts(ids)) if ids else None
+            for ids in (person.history, person.friends)
+        )
+        asked = resolver.audience([label], history, friends)
+        name = person.user if asked.known[0] < 0 else self.model.users.take(asked.known).item()
+        return name, *self.model.router.resolve(asked.known, asked.history, asked.friends)
 
     def _list(
         self, user: Any, source: int, items: np.ndarray, scores: np.ndarray, unknown: dict[str, int]
@@ -115,15 +111,12 @@ class Answers:
         return {"user": user, "source": SOURCES[source], "items": listed, "unknown": unknown}
 
 
-def _find(ids: Ids, given: list[Any], name: str, unknown: dict[str, int]) -> np.ndarray:
-    found = ids.find(map(str, given))
-    if missing := int((found < 0).sum()):
-        unknown[name] = missing
-    return found
+def _texts(ids: list[Any]) -> list[str]:
+    return list(map(str, ids))
 
 
-def _row(columns: np.ndarray, width: int) -> csr_array | None:
-    return ones_at(np.zeros_like(columns), columns, (1, width)) if len(columns) else None
+def _counts(resolver: Resolver) -> dict[str, int]:
+    return {name: unknown.rows for name, unknown in resolver.unknown.items()}
 
 
 def _without_friends(reasons: list[Reason]) -> list[Reason]:

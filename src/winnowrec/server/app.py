@@ -12,16 +12,16 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from winnowrec.errors import WinnowError
-from winnowrec.recommender.inputs import UnknownIdError
+from winnowrec.core.errors import WinnowError
+from winnowrec.recommender.requests import UnknownIdError
 from winnowrec.server.answers import Answer
 from winnowrec.server.guard import Guard, refusal, reply
 from winnowrec.server.metrics import Measured, Metrics
 from winnowrec.server.page import reference_page
 from winnowrec.server.schemas import (
     LONGEST_ID,
-    MOST_BODY_BYTES,
-    MOST_K,
+    MAX_BODY_BYTES,
+    MAX_K,
     ExplainAnswer,
     ExplainRequest,
     ListAnswer,
@@ -35,7 +35,7 @@ _RANKING_THREADS = 4  # more requests than this wait their turn, which bounds me
 
 _User = Query(min_length=1, max_length=LONGEST_ID, description="A user's id.")
 _Item = Query(min_length=1, max_length=LONGEST_ID, description="An item's id.")
-_K = Annotated[int, Query(ge=1, le=MOST_K, description="The most entries to return.")]
+_K = Annotated[int, Query(ge=1, le=MAX_K, description="The most entries to return.")]
 
 
 def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = False) -> ASGIApp:
@@ -43,7 +43,7 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
     app = FastAPI(
         title="winnowrec",
         version=version("winnowrec"),
-        description=f"A body is JSON of at most {MOST_BODY_BYTES:,} bytes. An id is a string or an "
+        description=f"A body is JSON of at most {MAX_BODY_BYTES:,} bytes. An id is a string or an "
         'integer. A refusal has a 4xx status and the body {"error": "..."}.'
         + " Send the header Authorization: Bearer TOKEN."
         * bool(token),

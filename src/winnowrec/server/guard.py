@@ -70,7 +70,7 @@ async def _read_body(declared: int, receive: Receive) -> bytes | Response:
     body, more = bytearray(), True
     try:
         async with asyncio.timeout(schemas.BODY_SECONDS):
-            while max(declared, len(body)) <= schemas.MOST_BODY_BYTES:
+            while max(declared, len(body)) <= schemas.MAX_BODY_BYTES:
                 if not more:
                     return bytes(body)
                 message = await receive()
@@ -81,7 +81,7 @@ async def _read_body(declared: int, receive: Receive) -> bytes | Response:
     except TimeoutError:
         late = f"The body took more than {schemas.BODY_SECONDS:g} seconds."
         return refusal(408, late, {"Connection": "close"})
-    return refusal(413, f"The body is over the limit of {schemas.MOST_BODY_BYTES:,} bytes.")
+    return refusal(413, f"The body is over the limit of {schemas.MAX_BODY_BYTES:,} bytes.")
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from winnowrec.report import render
+from winnowrec.core.html import render
 
 _LIMITS = {"minimum": "from {:,.0f}", "maximum": "to {:,.0f}", "maxItems": "at most {:,}"}
 
@@ -21,7 +21,7 @@ def reference_page(spec: dict[str, Any]) -> str:
         for path, methods in spec["paths"].items()
         for method, operation in methods.items()
     ]
-    return render("api.html", info=spec["info"], routes=routes)
+    return render("winnowrec.server", "api.html", info=spec["info"], routes=routes)
 
 
 def _fields(spec: dict[str, Any], operation: dict[str, Any]) -> list[Field]:

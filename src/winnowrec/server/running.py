@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvicorn
 
-from winnowrec.errors import SettingsError
+from winnowrec.core.errors import SettingsError
 from winnowrec.server.app import create_app
 from winnowrec.server.guard import is_loopback
 from winnowrec.server.watching import Watcher

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 
-MOST_BODY_BYTES = 1 << 20
+MAX_BODY_BYTES = 1 << 20
 BODY_SECONDS = 10.0
-MOST_K = 1000
-MOST_HISTORY = 5000
-MOST_FRIENDS = 5000
-MOST_LISTED = 50_000  # in an allow or deny list
+MAX_K = 1000
+MAX_HISTORY = 5000
+MAX_FRIENDS = 5000
+MAX_LISTED = 50_000  # in an allow or deny list
 LONGEST_ID = 1000
 
 Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
@@ -23,19 +23,19 @@ class Person(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     user: Id | None = Field(None, description="A known user, whose rows join those given here.")
-    history: list[Id] = _ids("Items that the user has.", MOST_HISTORY, [])
-    friends: list[Id] = _ids("Known users who are the user's friends.", MOST_FRIENDS, [])
+    history: list[Id] = _ids("Items that the user has.", MAX_HISTORY, [])
+    friends: list[Id] = _ids("Known users who are the user's friends.", MAX_FRIENDS, [])
 
 
 class ListRequest(Person):
-    k: StrictInt = Field(10, ge=1, le=MOST_K, description="The length of the list.")
-    allow: list[Id] | None = _ids("List only these items.", MOST_LISTED, None)
-    deny: list[Id] | None = _ids("Never list these items.", MOST_LISTED, None)
+    k: StrictInt = Field(10, ge=1, le=MAX_K, description="The length of the list.")
+    allow: list[Id] | None = _ids("List only these items.", MAX_LISTED, None)
+    deny: list[Id] | None = _ids("Never list these items.", MAX_LISTED, None)
 
 
 class ExplainRequest(Person):
     item: Id = Field(description="The item whose score is explained.")
-    k: StrictInt = Field(5, ge=1, le=MOST_K, description="How many items and friends to name.")
+    k: StrictInt = Field(5, ge=1, le=MAX_K, description="How many items and friends to name.")
 
 
 class Scored(BaseModel):

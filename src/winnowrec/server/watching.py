@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from winnowrec.errors import ModelFileError, WinnowError
+from winnowrec.core.errors import ModelFileError, WinnowError
 from winnowrec.recommender import load
 from winnowrec.server.answers import Answers
 

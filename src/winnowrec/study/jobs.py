@@ -16,11 +16,11 @@ import pandas as pd
 import torch
 
 from winnowrec import training
+from winnowrec.core.errors import DataError, DivergedError, WinnowError, WinnowWarning
+from winnowrec.core.memory import check_memory
 from winnowrec.data import Dataset
-from winnowrec.errors import DataError, DivergedError, WinnowError, WinnowWarning
 from winnowrec.evaluation import evaluate
 from winnowrec.evaluation.sampled import evaluate_sampled
-from winnowrec.memory import check_memory
 from winnowrec.recommender import Recommender, Scorer
 from winnowrec.study.sources import Prepared
 from winnowrec.study.store import Record

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from winnowrec.errors import SettingsError, TooLargeError
-from winnowrec.registry import model_class
+from winnowrec.core.errors import SettingsError, TooLargeError
+from winnowrec.models.registry import model_class
 from winnowrec.settings import read_config
 from winnowrec.study.spec import DataEntry, ModelEntry, Noise, Range, Repeat, Study
 from winnowrec.training import Model, Trained
 
-MOST_RUNS = 100_000
+MAX_RUNS = 100_000
 
 Space = dict[str, list[Any] | Range]
 Point = tuple[tuple[str, Any], ...]
@@ -66,8 +66,8 @@ def plan(study: Study, folder: Path, device: str | None = None) -> list[Cell]:
         if not any(name in kind.model_fields for kind in classes):
             raise SettingsError(f"[settings] has {name!r}, which none of the models takes.")
     steps = sum(1 + _point_count(entry) for entry in study.models)
-    if (most := steps * len(study.data) * len(study.noises) * len(study.seeds.repeats)) > MOST_RUNS:
-        raise TooLargeError(f"The study has up to {most:,} runs. The limit is {MOST_RUNS:,}.")
+    if (most := steps * len(study.data) * len(study.noises) * len(study.seeds.repeats)) > MAX_RUNS:
+        raise TooLargeError(f"The study has up to {most:,} runs. The limit is {MAX_RUNS:,}.")
     cells = []
     for data in study.data:
         entrants = [

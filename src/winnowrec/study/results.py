@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.significance import Difference, paired_tests
 from winnowrec.data import write_table
-from winnowrec.evaluation.significance import Difference, paired_tests
-from winnowrec.files import PathLike, atomic_path
 from winnowrec.study.jobs import QUANTILES
 from winnowrec.study.plan import Cell, Point, point_text
 from winnowrec.study.spec import Noise, Study
@@ -218,9 +218,9 @@ class Results:
 
     def save(self, folder: PathLike) -> None:
         """Write each of `FILES`, empty ones too, so that none is left from an earlier study."""
-        from winnowrec.report.markup import latex, markdown
-        from winnowrec.report.study import study_page
-        from winnowrec.report.study_tables import study_tables
+        from winnowrec.study.markup import latex, markdown
+        from winnowrec.study.page import study_page
+        from winnowrec.study.tables import study_tables
 
         for name in _FRAMES:
             write_table(getattr(self, name), Path(folder) / f"{name}.csv")

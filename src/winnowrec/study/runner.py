@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from winnowrec.errors import DataError, NotSupportedError, WinnowError
-from winnowrec.files import PathLike, check_output
+from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
+from winnowrec.core.files import PathLike, check_output
 from winnowrec.study.jobs import Fit, FitError, Job, Trial
 from winnowrec.study.plan import Cell, plan, tuned_on
 from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import CATALOGUE, Dataset, inject_noise, load_folder, load_public
-from winnowrec.errors import DataError, SettingsError
 from winnowrec.study.plan import Condition
 from winnowrec.study.spec import DataEntry
 
@@ -152,7 +152,7 @@ def _joined(*parts: Dataset, **filters: Any) -> Dataset:
 
 def _one_pass(data: Dataset, least: int) -> Dataset:
     """The rows whose user and item each have `least`, counted before any row is dropped."""
-    user, item = data.interactions.source, data.interactions.target
+    user, item = data.interactions.user, data.interactions.item
     kept = (np.bincount(user)[user] >= least) & (np.bincount(item)[item] >= least)
     if not kept.any():
         raise DataError(f"min_count_once = {least} leaves no interaction.")

@@ -11,13 +11,13 @@ import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from winnowrec.core.errors import SettingsError, TooLargeError
+from winnowrec.core.files import PathLike
+from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import NOISE_KINDS
-from winnowrec.errors import SettingsError, TooLargeError
-from winnowrec.evaluation.metrics import ranking_metrics
 from winnowrec.evaluation.sampled import PREFIX, sampled_metrics
-from winnowrec.files import PathLike
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
 def _printable(text: str) -> str:
@@ -265,8 +265,8 @@ def _toml(path: PathLike) -> dict[str, Any]:
     file = Path(path)
     if not file.is_file():
         raise SettingsError(f"There is no study file {path}.")
-    if file.stat().st_size > _MOST_BYTES:
-        raise TooLargeError(f"{path}: a study file has at most {_MOST_BYTES:,} bytes.")
+    if file.stat().st_size > _MAX_BYTES:
+        raise TooLargeError(f"{path}: a study file has at most {_MAX_BYTES:,} bytes.")
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

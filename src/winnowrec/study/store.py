@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from winnowrec.errors import ModelFileError, WinnowWarning
-from winnowrec.files import check_output
-from winnowrec.recommender.archive import read_archive, write_archive
+from winnowrec.core.archive import read_archive, write_archive
+from winnowrec.core.errors import ModelFileError, WinnowWarning
+from winnowrec.core.files import check_output
 
 FORMAT = 1
 _KIND = "study run"

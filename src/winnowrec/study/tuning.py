@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from winnowrec.errors import SettingsError
+from winnowrec.core.errors import SettingsError
 from winnowrec.study.jobs import FitError
 from winnowrec.study.plan import Space
 from winnowrec.study.spec import Range

@@ -11,11 +11,11 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from winnowrec.errors import NotSupportedError, SettingsError
+from winnowrec.core.errors import NotSupportedError, SettingsError
 from winnowrec.study.jobs import Job, perform
 from winnowrec.study.store import Record
 
-_MOST_IN_FLIGHT = 256
+_MAX_IN_FLIGHT = 256
 
 
 class Workers(NamedTuple):
@@ -55,7 +55,7 @@ def cluster(address: str, cpus: int, gpus: float) -> Iterator[Workers]:
 
     # A thread waits on each fit. There are spare ones, so that an autoscaler sees demand.
     slots = math.ceil(ray.cluster_resources().get("CPU", 0) / cpus)
-    threads = ThreadPoolExecutor(min(_MOST_IN_FLIGHT, 2 * slots + 4))
+    threads = ThreadPoolExecutor(min(_MAX_IN_FLIGHT, 2 * slots + 4))
     try:
         yield Workers(perform_there, threads.map)
     finally:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from winnowrec.errors import ModelFileError, SettingsError
-from winnowrec.recommender.archive import Arrays, read_archive, write_archive
+from winnowrec.core.archive import Arrays, read_archive, write_archive
+from winnowrec.core.errors import ModelFileError, SettingsError
 
 log = logging.getLogger(__name__)
 

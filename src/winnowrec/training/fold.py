@@ -1,6 +1,6 @@
 """The rows that a model may learn from, and those that it is validated on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,52 +8,68 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.cleanness import Judgement, judge_interactions, judge_ties
-from winnowrec.data import Dataset, holdout_mask
+from winnowrec.data import Dataset, Interactions, holdout_mask
 from winnowrec.recommender import Query, Scorer
 from winnowrec.training.validation import Validation
 
 if TYPE_CHECKING:
     from winnowrec.training.model import Cost
 
-_FEWEST_HELD = 5  # with fewer held-out rows there is no validation
+_MIN_HELD = 5  # with fewer held-out rows there is no validation
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
     """Graphs by position. What is costly to derive is kept, for the models that share a fold."""
 
-    matrix: csr_array
-    """Users by items."""
+    events: Interactions
     social: csr_array | None = None
     """Users by users, as given: one-way if the ties are directed."""
     seed: int = 0
     held: csr_array | None = None
     """Validation rows, users by items."""
 
+    weights: np.ndarray | None = None
+    """What each entry of `matrix` counts for, where they do not all count alike."""
+
+    @property
+    def matrix(self) -> csr_array:
+        """Users by items, with a one for each item that a user liked."""
+        return self.events.matrix
+
+    @cached_property
+    def weighted(self) -> csr_array:
+        """`matrix` with `weights` in place of its ones."""
+        ones = self.matrix
+        return (
+            ones
+            if self.weights is None
+            else csr_array((self.weights, ones.indices, ones.indptr), ones.shape)
+        )
+
     @classmethod
     def whole(cls, data: Dataset, seed: int = 0) -> "Fold":
-        return cls(data.matrix, data.social, seed)
+        return cls(data.events, data.social, seed)
 
     @classmethod
     def split(cls, data: Dataset, share: float, by: str = "user", seed: int = 0) -> "Fold | None":
         """Hold out `share` of the interactions. None if too few of those can be scored."""
         mask, shape = holdout_mask(data.interactions, share, by, seed), data.matrix.shape
-        edges = replace(data.interactions, value=None, time=None)
-        rest, held = edges.select(~mask), edges.select(mask)
-        warm = np.bincount(rest.source, minlength=shape[0])[held.source] > 0
-        warm &= np.bincount(rest.target, minlength=shape[1])[held.target] > 0
-        if warm.sum() < _FEWEST_HELD:
+        rest, held = data.interactions.select(~mask), data.interactions.select(mask)
+        warm = np.bincount(rest.user, minlength=shape[0])[held.user] > 0
+        warm &= np.bincount(rest.item, minlength=shape[1])[held.item] > 0
+        if warm.sum() < _MIN_HELD:
             return None
-        return cls(rest.matrix(*shape), data.social, seed, held.select(warm).matrix(*shape))
+        return cls(rest, data.social, seed, held.select(warm).matrix)
 
     @cached_property
     def validation(self) -> Validation:
         assert self.held is not None
-        return Validation(self.matrix, self.social, self.held, self.seed)
+        return Validation(self.events, self.social, self.held, self.seed)
 
     @property
     def everyone(self) -> Query:
-        return Scorer([], self.matrix, self.social).query(np.arange(self.matrix.shape[0]))
+        return Scorer([], self.events, self.social).query(np.arange(self.matrix.shape[0]))
 
     @cached_property
     def mutual(self) -> csr_array | None:

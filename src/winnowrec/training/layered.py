@@ -2,9 +2,9 @@
 
 from typing import Any, TypeVar
 
+from winnowrec.training.loop.network import Network
+from winnowrec.training.loop.trained import Trained
 from winnowrec.training.model import setting
-from winnowrec.training.network import Network
-from winnowrec.training.trained import Trained
 
 
 class Layered(Trained):

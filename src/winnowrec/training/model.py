@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib.metadata import version
@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import pydantic
 import torch
 
+from winnowrec.core.errors import DataError, NotSupportedError, SettingsError
+from winnowrec.core.files import PathLike
+from winnowrec.core.memory import check_memory, size_text
 from winnowrec.data import Dataset
-from winnowrec.errors import DataError, NotSupportedError, SettingsError
-from winnowrec.files import PathLike
-from winnowrec.memory import check_memory, size_text
 from winnowrec.ops.shards import is_leader, process_count
 from winnowrec.recommender import AnyPart, Recommender, Scorer
 from winnowrec.training.checkpoints import Checkpoints
@@ -65,6 +65,11 @@ class Fitted:
     history: list[dict[str, float]] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
     """More for the model's `info`. Lines under "notes" are shown to the user."""
+    refit: "Learn | None" = None
+    """Learns what validation chose from every row, where that is more than `model.learn`."""
+
+
+Learn = Callable[[Fold, Run], Fitted]
 
 
 class Model(pydantic.BaseModel):
@@ -150,8 +155,8 @@ class Model(pydantic.BaseModel):
         model._check(whole, device)
         run = Run(device, model._checkpoints(data, checkpoint, resume), callback)
         with torch.inference_mode(False), torch.no_grad():
-            chosen, info = model._choose(data, run)
-            final = chosen.learn(whole, run)
+            refit, info = model._choose(data, run)
+            final = refit(whole, run)
         about = {
             "model": model.name,
             "settings": final.model.model_dump(mode="json", exclude={"device"}),
@@ -160,7 +165,7 @@ class Model(pydantic.BaseModel):
             "validation": None,
             "history": final.history,
         }
-        scorer = Scorer(final.parts, data.matrix, data.social)
+        scorer = Scorer(final.parts, data.events.without("row"), data.social)
         return Recommender(data.users, data.items, scorer, about | final.report | info)
 
     def _check(self, fold: Fold, device: torch.device) -> None:
@@ -197,14 +202,14 @@ class Model(pydantic.BaseModel):
             checkpoints.start(resume)
         return checkpoints
 
-    def _choose(self, data: Dataset, run: Run) -> tuple["Model", dict[str, Any]]:
-        """The model with its choices fixed, and what validation showed."""
+    def _choose(self, data: Dataset, run: Run) -> tuple[Learn, dict[str, Any]]:
+        """How to learn from every row with the choices fixed, and what validation showed."""
         if not self.validation:
-            return self, {}
+            return self.learn, {}
         fold = Fold.split(data, self.validation, self.validation_by, self.seed)
         if fold is None:
             log.info("There are too few rows to hold any out, so nothing is validated.")
-            return self, {}
+            return self.learn, {}
         tuned, validation = self.tune(fold, run), fold.validation
         measured = {
             "metric": METRIC,
@@ -213,7 +218,8 @@ class Model(pydantic.BaseModel):
             "users": len(validation.users),
             "rows": int(validation.wanted.nnz),
         }
-        return tuned.model, {"validation": measured, "history": tuned.history} | tuned.report
+        info = {"validation": measured, "history": tuned.history} | tuned.report
+        return tuned.refit or tuned.model.learn, info
 
 
 def _duration(seconds: float) -> str:

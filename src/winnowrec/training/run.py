@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from winnowrec.errors import SettingsError
+from winnowrec.core.errors import SettingsError
 from winnowrec.training.checkpoints import Checkpoints
 
 Callback = Callable[[dict[str, Any]], object]

@@ -8,29 +8,30 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from winnowrec.evaluation.metrics import hit_table, ndcg
+from winnowrec.core.metrics import hit_table, ndcg
+from winnowrec.data import Interactions
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.recommender import AnyPart, Bias, Lists, Scorer
 
 K = 20
 METRIC = f"ndcg@{K}"
-MOST_USERS = 5000
-_FEWEST_USERS, _MOST_SCORES = 1000, 1 << 29  # a large catalogue gets a smaller sample
+MAX_USERS = 5000
+_MIN_USERS, _MAX_SCORES = 1000, 1 << 29  # a large catalogue gets a smaller sample
 _BLOCK_SCORES = 1 << 23
 
 
 class Validation:
-    """Scores a model by ranking all unseen items for at most `MOST_USERS` users."""
+    """Scores a model by ranking all unseen items for at most `MAX_USERS` users."""
 
     def __init__(
-        self, seen: csr_array, social: csr_array | None, held: csr_array, seed: int
+        self, events: Interactions, social: csr_array | None, held: csr_array, seed: int
     ) -> None:
         users = np.flatnonzero(np.diff(held.indptr))
-        count = min(MOST_USERS, max(_FEWEST_USERS, _MOST_SCORES // seen.shape[1]))
+        count = min(MAX_USERS, max(_MIN_USERS, _MAX_SCORES // events.n_items))
         self.users = np.random.default_rng(seed).permutation(users)[:count]
         """In random order, so that the first few are a fair sample too."""
         self.wanted = held[self.users]
-        self._graphs = seen, social
+        self._graphs = events, social
         self.query = self.scorer([]).query(self.users)
         self.absent = np.flatnonzero(self.scorer([]).popularity == 0)
         """Items whose every row is held out. No list has them, as no final model would."""

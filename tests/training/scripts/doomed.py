@@ -8,7 +8,7 @@ import sys
 
 from winnowrec.cli.main import main
 from winnowrec.ops.shards import process_count
-from winnowrec.training.trainer import Trainer
+from winnowrec.training.loop.trainer import Trainer
 
 fate, last = signal.Signals[sys.argv.pop(1)], int(sys.argv.pop(1))
 epochs, train_epoch = itertools.count(1), Trainer._epoch

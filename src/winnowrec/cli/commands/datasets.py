@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from winnowrec.cli.output import show, show_table
-from winnowrec.errors import SettingsError
-from winnowrec.files import check_output
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.files import check_output
 
 
 def command(

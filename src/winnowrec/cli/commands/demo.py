@@ -8,8 +8,8 @@ import typer
 
 from winnowrec.cli.output import show, show_table
 from winnowrec.cli.results import show_fit
-from winnowrec.errors import SettingsError
-from winnowrec.files import check_output
+from winnowrec.core.errors import SettingsError
+from winnowrec.core.files import check_output
 
 if TYPE_CHECKING:
     import numpy as np

@@ -7,7 +7,7 @@ import typer
 
 from winnowrec.cli import lists
 from winnowrec.cli.output import note
-from winnowrec.files import check_output
+from winnowrec.core.files import check_output
 
 
 def command(

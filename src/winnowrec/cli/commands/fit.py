@@ -13,9 +13,9 @@ import typer
 from winnowrec.cli.data_options import Events, Reading, Social, load_dataset, reading_options
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
-from winnowrec.errors import DivergedError, LostProcessError, SettingsError
-from winnowrec.files import check_output
-from winnowrec.registry import model_class
+from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
+from winnowrec.core.files import check_output
+from winnowrec.models.registry import model_class
 from winnowrec.settings import gather_settings
 
 

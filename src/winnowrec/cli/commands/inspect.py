@@ -49,10 +49,10 @@ def _facts(data: "Dataset") -> dict[str, Any]:
         values = np.quantile(degrees, list(_QUANTILES.values()), method="lower").tolist()
         return {"mean": float(degrees.mean()), **dict(zip(_QUANTILES, values, strict=True))}
 
-    per_user = np.bincount(data.interactions.source, minlength=len(data.users))
+    per_user = np.bincount(data.interactions.user, minlength=len(data.users))
     degrees = {
         "items_per_user": spread(per_user),
-        "users_per_item": spread(np.bincount(data.interactions.target)),
+        "users_per_item": spread(np.bincount(data.interactions.item)),
     }
     if data.social is not None:
         degrees["ties_per_user"] = spread(np.diff(data.social.indptr))

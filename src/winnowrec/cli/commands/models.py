@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from winnowrec.cli.output import show, show_table
-from winnowrec.registry import model_class, model_names
+from winnowrec.models.registry import model_class, model_names
 from winnowrec.settings import config_names
 
 if TYPE_CHECKING:

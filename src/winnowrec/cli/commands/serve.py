@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from winnowrec.cli import lists
-from winnowrec.errors import NotSupportedError
+from winnowrec.core.errors import NotSupportedError
 
 
 def command(

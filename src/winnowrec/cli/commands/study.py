@@ -31,8 +31,8 @@ def command(
     ray_gpus: Annotated[float, typer.Option(metavar="X", help="GPUs for each fit on Ray.")] = 0,
 ) -> None:
     """Compare models over data sets, noise and seeds. Run it again to resume."""
-    from winnowrec.report.study_tables import accuracy_tables
     from winnowrec.study import run_study
+    from winnowrec.study.tables import accuracy_tables
 
     results = run_study(
         study,

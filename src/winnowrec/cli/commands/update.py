@@ -8,7 +8,7 @@ import typer
 from winnowrec.cli import lists
 from winnowrec.cli.data_options import Events, Reading, Social, reading_options
 from winnowrec.cli.output import note
-from winnowrec.files import check_output
+from winnowrec.core.files import check_output
 
 
 @reading_options(without=lists.WHOLE_GRAPH_FLAGS)

@@ -1,0 +1,1 @@
+"""What every package uses: errors, files, memory, sparse helpers, metrics and HTML."""

@@ -1,0 +1,29 @@
+"""Self-contained HTML pages."""
+
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+_LONGEST_TEXT = 120
+
+
+def render(package: str, template: str, /, **values: Any) -> str:
+    """Fill one of a package's templates. Every value is escaped, so users' text stays text."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(name) for name in (package, "winnowrec.core")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": "{:,}".format, "percent": _percent, "short": _short}
+    return environment.get_template(template).render(values)
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _short(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"

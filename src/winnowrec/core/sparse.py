@@ -1,0 +1,92 @@
+"""Helpers for SciPy's CSR matrices and for arrays of pairs."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+def row_sizes(matrix: csr_array) -> np.ndarray:
+    return np.diff(matrix.indptr).astype(np.float32)
+
+
+def entry_rows(matrix: csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def row_entries(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of these rows' entries, and where each row starts among them. -1 is empty."""
+    starts = indptr[rows]
+    sizes = np.where(rows >= 0, indptr[rows + 1] - starts, 0)
+    ends = np.concatenate([[0], np.cumsum(sizes)])
+    at = np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
+    return at, ends.astype(indptr.dtype) if ends[-1] < 2**31 else ends
+
+
+def take_rows(matrix: csr_array, rows: np.ndarray) -> csr_array:
+    """These rows of a matrix, with an empty one for -1."""
+    at, indptr = row_entries(matrix.indptr, rows)
+    return csr_array((matrix.data[at], matrix.indices[at], indptr), (len(rows), matrix.shape[1]))
+
+
+def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """A one for each distinct pair, leaving out pairs with a position of -1."""
+    kept = (rows >= 0) & (columns >= 0)
+    pairs = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
+    matrix = csr_array((np.ones(kept.sum(), np.float32), pairs), shape)
+    matrix.data[:] = 1
+    return matrix
+
+
+def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
+    """The `count` largest positive entries of each row. Of equal ones, the leftmost."""
+    rows = entry_rows(matrix)
+    order = np.lexsort((matrix.indices, -matrix.data, rows))
+    kept = order[np.arange(len(rows)) - matrix.indptr[rows] < count]
+    kept = kept[matrix.data[kept] > 0]
+    pairs = rows[kept].astype(matrix.indices.dtype), matrix.indices[kept]
+    return csr_array((matrix.data[kept], pairs), matrix.shape)
+
+
+def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
+    data = matrix.data * np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
+    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def scale_columns(matrix: csr_array, factors: np.ndarray) -> csr_array:
+    data = matrix.data * factors.astype(np.float32)[matrix.indices]
+    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def grown(matrix: csr_array, shape: tuple[int, int]) -> csr_array:
+    """The matrix with empty rows and columns added."""
+    indptr = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
+    return csr_array((matrix.data, matrix.indices, indptr), shape)
+
+
+def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """One int64 for each pair, which sorts as (source, target) does."""
+    keys = source.astype(np.int64)
+    keys <<= 32
+    keys |= target
+    return keys
+
+
+def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `pair_keys`."""
+    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+
+
+def firsts(ordered: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of equal values."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return first
+
+
+def half_precision(array: np.ndarray) -> np.ndarray:
+    """Round to 16 bits, in place. The file then holds the array in half the space."""
+    if array.size and max(array.max(), -array.min()) < LARGEST_HALF:
+        array[...] = array.astype(np.float16)
+    return array

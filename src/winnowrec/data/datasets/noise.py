@@ -1,0 +1,180 @@
+"""Adding known fake edges to a data set, to measure what they cost and whether they are found."""
+
+import math
+from collections.abc import Iterable
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.core.sparse import key_pairs, pair_keys
+from winnowrec.data.dataset import Dataset
+from winnowrec.data.datasets.sampling import distinct, new_pairs
+from winnowrec.data.edges import Edges
+from winnowrec.data.ids import Ids
+from winnowrec.data.interactions import Interactions
+from winnowrec.data.io.limits import check_limit
+from winnowrec.data.splits import generator
+
+NOISE_KINDS = ("uniform", "popular", "bots", "ties-uniform", "ties-degree")
+BURST_SECONDS = 600
+
+
+class Noisy(NamedTuple):
+    """A data set with noise, and which of its interactions and ties are fake."""
+
+    data: Dataset
+    fake_interactions: np.ndarray
+    fake_ties: np.ndarray | None
+
+
+def inject_noise(
+    data: Dataset, kind: str, share: float, *, seed: int, avoid: Iterable[Dataset] = ()
+) -> Noisy:
+    """Add exactly `round(share * count)` fake interactions or ties, none in `data` or `avoid`.
+
+    Every id keeps its position; bots are added after the real users.
+    """
+    if kind not in NOISE_KINDS:
+        raise SettingsError(f"Noise is one of {', '.join(NOISE_KINDS)}; not {kind!r}.")
+    if not (math.isfinite(share) and share >= 0):
+        raise SettingsError(f"The share of noise must be 0 or more, not {share}.")
+    social = kind.startswith("ties")
+    real = data.ties if social else data.interactions
+    if real is None:
+        raise DataError(f"Noise of kind {kind!r} needs a social table.")
+    wanted = round(share * len(real))
+    check_limit(f"A noise share of {share}", "rows", wanted + len(real))
+    rng, avoid = generator(seed, "noise"), list(avoid)
+    users, keys = data.users, np.empty(0, np.int64)
+    if wanted:
+        if isinstance(real, Edges):
+            drawn = _fake_ties(data, real, kind, wanted, avoid, rng)
+        elif kind == "bots":
+            users, drawn = _bots(data, wanted, avoid, rng)
+        else:
+            drawn = _fake_interactions(data, kind, wanted, avoid, rng)
+        if drawn is None:
+            raise DataError(f"There is no room for {wanted:,} new pairs. Lower the share of noise.")
+        keys = drawn
+    if isinstance(real, Edges):
+        at = np.searchsorted(pair_keys(real.source, real.target), keys)
+        source, target = key_pairs(keys)
+        ends = np.insert(real.source, at, source), np.insert(real.target, at, target)
+        ties = Edges(*ends, np.insert(real.row, at, 0))
+        noisy = Dataset.from_edges(users, data.items, data.events, ties, data.directed)
+        return Noisy(
+            noisy, np.zeros(len(data), bool), np.insert(np.zeros(len(real), bool), at, True)
+        )
+    fakes = _fakes(real, keys, (len(users), len(data.items)), rng, bursts=kind == "bots")
+    noisy = Dataset.from_edges(
+        users, data.items, data.events.union(fakes), data.ties, data.directed
+    )
+    fake = np.isin(pair_keys(noisy.interactions.user, noisy.interactions.item), keys)
+    return Noisy(noisy, fake, None if data.ties is None else np.zeros(len(data.ties), bool))
+
+
+def keys_in(data: Dataset, other: Dataset, social: bool = False) -> np.ndarray:
+    """The key of each of `other`'s interactions or ties by `data`'s ids; -1 for an unknown id."""
+    user = data.users.find(other.users.labels)
+    if not social:
+        source = user[other.interactions.user]
+        target = data.items.find(other.items.labels)[other.interactions.item]
+    elif other.ties is None:
+        return np.empty(0, np.int64)
+    else:
+        source, target = user[other.ties.source], user[other.ties.target]
+    keys = pair_keys(source, target)
+    keys[(source < 0) | (target < 0)] = -1
+    return keys
+
+
+def _taken(data: Dataset, avoid: list[Dataset], social: bool) -> np.ndarray:
+    keys = [keys_in(data, other, social) for other in (data, *avoid)]
+    keys = [k[k >= 0] for k in keys]
+    if social:
+        for other, own in zip((data, *avoid), keys.copy(), strict=True):
+            if not (data.directed and other.directed):
+                keys.append(pair_keys(*key_pairs(own)[::-1]))
+        everyone = np.arange(len(data.users))
+        keys.append(pair_keys(everyone, everyone))
+    return distinct(np.concatenate(keys))
+
+
+def _fake_interactions(
+    data: Dataset, kind: str, wanted: int, avoid: list[Dataset], rng: np.random.Generator
+) -> np.ndarray | None:
+    """Each fake borrows the user of a real interaction, so active users get more of them."""
+    real = data.interactions
+    users = rng.choice(real.user, wanted, replace=wanted > len(real))
+    pools = distinct(real.user), distinct(real.item)
+    items = real.item if kind == "popular" else pools[1]
+    taken = _taken(data, avoid, social=False)
+    return new_pairs(users, lambda users: rng.choice(items, len(users)), taken, pools, rng)
+
+
+def _fake_ties(
+    data: Dataset,
+    real: Edges,
+    kind: str,
+    wanted: int,
+    avoid: list[Dataset],
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    if kind == "ties-uniform":
+        sources = targets = np.arange(len(data.users))
+    elif data.directed:
+        sources, targets = real.source, real.target
+    else:
+        sources = targets = np.concatenate([real.source, real.target])
+    return new_pairs(
+        rng.choice(sources, wanted),
+        lambda users: rng.choice(targets, len(users)),
+        _taken(data, avoid, social=True),
+        (distinct(sources), distinct(targets)),
+        rng,
+        mutual=not data.directed,
+    )
+
+
+def _bots(
+    data: Dataset, wanted: int, avoid: list[Dataset], rng: np.random.Generator
+) -> tuple[Ids, np.ndarray | None]:
+    """New accounts, about twice as active as the average user, that take items at random."""
+    items = distinct(data.interactions.item)
+    average = len(data) / len(distinct(data.interactions.user))
+    size = max(1, min(round(2 * average), len(items) // 2))
+    bots = len(data.users) + np.arange(math.ceil(wanted / size))
+    weights = rng.uniform(0.5, 1.5, len(bots))
+    sources = np.append(bots, rng.choice(bots, wanted - len(bots), p=weights / weights.sum()))
+    used = {label for other in (data, *avoid) for label in other.users.labels.tolist()}
+    names = (str(n) if data.users.integer else f"bot-{n:04}" for n in count(1))
+    new = Ids(list(islice((name for name in names if name not in used), len(bots))))
+    nothing = np.empty(0, np.int64)
+    keys = new_pairs(
+        sources, lambda bots: rng.choice(items, len(bots)), nothing, (bots, items), rng
+    )
+    return data.users.union(new), keys
+
+
+def _fakes(
+    real: Interactions,
+    keys: np.ndarray,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+    bursts: bool,
+) -> Interactions:
+    """The fake pairs, each with the columns of a real pair, so that those do not give it away."""
+    user, item = key_pairs(keys)
+    first = np.searchsorted(real.user, user)
+    own = np.searchsorted(real.user, user, side="right") - first
+    donor = np.where(
+        own > 0, first + rng.integers(np.maximum(own, 1)), rng.integers(len(real), size=len(keys))
+    )
+    columns = {name: values[donor] for name, values in real.without("row").columns.items()}
+    if bursts and real.time is not None:
+        start = columns["time"][np.searchsorted(user, user)]
+        span = min(BURST_SECONDS, np.ptp(real.time) / 100)
+        columns["time"] = start + np.floor(rng.uniform(0, span, len(keys)))
+    return Interactions.of(user, item, shape, **columns)

@@ -1,0 +1,204 @@
+"""Who did what with which item: the one table that travels from the reader to the server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from winnowrec.core.sparse import firsts, pair_keys, row_entries
+
+
+class Role(IntEnum):
+    """What an event means for the user's lists."""
+
+    TAKEN = 0
+    """Bought, played or rated well. A like, listed again only if repeats are asked for."""
+    INTEREST = 1
+    """Viewed or put in the cart. A like, and the item may still be listed."""
+    SHOWN = 2
+    """Only put in front of the user. No like, and the item may still be listed."""
+    REJECTED = 3
+    """Disliked, returned or rated badly. No like, and never listed."""
+
+
+# What a row holds in a column that its own table lacked.
+_ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0, "row": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Events by position, sorted by user and then by item. A pair may occur more than once.
+
+    Users are laid out as the rows of a CSR matrix. Every method carries all of `columns` along,
+    so a new column needs no code here beyond its value for a missing cell.
+
+    | Column | Meaning |
+    |---|---|
+    | `time` | Seconds since 1970, or NaN |
+    | `order` | The place in the user's history, where there is no clock |
+    | `rating` | A rating or an amount, or NaN |
+    | `event` | The position of the event's type among the data set's types, or -1 |
+    | `role` | A `Role`. Without the column, every event is `TAKEN` |
+    | `row` | The table's data row, counted from 1, or 0 for a generated event |
+    """
+
+    indptr: np.ndarray
+    """Where each user's events start, and then where the last user's end."""
+    item: np.ndarray
+    n_items: int
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        user: np.ndarray,
+        item: np.ndarray,
+        shape: tuple[int, int],
+        **columns: np.ndarray | None,
+    ) -> Self:
+        """Events from parallel arrays in any order. Those with a position of -1 are left out.
+
+        The events of one pair keep the order in which they are given.
+        """
+        given = {name: values for name, values in columns.items() if values is not None}
+        keys = pair_keys(user, item)
+        if (keys < 0).any() or (keys[1:] < keys[:-1]).any():
+            at = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
+            user, item, given = user[at], item[at], {n: values[at] for n, values in given.items()}
+        indptr = np.searchsorted(user, np.arange(shape[0] + 1, dtype=user.dtype)).astype(np.int32)
+        return cls(indptr, item.astype(np.int32, copy=False), shape[1], given)
+
+    @classmethod
+    def from_matrix(cls, matrix: csr_array) -> Self:
+        """One event for each stored entry of a matrix of users by items."""
+        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+        return cls(matrix.indptr, matrix.indices, matrix.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.indptr) - 1, self.n_items
+
+    @cached_property
+    def user(self) -> np.ndarray:
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.indptr))
+
+    @property
+    def time(self) -> np.ndarray | None:
+        return self.columns.get("time")
+
+    @property
+    def rating(self) -> np.ndarray | None:
+        return self.columns.get("rating")
+
+    def column(self, name: str) -> np.ndarray:
+        """A column, with every cell missing if these events do not have it."""
+        if name in self.columns:
+            return self.columns[name]
+        return np.full(len(self), _ABSENT[name], None if _ABSENT[name] is np.nan else np.int8)
+
+    @property
+    def liked(self) -> np.ndarray:
+        """Which events are likes."""
+        return self.column("role") <= Role.INTEREST
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """Users by items, with a one for each pair that has a like, in the order of `pairs`."""
+        return self.ones(self.liked if "role" in self.columns else None)
+
+    def ones(self, mask: np.ndarray | None = None) -> csr_array:
+        """Users by items, with a one for each pair that has an event where `mask` is true."""
+        some = self.only() if mask is None else self.only().select(mask)
+        if not (first := some.first_of_pair).all():
+            some = some.select(first)
+        return csr_array((np.ones(len(some), np.float32), some.item, some.indptr), self.shape)
+
+    @property
+    def first_of_pair(self) -> np.ndarray:
+        """Marks the first event of each pair."""
+        first = firsts(self.item)
+        first[self.indptr[self.indptr < len(first)]] = True
+        return first
+
+    def pairs(self) -> Self:
+        """One event for each pair that has a like: its highest rating, earliest time and row."""
+        likes = self if (liked := self.liked).all() else self.select(liked)
+        if (first := likes.first_of_pair).all():
+            return likes
+        starts, pairs = np.flatnonzero(first), likes.select(first)
+        merged = {
+            name: (np.fmax if name == "rating" else np.fmin).reduceat(values, starts)
+            for name, values in likes.columns.items()
+            if name != "event"
+        }
+        return replace(pairs, columns=merged)
+
+    def only(self, *names: str) -> Self:
+        """The same events with only these columns."""
+        return replace(self, columns={n: v for n, v in self.columns.items() if n in names})
+
+    def without(self, *names: str) -> Self:
+        """The same events without these columns."""
+        return self.only(*(self.columns.keys() - set(names)))
+
+    def select(self, mask: np.ndarray) -> Self:
+        """The events where `mask` is true. Users and items keep their positions."""
+        at = np.flatnonzero(mask)
+        return self._take(at, np.searchsorted(at, self.indptr).astype(np.int32))
+
+    def of_users(self, users: np.ndarray) -> Self:
+        """These users' events, as users 0, 1, 2 and so on. A user at -1 has none."""
+        return self._take(*row_entries(self.indptr, users))
+
+    def _take(self, at: np.ndarray, indptr: np.ndarray) -> Self:
+        columns = {name: values[at] for name, values in self.columns.items()}
+        return type(self)(indptr, self.item[at], self.n_items, columns)
+
+    def reindexed(self, users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> Self:
+        """The events with user u at `users[u]` and item i at `items[i]`. -1 drops an event."""
+        return self.of(users[self.user], items[self.item], shape, **self.columns)
+
+    def union(self, other: Self) -> Self:
+        """The events of both, in the larger of the two shapes.
+
+        Events are equal if they agree in every column that both sides have. One that both hold is
+        kept as often as the side that holds it more often, so a second union changes nothing.
+        """
+        shape = max(self.shape[0], other.shape[0]), max(self.n_items, other.n_items)
+        own_keys, new_keys = pair_keys(self.user, self.item), pair_keys(other.user, other.item)
+        fresh = np.flatnonzero(~self._holds(own_keys, other, new_keys))
+        at = np.searchsorted(own_keys, new_keys[fresh], side="right")
+
+        def joined(own: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.insert(own.astype(np.result_type(own, new), copy=False), at, new[fresh])
+
+        names = dict.fromkeys([*self.columns, *other.columns])
+        columns = {name: joined(self.column(name), other.column(name)) for name in names}
+        return self.of(
+            joined(self.user, other.user), joined(self.item, other.item), shape, **columns
+        )
+
+    def _holds(self, own_keys: np.ndarray, other: Self, new_keys: np.ndarray) -> np.ndarray:
+        """For each event of `other`, whether an equal event here is matched with it."""
+        keys = np.unique(new_keys)
+        bounds = np.stack([np.searchsorted(own_keys, keys, side) for side in ("left", "right")], 1)
+        own = row_entries(bounds.ravel(), np.arange(0, bounds.size, 2))[0]
+        cells = [np.concatenate([own_keys[own], new_keys])]
+        # A column that one side lacks cannot tell events apart, but a missing role is TAKEN.
+        for name in {*(self.columns.keys() & other.columns.keys()), "role"} - {"row"}:
+            both = np.concatenate([self.column(name)[own], other.column(name)])
+            cells.append(np.nan_to_num(both, nan=-np.inf))
+        order = np.lexsort(cells)  # stable, so our events come first among equal ones
+        group = np.cumsum(np.any([firsts(values[order]) for values in cells], axis=0)) - 1
+        sizes, ours = np.bincount(group), np.bincount(group, order < len(own))
+        place = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[group]
+        held = np.empty(len(order), bool)
+        held[order] = place < 2 * ours[group]
+        return held[len(own) :]

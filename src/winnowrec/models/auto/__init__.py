@@ -1,0 +1,1 @@
+"""The default model: it fits several members and blends them on validation rows."""

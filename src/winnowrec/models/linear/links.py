@@ -1,0 +1,135 @@
+"""Rows of a sources-by-items matrix, a block at a time, and the strongest entries of each."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from winnowrec.cleanness.paths import capped
+from winnowrec.core.sparse import entry_rows, half_precision, row_sizes, scale_rows
+from winnowrec.core.threads import map_blocks
+from winnowrec.models.linear.design import Design, dense_columns
+from winnowrec.ops.sparse import pair_dots
+
+DENSE_CELLS = 1 << 31
+"""A larger matrix is computed only where a source and an item share a user."""
+BLOCK = 128
+"""Sources in a dense block."""
+_LONGEST_WALK = 256  # of a user's items in the sparse product; the rest are sampled away
+_BLOCK_STEPS = 1 << 22  # of that product
+_BLOCKS_AT_ONCE = 16
+
+
+class Block(NamedTuple):
+    """Some rows. Without `columns`, `values` has a column for every item."""
+
+    sources: Tensor
+    values: Tensor
+    columns: Tensor | None = None
+
+    def at(self, of_items: Tensor) -> Tensor:
+        """A number for each item, in the shape of `values`."""
+        return of_items if self.columns is None else of_items[self.columns]
+
+    def minus(self, left: Tensor, right: Tensor) -> "Block":
+        """Subtract `left @ right.T`, at the entries that the block has."""
+        if self.columns is None:
+            values = torch.addmm(self.values, left[self.sources], right.T, alpha=-1)
+            return self._replace(values=values)
+        rows = self.sources.repeat_interleave(self.columns.shape[1])
+        dots = pair_dots(left, right, rows, self.columns.flatten()).view_as(self.values)
+        return self._replace(values=(self.values - dots) * (self.values != 0))
+
+
+def source_blocks(design: Design) -> Iterator[tuple[Tensor, sp.csr_array]]:
+    """The sources in dense blocks, each with its rows of `X^T`."""
+    for sources in torch.arange(design.sources).split(BLOCK):
+        yield sources, design.transpose[int(sources[0]) : int(sources[-1]) + 1]
+
+
+def gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
+    """The rows of `X^T X`: whole or, past `DENSE_CELLS`, the largest `candidates` of each."""
+    if design.sources * design.items > DENSE_CELLS:
+        yield from _sparse_gram_rows(design, candidates, seed)
+        return
+    for sources, rows in source_blocks(design):
+        yield Block(sources, design.to_items.multiply(dense_columns(rows)).T)
+
+
+def _sparse_gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
+    whole = design.matrix[:, : design.items]
+    walked = capped(whole, _LONGEST_WALK, np.random.default_rng(seed))
+    walked.indptr = walked.indptr.astype(walked.indices.dtype)
+    walked = scale_rows(walked, np.maximum(row_sizes(whole) / _LONGEST_WALK, 1))
+    holders = design.transpose
+    steps = np.bincount(entry_rows(holders), row_sizes(walked)[holders.indices], design.sources)
+    order = np.argsort(steps, kind="stable")  # rows of like length share a block, and pad little
+    ends = np.cumsum(steps[order].clip(1, design.items)) // _BLOCK_STEPS
+    bounds = [0, *(np.flatnonzero(np.diff(ends)) + 1), len(order)]
+    spans = list(map(slice, bounds, bounds[1:]))
+
+    def strongest_shared(span: slice) -> Block:
+        product = holders[order[span]] @ walked
+        sizes = np.diff(product.indptr)
+        filled = np.arange(max(1, sizes.max())) < sizes[:, None]
+        values, columns = np.zeros(filled.shape, np.float32), np.zeros(filled.shape, np.int32)
+        values[filled], columns[filled] = product.data, product.indices
+        if values.shape[1] > candidates:
+            top = np.argpartition(values, -candidates, axis=1)[:, -candidates:]
+            values, columns = (np.take_along_axis(array, top, 1) for array in (values, columns))
+        return Block(*map(torch.from_numpy, (order[span], values, columns.astype(np.int64))))
+
+    for start in range(0, len(spans), _BLOCKS_AT_ONCE):
+        yield from map_blocks(strongest_shared, spans[start : start + _BLOCKS_AT_ONCE])
+
+
+def strongest(
+    blocks: Iterable[Block], design: Design, count: int, item_scale: Tensor
+) -> sp.csr_array:
+    """For each source, the `count` other items with the largest `|value| * item_scale[item]`.
+
+    The entries kept are multiplied by `item_scale`.
+    """
+    count = min(count, design.items)
+    values = torch.zeros(design.sources, count)
+    columns = torch.zeros(design.sources, count, dtype=torch.int32)
+    for block in blocks:
+        weighted = torch.empty(block.values.shape)
+        torch.mul(block.values, block.at(item_scale), out=weighted)
+        if block.columns is None:
+            own = block.sources[block.sources < design.items]
+            weighted[torch.arange(len(own)), own] = 0
+        else:
+            weighted *= block.columns != block.sources[:, None]
+        top = _largest(weighted.abs(), count)
+        found = top if block.columns is None else block.columns.gather(1, top)
+        values[block.sources, : top.shape[1]] = weighted.gather(1, top)
+        columns[block.sources, : top.shape[1]] = found.int()
+    indptr = np.arange(design.sources + 1, dtype=np.min_scalar_type(-values.numel() - 1)) * count
+    entries = values.numpy().ravel(), columns.numpy().ravel(), indptr
+    return sp.csr_array(entries, (design.sources, design.items))
+
+
+def _largest(sizes: Tensor, count: int) -> Tensor:
+    """The columns of each row's `count` largest. They lie in its `count` best groups of columns."""
+    height, width = sizes.shape
+    depth = int((width / max(1, count)) ** 0.5)
+    if depth < 3:
+        return sizes.topk(min(count, width), sorted=False).indices
+    groups = width // depth
+    maxima = sizes[:, : groups * depth].view(height, depth, groups).amax(dim=1)
+    best = maxima.topk(count, sorted=False).indices
+    members = (best[:, None] + groups * torch.arange(depth)[:, None]).flatten(1)
+    members = torch.cat([members, torch.arange(groups * depth, width).expand(height, -1)], dim=1)
+    return members.gather(1, sizes.gather(1, members).topk(count, sorted=False).indices)
+
+
+def compact(links: sp.csr_array) -> sp.csr_array:
+    """The links rounded to 16 bits, in place, without those that round to zero."""
+    half_precision(links.data)
+    links.eliminate_zeros()
+    links.sort_indices()
+    return links

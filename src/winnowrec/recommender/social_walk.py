@@ -1,0 +1,74 @@
+"""What the people around a user have. It needs no training, so it serves every model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from winnowrec.core.metrics import hit_table, ndcg
+from winnowrec.core.sparse import entry_rows, largest_in_rows, row_sizes, scale_rows, take_rows
+from winnowrec.recommender.parts import Friends
+from winnowrec.recommender.query import Query
+from winnowrec.recommender.scorer import Scorer, best, contenders
+
+_SECOND_STEP = 6.0  # over the root of the number of friends: the fewer, the more theirs count
+_MAX_VOTERS = 100
+_PRIORS = (0.05, 0.3, 1.0, 3.0, 10.0, 30.0)
+_MIN_TRIED, _MAX_TRIED, _CANDIDATES, _TOP = 50, 1000, 2000, 20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SocialWalk(Friends):
+    """The share of a user's friends, and friends of friends, who have the item.
+
+    Each counts by the chance that a walk of one or two steps from the user ends there,
+    over the root of their own number of friends: a tie to a hub says little about taste.
+    """
+
+    social: csr_array | None
+
+    def votes(self, query: Query, seen: csr_array) -> csr_array:
+        walk = _shares(query.friends)
+        if self.social is not None:
+            second = scale_rows(walk, _SECOND_STEP / np.sqrt(np.maximum(row_sizes(walk), 1)))
+            reached = np.unique(walk.indices)
+            walk = walk + second[:, reached] @ _shares(take_rows(self.social, reached))
+            walk.data /= np.sqrt(1 + _sizes(self.social, walk.indices), dtype=np.float32)
+        has_items = _sizes(seen, walk.indices) > 0
+        walk.data *= has_items & (walk.indices != query.known[entry_rows(walk)])
+        return scale_rows(_shares(largest_in_rows(walk, _MAX_VOTERS)), self.strength(query))
+
+
+def popularity_weight(walk: SocialWalk, scorer: Scorer) -> float:
+    """What everyone's share of an item should count for, beside the walk's 1.
+
+    In some networks friends say much about taste, and in others less than popularity does. So
+    each weight is tried on known users, whose items their friends have to guess.
+    """
+    if scorer.social is None:
+        return _PRIORS[0]
+    users = np.flatnonzero(row_sizes(scorer.seen) * row_sizes(scorer.social))
+    if len(users) < _MIN_TRIED:
+        return _PRIORS[0]
+    query = scorer.query(np.random.default_rng(0).permutation(users)[:_MAX_TRIED])
+    items = np.argsort(-scorer.popularity, kind="stable")[:_CANDIDATES]
+    votes = (walk.votes(query, scorer.seen) @ take_rows(scorer.holders, items).T).toarray()
+    shares = (scorer.popularity[items] / scorer.seen.shape[0]).astype(np.float32)
+    wanted, relevant = query.history[:, items], np.diff(query.history.indptr)
+
+    def total_ndcg(prior: float) -> float:
+        scores = votes + np.float32(prior) * shares
+        row, item = contenders(scores, _TOP, np.zeros(len(query), np.float32))
+        lists = best(row, item, scores[row, item], _TOP, shares)
+        return float(ndcg(hit_table(lists, wanted, _TOP), relevant, _TOP).sum())
+
+    return max(_PRIORS, key=total_ndcg)
+
+
+def _sizes(matrix: csr_array, rows: np.ndarray) -> np.ndarray:
+    return matrix.indptr[rows + 1] - matrix.indptr[rows]
+
+
+def _shares(matrix: csr_array) -> csr_array:
+    totals = matrix.sum(axis=1)
+    return scale_rows(matrix, 1 / np.where(totals > 0, totals, 1))

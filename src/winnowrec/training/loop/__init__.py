@@ -1,0 +1,1 @@
+"""The gradient loop that every trained model shares."""

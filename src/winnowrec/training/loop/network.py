@@ -1,0 +1,108 @@
+"""The base of every trained model's network: what the one training loop asks of it."""
+
+import math
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from winnowrec.ops.contrast import unit
+from winnowrec.ops.ranking import margins, squared_norms
+from winnowrec.ops.sampling import uniform
+from winnowrec.ops.sparse import SparseMatrix
+from winnowrec.ops.spectral import truncated_svd
+from winnowrec.training.loop.batches import Batch
+from winnowrec.training.loop.graph import Graph
+
+if TYPE_CHECKING:
+    from winnowrec.training.loop.trained import Trained
+
+Settings = TypeVar("Settings", bound="Trained")
+
+_JITTER = 0.01  # of a spectral start's scale, so that no column is empty and no two rows equal
+
+
+class FoldIn(NamedTuple):
+    """A user's vector is the sum of their neighbours' `inputs` over the root of their degree."""
+
+    inputs: Tensor
+    """A row for each node."""
+    friend_weight: float = 0.0
+    """What a friend counts for in that sum and degree, where an item counts for one."""
+
+
+class Network(nn.Module, Generic[Settings]):
+    """Subclasses make their parameters in `__init__`, and implement `encode`.
+
+    Gather rows with `index_select`: the gradient of `table[rows]` differs from run to run.
+    """
+
+    warmup: int = 0
+    """Epochs that can be neither the best nor the last, as for a first phase."""
+
+    def __init__(self, settings: Settings, graph: Graph) -> None:
+        super().__init__()
+        self.settings, self.graph, self.random = settings, graph, graph.random
+
+    def encode(self) -> Tensor:
+        """The final vector of each node. A user's score for an item is their dot product."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The named terms, already weighted, whose sum a step lowers."""
+        raise NotImplementedError
+
+    def begin_epoch(self, epoch: int) -> dict[str, float]:
+        """Redraw or denoise graphs, without gradient. What it returns goes in the history."""
+        return {}
+
+    def restore(self) -> None:
+        """Rebuild what follows from the parameters and buffers, after a checkpoint is loaded."""
+
+    def interaction_scores(self) -> Tensor | None:
+        """The model's own score for each entry of `graph.interactions`. Low means noise."""
+        return None
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As `torch.optim` takes them, for parameters that need a rate of their own."""
+        return [{"params": list(self.parameters())}]
+
+    def predict(self) -> tuple[Tensor, FoldIn | None]:
+        """The vectors to recommend with and, if the form has one, the rule for new users."""
+        return self.encode(), None
+
+    def new_table(self, interactions: SparseMatrix | None = None) -> nn.Parameter:
+        """A row for each node, started as the settings say from the (denoised) interactions."""
+        graph, dim = self.graph, self.settings.dim
+        table = uniform(graph.nodes, dim, generator=self.random).mul_(2).sub_(1)
+        if self.settings.start == "random":  # Xavier's, for users and for items
+            for rows in table.split([graph.users, graph.items]):
+                rows *= math.sqrt(6 / (len(rows) + dim))
+        else:
+            spectral = _spectral(interactions or graph.interactions, dim, self.settings.seed)
+            table *= _JITTER
+            table[:, : spectral.shape[1]].add_(spectral, alpha=math.sqrt(dim))
+            assert self.settings.start_scale is not None
+            table = graph.shard.agree(table.mul_(self.settings.start_scale))
+        return nn.Parameter(graph.shard.cut(table))
+
+    def ranking_loss(self, final: Tensor, batch: Batch, trust: Tensor | None = None) -> Tensor:
+        """BPR, as a batch mean. `trust` weighs each of the graph's interactions."""
+        partial = margins(final, batch.users, batch.positives, batch.negatives)
+        losses = softplus(-self.graph.shard.total(partial))
+        return (losses if trust is None else losses * trust[batch.edges]).mean()
+
+    def penalty(self, table: Tensor, batch: Batch) -> Tensor:
+        """`regularization` times half the squared length of a batch row's three vectors."""
+        if not self.settings.regularization:
+            return table.new_zeros(())
+        squares = squared_norms(table, batch.users, batch.positives, batch.negatives)
+        return self.graph.shard.total(squares) * (self.settings.regularization / (2 * len(batch)))
+
+
+def _spectral(interactions: SparseMatrix, dim: int, seed: int) -> Tensor:
+    """Unit rows from the leading singular vectors of the degree-normalised matrix."""
+    matrix = interactions.normalised(0.25, 0.25)
+    users, values, items = truncated_svd(matrix, dim, seed=seed, iterations=2)
+    return unit(torch.cat([users, items]).mul_(values**0.75))

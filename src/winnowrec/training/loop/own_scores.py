@@ -1,0 +1,26 @@
+"""What a denoising model itself makes of the interactions that it was trained on."""
+
+import numpy as np
+import torch
+
+from winnowrec.core.errors import NotSupportedError
+from winnowrec.data import Dataset
+from winnowrec.training.fold import Fold
+from winnowrec.training.loop.trained import Trained
+from winnowrec.training.loop.trainer import Trainer
+from winnowrec.training.model import Model
+from winnowrec.training.run import Run, choose_device
+
+
+@torch.no_grad()
+def edge_scores(model: Model, data: Dataset) -> np.ndarray:
+    """Train on all of `data`, and give the model's score for each entry of `data.matrix`."""
+    refusal = NotSupportedError(f"{model.name} gives no scores to interactions.")
+    if not isinstance(model, Trained):
+        raise refusal
+    fold = Fold.whole(data, model.seed)
+    trainer = Trainer(model, fold, Run(choose_device(model.device)), "final")
+    trainer.train(model.epochs or model.usual_epochs)
+    if (scores := trainer.network.interaction_scores()) is None:
+        raise refusal
+    return trainer.graph.by_fold(scores)

@@ -1,0 +1,91 @@
+"""The base of the models that are trained by gradient steps."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from winnowrec.ops.shards import process_count
+from winnowrec.training.fold import Fold
+from winnowrec.training.loop.batches import STEPS
+from winnowrec.training.loop.graph import Graph
+from winnowrec.training.loop.network import Network
+from winnowrec.training.loop.trainer import Trainer
+from winnowrec.training.model import Cost, Fitted, Model, setting
+from winnowrec.training.run import Run
+
+_LARGE = 500_000  # interactions
+_PATIENCE = {"spectral": 4, "random": 30}  # from a random start the score can dip for 17 epochs
+
+
+class Trained(Model):
+    """Subclasses add their settings and implement `network`."""
+
+    usual_epochs: ClassVar[int] = 10
+    """Epochs without validation, when `epochs` is not set."""
+    max_epochs: ClassVar[int] = 300
+    """Epochs at most with validation, when `epochs` is not set."""
+    tables: ClassVar[float] = 12
+    """How many tables of nodes by `dim` a step holds at its peak, for the memory estimate."""
+    passes: ClassVar[float] = 4
+    """How many products with the graph a step costs, for the time estimate."""
+
+    dim: int = setting(64, "Length of the vectors.", ge=1, le=4096)
+    epochs: int | None = setting(
+        None, "With validation, the most epochs; without, exactly so many.", ge=1
+    )
+    batch_size: int | None = setting(
+        None, f"Rows in a step. Unset, it grows with the data: {STEPS} steps an epoch.", ge=1
+    )
+    learning_rate: float = setting(0.02, "Adam's rate in the first epoch.", gt=0)
+    decay: float = setting(1.0, "The rate is multiplied by this after each epoch.", gt=0, le=1)
+    regularization: float = setting(1e-4, "Weight of the L2 penalty.", ge=0)
+    start: Literal["spectral", "random"] = setting(
+        "spectral", "Start from the data's singular vectors, or from Xavier's random numbers."
+    )
+    start_scale: float | None = setting(0.1, "Size of a spectral start's entries.", gt=0)
+    patience: int | None = setting(
+        None, "Stop after so many epochs with no gain. Unset: 4, or 30 from a random start.", ge=1
+    )
+
+    def network(self, graph: Graph) -> Network[Any]:
+        raise NotImplementedError
+
+    def by_size(self) -> dict[str, float]:
+        """The settings that, when unset, take these values on large data and less on small."""
+        return {"start_scale": 0.35}
+
+    def sized(self, fold: Fold) -> Self:
+        """The model with those settings fixed. They fall with the root of the number of rows."""
+        share = min(1.0, max(0.2, (fold.matrix.nnz / _LARGE) ** 0.5))
+        unset = {name: full for name, full in self.by_size().items() if getattr(self, name) is None}
+        return self.replace(**{name: round(full * share, 4) for name, full in unset.items()})
+
+    def learn(self, fold: Fold, run: Run) -> Fitted:
+        model = self.sized(fold).replace(epochs=self.epochs or self.usual_epochs)
+        trainer = Trainer(model, fold, run, "final")
+        trainer.train(self.epochs or self.usual_epochs)
+        return Fitted(model, [trainer.factors()], history=trainer.history)
+
+    def tune(self, fold: Fold, run: Run) -> Fitted:
+        trainer = Trainer(self, fold, run, "validation")
+        trainer.train(self.epochs or self.max_epochs, self.patience or _PATIENCE[self.start])
+        best = trainer.best
+        model = trainer.model.replace(epochs=best.epoch)
+        return Fitted(model, [trainer.best_factors()], best.score, trainer.history)
+
+    def cost(self, fold: Fold) -> Cost:
+        users, items = fold.matrix.shape
+        entries = 2 * fold.matrix.nnz + (0 if fold.social is None else fold.social.nnz)
+        cells = (users + items) * self.dim
+        memory = 4 * cells * max(5, self.tables / process_count()) + 55 * entries
+        steps = fold.matrix.nnz / self.batch_size if self.batch_size else STEPS
+        step = 1.2e-10 * self.passes * entries * self.dim + 4e-10 * self.tables * cells
+        epochs = self.epochs or self.usual_epochs
+        if self.validation:
+            epochs = 2 * epochs + (0 if self.epochs else self.patience or _PATIENCE[self.start])
+        return Cost(memory, epochs * steps * step / process_count())
+
+    def advice(self, fold: Fold) -> str:
+        spread = ", or more machines under torchrun" if self.splits_columns else ""
+        return (
+            f"Most of it grows with dim: try --set dim={max(1, self.dim // 4)}, "
+            f"fewer rows (--min-count 5){spread}."
+        )
