@@ -1,5 +1,7 @@
 """The closed-form models against their equations on dense matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -38,14 +40,14 @@ def assert_same_on_unseen(got, wanted, fold, tolerance=3e-3):
 
 
 def dense_ridge(fold, a, b, c, shrink, weight=0):
-    R = fold.matrix.toarray().astype(float)
-    rows, inputs, activity, scale = R, R, R.sum(1), (R.sum(0) + DAMPING) ** -b
+    R, history = fold.weighted.toarray().astype(float), fold.matrix.toarray()
+    rows, inputs, activity, scale = R, history, R.sum(1), (R.sum(0) + DAMPING) ** -b
     if weight:
         S = fold.social.toarray()
         friends = (S.sum(0) + DAMPING) ** -0.5
         usual = np.median(scale[R.nonzero()[1]]) / np.median(friends[S.nonzero()[1]])
         scale = np.concatenate([scale, weight * usual * friends])
-        rows, inputs = np.hstack([R, S + np.eye(len(S))]), np.hstack([R, S])
+        rows, inputs = np.hstack([R, S + np.eye(len(S))]), np.hstack([history, S])
         activity = activity + weight * S.sum(1)
     X = (activity[:, None] + DAMPING) ** -a * rows * scale
     B = np.linalg.solve(X.T @ X + shrink * np.eye(X.shape[1]), X.T @ X)
@@ -63,6 +65,30 @@ def test_ridge_is_its_closed_form(shape, weight):
     fold = random_fold(*shape, social=True)
     wanted = dense_ridge(fold, 0.3, 0.2, 0.1, 2, weight)
     assert_same_on_unseen(scores(ridge(friend_weight=weight), fold), wanted, fold)
+
+
+def weighted(fold):
+    weights = np.random.default_rng(1).uniform(0.1, 1, fold.matrix.nnz)
+    return replace(fold, weights=weights.astype(np.float32))
+
+
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_denoising_multiplies_each_interactions_weight_by_its_trust(has_weights):
+    fold = weighted(random_fold(40, 70)) if has_weights else random_fold(40, 70)
+    vars(fold)["interaction_trust"] = trust = np.linspace(0, 1, fold.matrix.nnz, dtype=np.float32)
+    wanted = dense_ridge(replace(fold, weights=fold.weighted.data * trust), 0.3, 0.2, 0.1, 2)
+    assert_same_on_unseen(scores(ridge(denoise=True), fold), wanted, fold)
+    assert not np.allclose(scores(ridge(), fold), wanted, atol=0.02)
+
+
+@pytest.mark.parametrize("model", [wr.EASE(shrink=20), wr.ItemKNN(shrink=0), wr.GFCF(rank=3)])
+def test_a_user_whose_rows_weigh_nothing_changes_no_other_users_scores(model):
+    fold = random_fold(40, 70)
+    kept = fold.events.user >= 10
+    muted = scores(model, replace(fold, weights=kept.astype(np.float32)))[10:]
+    without = scores(model, Fold(fold.events.select(kept)))[10:]
+    unseen = fold.matrix.toarray()[10:] == 0
+    assert np.allclose(muted[unseen], without[unseen], atol=0.02 * without.max())
 
 
 @pytest.mark.parametrize(("dense_cells", "error"), [(1 << 31, 0.05), (0, 0.08)])

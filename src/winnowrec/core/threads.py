@@ -20,9 +20,9 @@ def _blas() -> ThreadpoolController:
 
 
 def map_blocks(job: Callable[[slice], Result], blocks: Iterable[slice]) -> list[Result]:
-    """`job` of each block, in order. Whole blocks run side by side, as only BLAS would do alone."""
+    """Run `job` on each block, in threads that take over BLAS's cores. Results stay in order."""
     blocks = list(blocks)
-    if _turn.acquire(blocking=False):  # or else the cores are busy already
+    if _turn.acquire(blocking=False):  # otherwise another call is using the cores
         try:
             cores = min((library["num_threads"] for library in _blas().info()), default=1)
             if (workers := min(cores, len(blocks), _MAX_THREADS)) > 1:

@@ -11,7 +11,7 @@ from winnowrec.recommender.parts import Factors
 from winnowrec.recommender.scorer import Scorer, ban, best, contenders
 
 _BLOCK_SCORES = 1 << 22
-_LEAST = 1e-6  # a smaller cosine is rounding
+_MIN_COSINE = 1e-6  # a smaller cosine is rounding
 
 
 def overlap(rows: csr_array, transposed: csr_array, some: np.ndarray) -> csr_array:
@@ -59,7 +59,7 @@ class Space:
         for start in range(0, max(1, len(targets)), step):
             some = targets[start : start + step]
             scores = self.cosines(some)
-            scores[scores < _LEAST] = scores[np.arange(len(some)), some] = -np.inf
+            scores[scores < _MIN_COSINE] = scores[np.arange(len(some)), some] = -np.inf
             ban(scores, banned)
             row, other = contenders(scores, k, np.zeros(len(some), np.float32))
             lists = best(row, other, scores[row, other], k, sizes)

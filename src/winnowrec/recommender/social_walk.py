@@ -11,7 +11,7 @@ from winnowrec.recommender.parts import Friends
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer, best, contenders
 
-_SECOND_STEP = 6.0  # over the root of the number of friends: the fewer, the more theirs count
+_SECOND_STEP = 6.0  # the second step's weight, divided by the root of the user's friend count
 _MAX_VOTERS = 100
 _PRIORS = (0.05, 0.3, 1.0, 3.0, 10.0, 30.0)
 _MIN_TRIED, _MAX_TRIED, _CANDIDATES, _TOP = 50, 1000, 2000, 20

@@ -37,18 +37,23 @@ class Design:
         friend_weight: float = 0.0,
         damping: float = DAMPING,
     ) -> Self:
-        """A friend's column holds that friend too, so that their own items are predicted by it."""
+        """Normalise the interactions, and append a column for each user who is someone's friend.
+
+        That column also holds the user themselves, so it predicts their own items as well.
+        """
         users, items = interactions.shape
         activity, popularity = interactions.sum(axis=1), interactions.sum(axis=0)
-        scale, matrix = _shrunk(popularity, damping, item_power), interactions
+        scale, matrix = _degree_scale(popularity, damping, item_power), interactions
         if social is not None and social.nnz and friend_weight:
-            followers = _shrunk(social.sum(axis=0), damping, _FRIEND_POWER)
-            usual = np.median(scale[interactions.indices]) / np.median(followers[social.indices])
-            scale = np.concatenate([scale, followers * np.float32(friend_weight * usual)])
-            circles = social + sp.eye_array(users, dtype=np.float32)
-            matrix = sp.csr_array(sp.hstack([interactions, circles], format="csr"))
+            followers = _degree_scale(social.sum(axis=0), damping, _FRIEND_POWER)
+            balance = np.median(scale[interactions.indices]) / np.median(followers[social.indices])
+            scale = np.concatenate([scale, followers * np.float32(friend_weight * balance)])
+            with_self = social + sp.eye_array(users, dtype=np.float32)
+            matrix = sp.csr_array(sp.hstack([interactions, with_self], format="csr"))
             activity = activity + friend_weight * row_sizes(social)
-        matrix = scale_rows(scale_columns(matrix, scale), _shrunk(activity, damping, user_power))
+        matrix = scale_rows(
+            scale_columns(matrix, scale), _degree_scale(activity, damping, user_power)
+        )
         return cls(matrix, scale, items)
 
     @property
@@ -78,7 +83,7 @@ class Design:
         return values.square(), vectors
 
 
-def _shrunk(degrees: np.ndarray, damping: float, power: float) -> np.ndarray:
+def _degree_scale(degrees: np.ndarray, damping: float, power: float) -> np.ndarray:
     return np.maximum(degrees + damping, 1).astype(np.float32) ** np.float32(-power)
 
 

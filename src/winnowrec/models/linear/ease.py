@@ -18,7 +18,7 @@ class EASE(Regression):
     zero_diagonal = True
 
     def design(self, fold: Fold) -> Design:
-        return Design.of(fold.matrix, 0, 0)
+        return Design.of(fold.weighted, 0, 0)
 
     def search(self, fold: Fold, run: Run) -> Self:
         candidate = best_candidate(self.design(fold), fold, self.shrink, [0.0], True, self.seed)

@@ -28,7 +28,7 @@ class GFCF(Model):
     neighbours: int = setting(200, "Links stored for each item.", ge=1, le=10_000)
 
     def _filters(self, fold: Fold, rank: int) -> tuple[Neighbours, np.ndarray, np.ndarray]:
-        design = Design.of(fold.matrix, 0.5, 0.5, damping=0)
+        design = Design.of(fold.weighted, 0.5, 0.5, damping=0)
         blocks = gram_rows(design, self.neighbours + 1, self.seed)
         links = strongest(blocks, design, self.neighbours, torch.ones(design.items))
         vectors, scale = design.spectrum(rank, self.seed, 6)[1].numpy(), design.scale[:, None]
@@ -36,7 +36,7 @@ class GFCF(Model):
         return Neighbours(links=compact(links)), inputs, outputs
 
     def _ranks(self, fold: Fold) -> list[int]:
-        """A filter that passes every direction only returns the history, so they stay few."""
+        """The ranks to try. They stay low, as a full-rank filter would return only the history."""
         most = max(1, min(fold.matrix.shape) // 8)
         return [self.rank] if self.rank else list(dict.fromkeys(min(r, most) for r in _RANKS))
 

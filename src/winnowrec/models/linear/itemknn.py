@@ -23,7 +23,7 @@ class ItemKNN(Model):
     user_power: float = setting(0.25, "How much less busy users count.", ge=0, le=1)
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        design = Design.of(fold.matrix, self.user_power, 0)
+        design = Design.of(fold.weighted, self.user_power, 0)
         lengths = design.gram_diagonal().sqrt()
         shrink = self.shrink * float(design.forward.values.square().mean()) + 1e-12
 

@@ -18,8 +18,8 @@ DENSE_CELLS = 1 << 31
 """A larger matrix is computed only where a source and an item share a user."""
 BLOCK = 128
 """Sources in a dense block."""
-_LONGEST_WALK = 256  # of a user's items in the sparse product; the rest are sampled away
-_BLOCK_STEPS = 1 << 22  # of that product
+_LONGEST_WALK = 256  # a user with more items is sampled down to this in the sparse product
+_BLOCK_STEPS = 1 << 22  # multiplications in one block of that product
 _BLOCKS_AT_ONCE = 16
 
 

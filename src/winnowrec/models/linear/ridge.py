@@ -14,20 +14,25 @@ from winnowrec.core.significance import beats
 from winnowrec.core.sparse import half_precision, scale_columns, scale_rows
 from winnowrec.models.linear.design import Design
 from winnowrec.models.linear.links import DENSE_CELLS, compact
-from winnowrec.models.linear.search import Candidate, best_candidate, popularity_scale, usual_shrink
+from winnowrec.models.linear.search import (
+    Candidate,
+    best_candidate,
+    default_shrink,
+    popularity_scale,
+)
 from winnowrec.models.linear.solver import solve
 from winnowrec.recommender import AnyPart, Factors, Neighbours
 from winnowrec.training import Cost, Fitted, Fold, Model, Run, setting
 from winnowrec.training.fold import with_judging
 
-# For each open setting: the value to start from, and paths that are followed while they gain.
+# For each unset setting: its first value, and series of values that are tried while NDCG rises.
 _PATHS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
     "friend_weight": (0.0, [(0.5, 0.8), (0.25,)]),
     "item_power": (0.2, [(0.35, 0.5), (0.05,)]),
     "user_power": (0.25, [(0.1,), (0.4,)]),
 }
-_USUAL = {"friend_weight": 0.4, "item_power": 0.3, "user_power": 0.25}  # without validation
-_OFFSETS = (-0.2, -0.3, -0.1, 0.0, 0.1)  # of the popularity power from the item power
+_DEFAULTS = {"friend_weight": 0.4, "item_power": 0.3, "user_power": 0.25}  # without validation
+_OFFSETS = (-0.2, -0.3, -0.1, 0.0, 0.1)  # popularity power minus item power
 
 
 class Regression(Model):
@@ -51,7 +56,7 @@ class Regression(Model):
     def learn(self, fold: Fold, run: Run) -> Fitted:
         design = self.design(fold)
         spectrum = design.spectrum(self.rank, self.seed)
-        shrink = self.shrink or usual_shrink(spectrum[0], fold.matrix.nnz)
+        shrink = self.shrink or default_shrink(spectrum[0], fold.matrix.nnz)
         item_scale = popularity_scale(fold.weighted, self.output_power())
         exact = min(design.matrix.shape) <= self.exact_up_to
         found = solve(design, spectrum, shrink, item_scale, self.neighbours, exact, self.seed)
@@ -118,7 +123,7 @@ class Ridge(Regression):
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
         if self.denoise:
-            fold = replace(fold, weights=fold.interaction_trust)
+            fold = replace(fold, weights=fold.weighted.data * fold.interaction_trust)
         return super().learn(fold, run)
 
     def cost(self, fold: Fold) -> Cost:
@@ -127,7 +132,7 @@ class Ridge(Regression):
 
     def _value(self, name: str) -> float:
         value = getattr(self, name)
-        return _USUAL[name] if value is None else value
+        return _DEFAULTS[name] if value is None else value
 
     def design(self, fold: Fold) -> Design:
         powers = self._value("user_power"), self._value("item_power")

@@ -17,9 +17,9 @@ from winnowrec.training import Fold
 from winnowrec.training.shortlist import Shortlist
 
 _RANK, _PLACES, _BLOCK = 128, 150, 128
-_STEPS = 4e9  # multiplications in the sparse products, which limits the users of large data
+_STEPS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
 _MIN_USERS = 640
-_SHRINKS = (1, 0.125, 0.25, 0.5, 2, 4)  # times the usual one, which comes first
+_SHRINKS = (1, 0.125, 0.25, 0.5, 2, 4)  # multiples of the default shrink, which comes first
 
 
 class Candidate(NamedTuple):
@@ -28,8 +28,8 @@ class Candidate(NamedTuple):
     ndcg: np.ndarray
 
 
-def usual_shrink(values: Tensor, rows: int) -> float:
-    """An eigenvalue: the more rows there are, the more directions are trusted above it."""
+def default_shrink(values: Tensor, rows: int) -> float:
+    """The n-th eigenvalue, where n grows with the rows: more data supports more directions."""
     return float(values[min(len(values) - 1, int(rows**0.5 / 25))])
 
 
@@ -46,22 +46,22 @@ def best_candidate(
     zero_diagonal: bool,
     seed: int,
 ) -> Candidate:
-    """The best pair for this design. The first power and the usual shrink need a clear loss."""
+    """The best shrink and power for this design. The defaults stay unless clearly beaten."""
     values, vectors = design.spectrum(_RANK, seed, iterations=2)
-    usual = usual_shrink(values, fold.matrix.nnz)
-    shrinks = torch.tensor([shrink] if shrink else [usual * factor for factor in _SHRINKS])
+    default = default_shrink(values, fold.matrix.nnz)
+    shrinks = torch.tensor([shrink] if shrink else [default * factor for factor in _SHRINKS])
     lines = slope(values, shrinks)
     curves = values[:, None] / (values[:, None] + shrinks) - values[:, None] * lines
     boosts = torch.ones(design.items, len(shrinks))
     if zero_diagonal:
         diagonals = design.gram_diagonal()[:, None] * lines
         boosts = 1 / (1 - diagonals - vectors[: design.items].square() @ curves).clamp(min=0.05)
-    first = popularity_scale(fold.matrix, powers[0]) * boosts[:, 0]
+    first = popularity_scale(fold.weighted, powers[0]) * boosts[:, 0]
     shortlist, scores = _shortlisted(design, fold, vectors, curves, lines, first)
     scores *= boosts[shortlist.items]
     candidates = []
     for power in powers:
-        item_scale = popularity_scale(fold.matrix, power)[shortlist.items]
+        item_scale = popularity_scale(fold.weighted, power)[shortlist.items]
         for column, value in enumerate(shrinks.tolist()):
             candidates.append(
                 Candidate(value, power, shortlist.ndcg(scores[..., column] * item_scale))

@@ -33,7 +33,7 @@ class Solution(NamedTuple):
 
 
 def slope(values: Tensor, shrink: Tensor | float) -> Tensor:
-    """Of the line that stands for `g / (g + shrink)` below the eigenvalues found."""
+    """The slope of the line that approximates `g / (g + shrink)` for the smaller eigenvalues."""
     return 1 / (shrink + _TYPICAL * values[-1])
 
 
