@@ -5,8 +5,8 @@ import pytest
 from winnowrec.data import Dataset, PublicData, load_folder, write_table
 from winnowrec.models.registry import MODELS
 from winnowrec.study import read_study, sources
+from winnowrec.study.loading import DatasetLoader
 from winnowrec.study.plan import plan
-from winnowrec.study.sources import Sources
 
 STUDIES = Path(__file__).parents[2] / "studies"
 DATA = 'data = { events = "events.csv" }\n'
@@ -21,7 +21,7 @@ def model(text):
 def test_each_ready_study_names_real_models_and_settings(path):
     study = read_study(path)
     cells = plan(study, path.parent)
-    assert {cell.entrant.entry.title for cell in cells} == {m.title for m in study.models}
+    assert {cell.setup.entry.title for cell in cells} == {m.title for m in study.models}
     assert all(entry.name in sources.CATALOGUE for entry in study.data)
 
 
@@ -94,16 +94,16 @@ def test_settings_override_shared_ones_and_those_a_config(here):
     entry = {"name": "bpr", "config": "for-{data}.toml", "settings": {"dim": 3}}
     keys = {"data": {"name": "books"}, "settings": {"dim": 2, "epochs": 2}, "tuning": {"trials": 2}}
     bpr, _ = plan(read_study(keys | {"models": [entry, {"name": "popular"}]}), here)
-    fitted = bpr.entrant.model
+    fitted = bpr.setup.model
     assert (fitted.dim, fitted.epochs, fitted.learning_rate) == (3, 2, 0.5)
-    assert set(bpr.entrant.space) == set(fitted.search_space) - {"learning_rate"}
+    assert set(bpr.setup.space) == set(fitted.search_space) - {"learning_rate"}
     with pytest.raises(ValueError, match="is for bpr, not popular"):
         plan(read_study(keys | {"models": [entry, entry | {"name": "popular"}]}), here)
 
 
 def split(entry, seed=0, local=None):
     entries = read_study({"data": entry, "models": {"name": "bpr"}}).data
-    return Sources(entries, Path(), local).split(entries[0].title, seed)
+    return DatasetLoader(entries, Path(), local).split(entries[0].title, seed)
 
 
 def prints(parts):

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from winnowrec.core.charts import ticks
 from winnowrec.study import run_study
 from winnowrec.study.markup import Section, Strong, Table, latex, markdown
 
@@ -43,16 +42,6 @@ def test_a_cell_stays_text_in_latex():
         r"{[}x{]} a\&b\_c \textbackslash{}input\{y\}\textasciicircum{}\textasciitilde{}\%\#\$ & "
         r"\textbf{0.1 $\pm$ 0.2 $\uparrow$} \\"
     ) in lines
-
-
-@settings(derandomize=True, deadline=None, database=None)
-@given(st.integers(-(10**6), 10**6), st.integers(0, 10**6), st.integers(-9, 3))
-def test_ticks_are_few_and_cover_the_values(low, span, power):
-    low, high = low * 10.0**power, (low + span) * 10.0**power
-    marks = ticks(low, high)
-    slack = 1e-6 * (marks[1] - marks[0])
-    assert 2 <= len(marks) <= 9
-    assert marks[0] - slack <= low <= high <= marks[-1] + slack
 
 
 def test_labels_stay_text_in_every_file(written):

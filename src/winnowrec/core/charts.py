@@ -1,93 +1,244 @@
-"""The geometry of line and box charts, which a template draws as SVG."""
+"""Charts for the HTML pages, drawn by matplotlib as inline SVG.
 
+Each function returns a whole `<figure>`, which a template inserts with `{{ chart }}`. Titles and
+legends are HTML, so that they wrap. Text is escaped and never read as mathematics. matplotlib is
+imported when the first chart is drawn.
+"""
+
+import io
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-WIDTH, HEIGHT = 520, 270
-LEFT, RIGHT, TOP, BOTTOM = 52, 500, 10, 228
-_COLOURS = 8
-_DASHES = ("none", "7 3", "2 3", "9 3 2 3")
-_MAX_DOTS = 30  # on one line
-_BOX_ROW = 38
+import numpy as np
+from markupsafe import Markup
+
+from winnowrec.core.html import render
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# These show on both the light and the dark page.
+COLOURS = ("#2f7fb8", "#d9661f", "#2a9d6a", "#b85fa8", "#c4a000", "#54b8d6", "#d1394d", "#7f8690")
+BLUE, ORANGE, GREEN, GREY = 0, 1, 2, 7
+"""Values for a series' `style`."""
+
+_DASHES = ((), (4, 2), (1, 2), (5, 2, 1, 2))
+_MAX_MARKERS = 30  # a longer line marks only its highest point
+_MAX_TICK_LENGTH = 22
+_WIDTH, _HEIGHT, _ROW_HEIGHT = 5.0, 2.6, 0.3  # inches
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "winnowrec",  # the same chart is the same text each time
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.axisbelow": True,
+    "grid.color": "#80808040",
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
+    **{f"{axis}tick.{kind}.size": 0 for axis in "xy" for kind in ("major", "minor")},
+}
+_STYLE_LOCK = threading.Lock()  # matplotlib's settings are shared by all threads
 
 
 class Dot(NamedTuple):
     x: float
     y: float
     error: float = math.nan
+    """Half the length of the error bar."""
 
 
 class Line(NamedTuple):
     label: str
     style: int
-    """Lines with the same number look alike in every chart."""
+    """Series with the same number look alike in every chart."""
     dots: list[Dot]
 
 
-def ticks(low: float, high: float, least_step: float = 0) -> list[float]:
-    """About five round numbers, from `low` or less to `high` or more."""
-    span = high - low or abs(high) or 1
-    unit = 10.0 ** math.floor(math.log10(span / 5))
-    step = max(least_step, next(unit * n for n in (1, 2, 5, 10) if unit * n >= span / 6))
-    first = math.floor(low / step + 1e-9)
-    return [n * step for n in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)]
+class Bars(NamedTuple):
+    """One layer of a stacked chart."""
 
-
-def _scale(marks: Sequence[float], start: float, end: float) -> Callable[[float], float]:
-    low, span = min(marks), max(marks) - min(marks)
-    return lambda v: round(start + (end - start) * ((v - low) / span if span else 0.5), 1)
+    label: str
+    style: int
+    values: Sequence[float]
 
 
 def line_chart(
     title: str,
     axis: str,
     lines: list[Line],
-    marks: dict[float, str] | None = None,
+    marks: Mapping[float, str] | None = None,
     form: str = ".4g",
-) -> dict[str, Any] | None:
-    """None if there is nothing to draw. Without `marks`, x is a count."""
+    *,
+    log: bool = False,
+) -> Markup:
+    """Lines with error bars, or empty text if no dot has a value.
+
+    Args:
+        title: The heading.
+        axis: The name of the x axis.
+        lines: The series.
+        marks: Labels for the x axis, by position. Without them, x is a count.
+        form: The format of the y axis, such as ".0%".
+        log: Whether the x axis is logarithmic.
+    """
     lines = [ln._replace(dots=[d for d in ln.dots if math.isfinite(d.y)]) for ln in lines]
     lines = [line for line in lines if line.dots]
-    dots = [dot for line in lines for dot in line.dots]
-    if not dots:
-        return None
-    ends = [d.y + side * d.error if d.error > 0 else d.y for d in dots for side in (-1, 1)]
-    levels = ticks(min(ends), max(ends))
-    marks = marks or {at: f"{at:g}" for at in ticks(0, max(dot.x for dot in dots), 1)}
-    x, y = _scale(list(marks), LEFT + 12, RIGHT), _scale(levels, BOTTOM, TOP)
+    if not lines:
+        return Markup()
+    with _drawing(_HEIGHT) as drawing:
+        axes = drawing.axes
+        for line in lines:
+            x, y, error = np.array(line.dots, float).T
+            colour, marked = _colour(line.style), [int(y.argmax())]
+            axes.plot(
+                x,
+                y,
+                color=colour,
+                linestyle=(0, _dashes(line.style)),
+                marker="o",
+                markersize=3.5,
+                markevery=marked if len(x) > _MAX_MARKERS else None,
+            )
+            axes.vlines(x, y - error, y + error, color=colour, linewidth=1)
+        if log:
+            axes.set_xscale("log")
+            axes.minorticks_off()
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+        elif not marks:
+            axes.locator_params("x", integer=True)
+        if marks:
+            axes.set_xticks(list(marks), _ticks(marks.values()))
+        axes.set_xlabel(axis)
+        _value_axis(axes, "y", form)
+    return _figure(title, drawing, lines)
 
-    def drawn(line: Line) -> dict[str, Any]:
-        shown = line.dots if len(line.dots) <= _MAX_DOTS else [max(line.dots, key=lambda d: d.y)]
-        spread = [dot for dot in line.dots if dot.error > 0]
-        return {
-            "label": line.label,
-            "colour": line.style % _COLOURS,
-            "dash": _DASHES[line.style // _COLOURS % len(_DASHES)],
-            "points": " ".join(f"{x(dot.x)},{y(dot.y)}" for dot in line.dots),
-            "bars": " ".join(f"M{x(d.x)} {y(d.y - d.error)}V{y(d.y + d.error)}" for d in spread),
-            "dots": [(x(dot.x), y(dot.y), format(dot.y, form)) for dot in shown],
-        }
 
-    return {
-        "title": title,
-        "axis": axis,
-        "marks": [(x(at), text) for at, text in marks.items()],
-        "levels": [(y(level), format(level, form)) for level in levels],
-        "lines": [drawn(line) for line in lines],
-    }
+def interval_chart(
+    title: str, axis: str, rows: Sequence[tuple[str, int, float, float, float]], form: str = ".4g"
+) -> Markup:
+    """Horizontal bars with intervals. A row is (label, style, value, low, high)."""
+    labels, styles, values, lows, highs = zip(*rows, strict=True)
+    with _drawing(_rows_height(len(rows))) as drawing:
+        axes, places = drawing.axes, range(len(rows))
+        axes.barh(places, values, 0.65, color=[*map(_colour, styles)], alpha=0.55)
+        axes.hlines(places, lows, highs, color=[*map(_colour, styles)], linewidth=2)
+        _label_rows(axes, labels, axis, form)
+    return _figure(title, drawing)
 
 
-def box_chart(title: str, boxes: dict[str, list[float]]) -> dict[str, Any]:
-    """One horizontal box for each set of five quantiles."""
-    marks = ticks(min(b[0] for b in boxes.values()), max(b[-1] for b in boxes.values()))
-    x = _scale(marks, LEFT + 24, RIGHT)
-    return {
-        "title": title,
-        "bottom": _BOX_ROW * len(boxes),
-        "marks": [(x(at), f"{at:.4g}") for at in marks],
-        "boxes": [
-            {"label": label, "y": _BOX_ROW * (row + 0.5), "x": [*map(x, quantiles)]}
-            for row, (label, quantiles) in enumerate(boxes.items())
-        ],
-    }
+def bar_chart(
+    title: str, axis: str, labels: Sequence[str], layers: Sequence[Bars], form: str = ",.6g"
+) -> Markup:
+    """A horizontal bar for each label, in which the layers are stacked."""
+    with _drawing(_rows_height(len(labels))) as drawing:
+        start = np.zeros(len(labels))
+        for layer in layers:
+            drawing.axes.barh(
+                range(len(labels)), layer.values, 0.65, start, color=_colour(layer.style)
+            )
+            start = start + layer.values
+        _label_rows(drawing.axes, labels, axis, form)
+    return _figure(title, drawing, layers)
+
+
+def histogram(
+    title: str,
+    axis: str,
+    edges: Sequence[float],
+    layers: Sequence[Bars],
+    marks: Mapping[float, str] | None = None,
+) -> Markup:
+    """Stacked counts. Each layer has one value for each pair of neighbouring `edges`."""
+    with _drawing(_HEIGHT) as drawing:
+        axes, start = drawing.axes, np.zeros(len(edges) - 1)
+        for layer in layers:
+            end = start + layer.values
+            axes.stairs(end, edges, baseline=start, fill=True, color=_colour(layer.style))
+            start = end
+        if marks:
+            axes.set_xticks(list(marks), _ticks(marks.values()))
+        axes.set_xlabel(axis)
+        _value_axis(axes, "y", ",.0f")
+        axes.locator_params("y", integer=True)
+    return _figure(title, drawing, layers)
+
+
+def box_chart(title: str, boxes: Mapping[str, Sequence[float]]) -> Markup:
+    """A horizontal box for each label, from its 5th, 25th, 50th, 75th and 95th percentiles."""
+    with _drawing(_rows_height(len(boxes))) as drawing:
+        for row, (low, first, median, third, high) in enumerate(boxes.values()):
+            axes, colour = drawing.axes, _colour(row)
+            axes.hlines([row, row], [low, third], [first, high], color=colour)
+            axes.barh(row, third - first, 0.65, first, color=colour, alpha=0.3)
+            axes.vlines(median, row - 0.325, row + 0.325, color=colour)
+        drawing.axes.use_sticky_edges = False
+        _label_rows(drawing.axes, boxes, "median, quartiles, 5th and 95th percentiles", ".4g")
+    return _figure(title, drawing)
+
+
+@dataclass
+class _Drawing:
+    axes: "Axes"
+    svg: str = ""
+
+
+@contextmanager
+def _drawing(height: float) -> Iterator[_Drawing]:
+    """Axes to draw on, whatever the caller's matplotlib settings. `svg` is set on leaving."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    with _STYLE_LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser has the fonts
+        figure, text = Figure((_WIDTH, height), layout="constrained"), io.StringIO()
+        drawing = _Drawing(figure.add_subplot())
+        yield drawing
+        figure.savefig(text, format="svg", transparent=True)
+    drawing.svg = text.getvalue()
+
+
+def _figure(title: str, drawing: _Drawing, series: Sequence[Line | Bars] = ()) -> Markup:
+    """Only the inside of the SVG is kept, less the group ids that every chart would repeat."""
+    head, _, rest = drawing.svg.partition("</metadata>")
+    shapes = re.sub(r'<g id="[^"]*"', "<g", rest.rpartition("</svg>")[0])
+    legend = [(s.label, _colour(s.style), _dashes(s.style), isinstance(s, Bars)) for s in series]
+    values = {"box": re.findall(r'viewBox="([^"]*)"', head)[0], "shapes": Markup(shapes)}
+    return Markup(render("winnowrec.core", "chart.html", title=title, legend=legend, **values))
+
+
+def _colour(style: int) -> str:
+    return COLOURS[style % len(COLOURS)]
+
+
+def _dashes(style: int) -> tuple[int, ...]:
+    return _DASHES[style // len(COLOURS) % len(_DASHES)]
+
+
+def _ticks(labels: Iterable[str]) -> list[str]:
+    """One short line each, so that no label squeezes the chart."""
+    plain = ("".join(c if c.isprintable() else " " for c in label) for label in labels)
+    return [t if len(t) <= _MAX_TICK_LENGTH else t[: _MAX_TICK_LENGTH - 1] + "…" for t in plain]
+
+
+def _rows_height(rows: int) -> float:
+    return 0.6 + _ROW_HEIGHT * rows
+
+
+def _value_axis(axes: "Axes", which: str, form: str) -> None:
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(f"{{x:{form}}}")
+    axis.get_major_locator().set_params(nbins=5, steps=[1, 2, 5, 10])
+    axis.grid(True)
+
+
+def _label_rows(axes: "Axes", labels: Iterable[str], axis: str, form: str) -> None:
+    ticks = _ticks(labels)
+    axes.set_yticks(range(len(ticks)), ticks)
+    axes.invert_yaxis()
+    axes.set_xlabel(axis)
+    _value_axis(axes, "x", form)

@@ -1,14 +1,19 @@
 """Self-contained HTML pages."""
 
-from typing import Any
+from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 _LONGEST_TEXT = 120
 
 
-def render(package: str, template: str, /, **values: Any) -> str:
+def render(package: str, template: str, /, **values: object) -> str:
     """Fill one of a package's templates. Every value is escaped, so users' text stays text."""
+    return _environment(package).get_template(template).render(values)
+
+
+@cache
+def _environment(package: str) -> Environment:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(name) for name in (package, "winnowrec.core")]),
         autoescape=True,
@@ -17,7 +22,7 @@ def render(package: str, template: str, /, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": "{:,}".format, "percent": _percent, "short": _short}
-    return environment.get_template(template).render(values)
+    return environment
 
 
 def _percent(share: float) -> str:

@@ -8,7 +8,20 @@ from winnowrec.evaluation.full import Evaluation
 
 
 def compare(first: Evaluation, second: Evaluation, *metrics: str) -> pd.DataFrame:
-    """`first` minus `second`, a row for each of `metrics`, or for all that both have by user."""
+    """Test whether two models differ, by a paired test over the users that both were scored on.
+
+    Args:
+        first: One model's evaluation.
+        second: Another's, on the same split.
+        *metrics: Names such as "ndcg@20". By default, all that both have for each user.
+
+    Returns:
+        A row for each metric: `first` minus `second`, its 95% interval, the p-value and the
+        number of users. The rows are corrected together for multiple comparisons.
+
+    Example:
+        >>> compare(evaluate(ridge, test), evaluate(popular, test), "ndcg@20")
+    """
     one, other = (side.per_user.set_index("user") for side in (first, second))
     shared = [name for name in first if name in one and name in other]
     if missing := [name for name in metrics if name not in shared]:

@@ -22,7 +22,7 @@ from winnowrec.data import Dataset
 from winnowrec.evaluation import evaluate
 from winnowrec.evaluation.sampled import evaluate_sampled
 from winnowrec.recommender import Recommender, Scorer
-from winnowrec.study.sources import Prepared
+from winnowrec.study.loading import RunData
 from winnowrec.study.store import Record
 from winnowrec.training import Fold, Model, Run
 from winnowrec.training.run import choose_device
@@ -35,7 +35,7 @@ class FitError(WinnowError):
 
 
 @dataclass(frozen=True)
-class Trial:
+class TuningJob:
     """Score one choice of settings on validation rows. It is given no test rows."""
 
     model: Model
@@ -60,11 +60,11 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitJob:
     """Fit on the training rows, and only then score on the test rows."""
 
     model: Model
-    rows: Prepared
+    rows: RunData
     full: list[int]
     """The cutoffs of full ranking."""
     sampled: dict[str, Any] | None
@@ -110,7 +110,7 @@ class Fit:
         return training.edge_scores(final, self.rows.train)
 
 
-Job = Trial | Fit
+Job = TuningJob | FitJob
 
 
 def perform(job: Job) -> Record | str:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from winnowrec.core import charts
+from markupsafe import Markup
+
 from winnowrec.core.charts import Dot, Line, box_chart, line_chart
 from winnowrec.core.html import render
 from winnowrec.study.markup import Section, Strong
@@ -13,8 +13,6 @@ from winnowrec.study.results import Group, Results
 from winnowrec.study.spec import Noise
 from winnowrec.study.tables import condition_title, conditions
 from winnowrec.training.validation import METRIC
-
-Chart = dict[str, Any] | None
 
 _CHARTED = 2  # how many of the study's metrics, from the first
 
@@ -43,7 +41,6 @@ def study_page(results: Results, sections: list[Section]) -> str:
         results=results,
         sections=sections,
         figures=figures,
-        frame=charts,
         is_strong=lambda cell: isinstance(cell, Strong),
     )
 
@@ -52,7 +49,7 @@ def _style(results: Results, label: str) -> int:
     return list(dict.fromkeys(entry.title for entry in results.study.models)).index(label)
 
 
-def _learning(results: Results) -> Iterator[Chart]:
+def _learning(results: Results) -> Iterator[Markup]:
     for title, groups in conditions(results).items():
         lines = []
         for group in groups:
@@ -63,7 +60,7 @@ def _learning(results: Results) -> Iterator[Chart]:
         yield line_chart(title, "epoch", lines)
 
 
-def _robustness(results: Results) -> Iterator[Chart]:
+def _robustness(results: Results) -> Iterator[Markup]:
     study = results.study
     for data in (entry.title for entry in study.data):
         models = dict.fromkeys(group.model for group in results.groups if group.data == data)
@@ -89,7 +86,7 @@ def _robustness(results: Results) -> Iterator[Chart]:
                     yield line_chart(title, f"{kind} noise added", lines, marks, form)
 
 
-def _sensitivity(results: Results) -> Iterator[Chart]:
+def _sensitivity(results: Results) -> Iterator[Markup]:
     """A chart for each swept setting. A crossed sweep has a line for each value of the second."""
     sweeps: dict[tuple[str, str], dict[str, list[Group]]] = defaultdict(lambda: defaultdict(list))
     for group in results.groups:
@@ -112,7 +109,7 @@ def _sensitivity(results: Results) -> Iterator[Chart]:
             yield line_chart(f"{title}: {name}", setting, lines, marks)
 
 
-def _scores(results: Results) -> Iterator[Chart]:
+def _scores(results: Results) -> Iterator[Markup]:
     for row in results.scores.to_dict("records"):
         noise = Noise(row["noise"], row["level"])
         boxes = {

@@ -24,7 +24,7 @@ def point_text(point: Point) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class ModelSetup:
     """One of the study's models, as it is set for one data set."""
 
     entry: ModelEntry
@@ -51,11 +51,11 @@ class Cell(NamedTuple):
 
     condition: Condition
     seed: int
-    entrant: Entrant
+    setup: ModelSetup
     point: Point = ()
 
     def __str__(self) -> str:
-        name = self.entrant.entry.title + (f" ({point_text(self.point)})" if self.point else "")
+        name = self.setup.entry.title + (f" ({point_text(self.point)})" if self.point else "")
         return f"{name} on {self.condition.data}, {self.condition.noise}, seed {self.seed}"
 
 
@@ -70,17 +70,17 @@ def plan(study: Study, folder: Path, device: str | None = None) -> list[Cell]:
         raise TooLargeError(f"The study has up to {most:,} runs. The limit is {MAX_RUNS:,}.")
     cells = []
     for data in study.data:
-        entrants = [
-            _entrant(study, entry, kind, data, folder, device)
+        setups = [
+            _setup(study, entry, kind, data, folder, device)
             for entry, kind in zip(study.models, classes, strict=True)
             if entry.data is None or data.title in entry.data
         ]
         for noise, repeat in itertools.product(study.noises, study.seeds.repeats):
             condition = Condition.of(data.title, noise, repeat)
             cells += [
-                Cell(condition, repeat.training, entrant, point)
-                for entrant in entrants
-                for point in [(), *_points(entrant.entry)]
+                Cell(condition, repeat.training, setup, point)
+                for setup in setups
+                for point in [(), *_points(setup.entry)]
             ]
     return list(dict.fromkeys(cells))
 
@@ -96,7 +96,7 @@ def tuned_on(study: Study, cell: Cell) -> Cell:
     data, split_seed, noise, _ = cell.condition
     first = next(repeat for repeat in study.seeds.repeats if repeat.split == split_seed)
     noise = Noise() if study.tuning.on == "clean-first-seed" else noise
-    return Cell(Condition.of(data, noise, first), first.training, cell.entrant)
+    return Cell(Condition.of(data, noise, first), first.training, cell.setup)
 
 
 def _point_count(entry: ModelEntry) -> int:
@@ -109,14 +109,14 @@ def _points(entry: ModelEntry) -> list[Point]:
     return list(itertools.product(*axes)) if entry.cross else [(p,) for a in axes for p in a]
 
 
-def _entrant(
+def _setup(
     study: Study,
     entry: ModelEntry,
     kind: type[Model],
     data: DataEntry,
     folder: Path,
     device: str | None,
-) -> Entrant:
+) -> ModelSetup:
     try:
         shared = {k: v for k, v in study.settings.items() if k in kind.model_fields}
         if "seed" in {**shared, **entry.settings, **entry.sweep, **(entry.search or {})}:
@@ -132,7 +132,7 @@ def _entrant(
             raise SettingsError(f"{model.name} has no edge scores of its own.")
     except SettingsError as error:
         raise SettingsError(f"Model {entry.title}: {error}") from None
-    return Entrant(entry, model, space)
+    return ModelSetup(entry, model, space)
 
 
 def _config(entry: ModelEntry, kind: type[Model], data: DataEntry, folder: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from winnowrec.study.jobs import QUANTILES
 from winnowrec.study.plan import Cell, Point, point_text
 from winnowrec.study.spec import Noise, Study
 from winnowrec.study.store import Record
-from winnowrec.study.tuning import Tried
+from winnowrec.study.tuning import TrialResult
 
 NOT_RUN = "not run"
 _FRAMES = ("runs", "summary", "comparisons", "degradation", "scores", "trials")
@@ -69,7 +69,7 @@ class Results:
 
     study: Study
     outcomes: list[Outcome]
-    searches: dict[Cell, list[Tried]]
+    searches: dict[Cell, list[TrialResult]]
 
     def __repr__(self) -> str:
         return f"Results({self.tally()})"
@@ -233,7 +233,7 @@ class Results:
 
 
 def _group(cell: Cell) -> Group:
-    return Group(cell.condition.data, cell.condition.noise, cell.entrant.entry.title, cell.point)
+    return Group(cell.condition.data, cell.condition.noise, cell.setup.entry.title, cell.point)
 
 
 def _place(cell: Cell) -> tuple[Any, ...]:

@@ -11,13 +11,13 @@ from typing import Any
 
 from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
 from winnowrec.core.files import PathLike, check_output
-from winnowrec.study.jobs import Fit, FitError, Job, Trial
+from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob
+from winnowrec.study.loading import DatasetLoader
 from winnowrec.study.plan import Cell, plan, tuned_on
 from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results
-from winnowrec.study.sources import Sources
 from winnowrec.study.spec import Study, read_study
 from winnowrec.study.store import Record, Store, key_of
-from winnowrec.study.tuning import Tried, best, search
+from winnowrec.study.tuning import TrialResult, best, search
 from winnowrec.study.workers import Workers, cluster
 from winnowrec.training import Model
 from winnowrec.training.run import choose_device
@@ -37,44 +37,58 @@ def run_study(
     ray_cpus: int = 1,
     ray_gpus: float = 0,
 ) -> Results:
-    """Run the study in a TOML file or dict, and write its tables and report in the folder `out`.
+    """Run or resume a study, and write its tables and report.
 
-    `data` holds a folder for each named data set that is not to be downloaded. Finished fits go
-    to `store`, by default `out/runs`, and are not fitted again; with `stored_only` nothing is.
-    `ray` is the address of a cluster to fit on.
+    Args:
+        source: A TOML file, or a dict with the same keys.
+        out: The folder for the tables and the report.
+        data: A folder that holds a subfolder for each named data set that is not to be downloaded.
+        store: Where finished fits are kept, so that they are not repeated. By default `out/runs`.
+        device: The device for all models: "auto", "cpu", "cuda" or "cuda:N".
+        stored_only: Fit nothing, and report on what the store holds.
+        ray: The address of a running Ray cluster to fit on.
+        ray_cpus: The CPUs for each fit on that cluster.
+        ray_gpus: The GPUs for each fit on that cluster.
+
+    Returns:
+        The study's tables. A fit that failed is listed in `failures` and raises no error.
+
+    Example:
+        >>> study = {"data": {"events": "events.csv"}, "models": [{"name": "ridge"}]}
+        >>> run_study(study, "results").summary
     """
     study, file = read_study(source), None if isinstance(source, Mapping) else Path(source)
     folder = file.parent if file else Path()
     cells = plan(study, folder, device)
-    if any(cell.entrant.space for cell in cells) and not find_spec("optuna"):
+    if any(cell.setup.space for cell in cells) and not find_spec("optuna"):
         raise NotSupportedError("Tuning needs Optuna: pip install 'winnowrec[study]'.")
     if ray is None and not stored_only:
-        for name in {cell.entrant.model.device for cell in cells}:
+        for name in {cell.setup.model.device for cell in cells}:
             choose_device(name)
-    sources = Sources(study.data, folder, None if data is None else Path(data))
+    loader = DatasetLoader(study.data, folder, None if data is None else Path(data))
     for name in FILES:
-        check_output(Path(out) / name, [file, *sources.files()])
+        check_output(Path(out) / name, [file, *loader.files()])
     kept = Store(Path(out) / "runs" if store is None else Path(store))
     local = ray is None or stored_only
     with nullcontext(Workers()) if local else cluster(str(ray), ray_cpus, ray_gpus) as workers:
-        _check_data(cells, sources)
-        results = _Runner(study, cells, sources, kept, workers, stored_only).run()
+        _check_data(cells, loader)
+        results = _Runner(study, cells, loader, kept, workers, stored_only).run()
     results.save(out)
     return results
 
 
-def _check_data(cells: list[Cell], sources: Sources) -> None:
+def _check_data(cells: list[Cell], loader: DatasetLoader) -> None:
     """Read and split every data set now, so that a fault in the last does not wait for days."""
     for title, group in itertools.groupby(cells, lambda cell: cell.condition.data):
         own = list(group)
-        if sources.split(title, own[0].condition.split_seed)[0].ties is not None:
+        if loader.split(title, own[0].condition.split_seed)[0].ties is not None:
             continue
         for cell in own:
             if cell.condition.noise.kind.startswith("ties"):
                 raise DataError(f"{title} has no social table to add {cell.condition.noise} to.")
-            if cell.entrant.model.needs_social:
+            if cell.setup.model.needs_social:
                 raise DataError(
-                    f"{cell.entrant.entry.title} needs a social table, and {title} has none. "
+                    f"{cell.setup.entry.title} needs a social table, and {title} has none. "
                     "Give the model data = [...] with the labels of the data sets to run it on."
                 )
 
@@ -88,19 +102,19 @@ class _Runner:
         self,
         study: Study,
         cells: list[Cell],
-        sources: Sources,
+        loader: DatasetLoader,
         store: Store,
         workers: Workers,
         stored_only: bool,
     ) -> None:
-        self.study, self.cells, self.sources, self.store = study, cells, sources, store
+        self.study, self.cells, self.loader, self.store = study, cells, loader, store
         self.workers, self.stored_only = workers, stored_only
-        self.searches: dict[Cell, list[Tried] | str] = {}
+        self.searches: dict[Cell, list[TrialResult] | str] = {}
         self._done = itertools.count(1)
         self._locks: dict[str, threading.Lock] = {}
 
     def run(self) -> Results:
-        tuned = list(dict.fromkeys(tuned_on(self.study, c) for c in self.cells if c.entrant.space))
+        tuned = list(dict.fromkeys(tuned_on(self.study, c) for c in self.cells if c.setup.space))
         log.info("Searches for settings: %d. Runs: %d.", len(tuned), len(self.cells))
         self.searches = dict(zip(tuned, self.workers.map(self._search, tuned), strict=True))
         outcomes = dict(zip(self.cells, self.workers.map(self._run, self.cells), strict=True))
@@ -110,39 +124,39 @@ class _Runner:
         searches = {cell: s for cell, s in self.searches.items() if not isinstance(s, str)}
         return Results(self.study, list(outcomes.values()), searches)
 
-    def _search(self, cell: Cell) -> list[Tried] | str:
+    def _search(self, cell: Cell) -> list[TrialResult] | str:
         assert self.study.tuning is not None
         numbers = itertools.count(1)
 
         def score(model: Model) -> float:
-            record, fresh = self._obtain(Trial(model, rows.train, rows.fingerprints["train"]))
+            record, fresh = self._obtain(TuningJob(model, rows.train, rows.fingerprints["train"]))
             number, value = next(numbers), record.facts["validation"]
             if fresh:
                 log.info("Tuning %s: trial %d scored %.4f", cell, number, value)
             return value
 
         try:
-            rows = self.sources.prepared(cell.condition)
-            model = cell.entrant.model.replace(seed=cell.seed)
-            return search(model, cell.entrant.space, self.study.tuning.trials, score)
+            rows = self.loader.prepared(cell.condition)
+            model = cell.setup.model.replace(seed=cell.seed)
+            return search(model, cell.setup.space, self.study.tuning.trials, score)
         except _NotRun:
             return NOT_RUN
         except WinnowError as error:
             return str(error)
 
-    def _job(self, cell: Cell) -> Fit:
+    def _job(self, cell: Cell) -> FitJob:
         study, chosen = self.study, {}
-        if cell.entrant.space:
+        if cell.setup.space:
             tried = self.searches[tuned_on(study, cell)]
             if isinstance(tried, str):
                 raise _NotRun if tried == NOT_RUN else FitError(tried)
             chosen = best(tried).settings
-        model = cell.entrant.model.replace(**chosen | dict(cell.point) | {"seed": cell.seed})
-        rows, ks = self.sources.prepared(cell.condition), study.cutoffs(sampled=True)
+        model = cell.setup.model.replace(**chosen | dict(cell.point) | {"seed": cell.seed})
+        rows, ks = self.loader.prepared(cell.condition), study.cutoffs(sampled=True)
         sampled = {"k": ks, "negatives": study.negatives, "seed": cell.condition.split_seed}
-        wanted = {"prediction": study.scores, "edge": cell.entrant.entry.edge_scores}
+        wanted = {"prediction": study.scores, "edge": cell.setup.entry.edge_scores}
         scores = tuple(k for k, on in wanted.items() if on and rows.fake.any() and not cell.point)
-        return Fit(model, rows, study.cutoffs(sampled=False), sampled if ks else None, scores)
+        return FitJob(model, rows, study.cutoffs(sampled=False), sampled if ks else None, scores)
 
     def _run_late(self, cell: Cell) -> Outcome | None:
         return self._run(cell, late=True)

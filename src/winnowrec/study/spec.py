@@ -253,7 +253,17 @@ class Study(_Table):
 
 
 def read_study(source: PathLike | Mapping[str, Any]) -> Study:
-    """A study from a TOML file, or from a dict with the same keys."""
+    """Read and check a study, without reading its data or building its models.
+
+    Args:
+        source: A TOML file, or a dict with the same keys.
+
+    Returns:
+        The study, with its defaults filled in.
+
+    Example:
+        >>> read_study("study.toml").metrics
+    """
     where = "The study" if isinstance(source, Mapping) else str(source)
     try:
         return Study.model_validate(dict(source) if isinstance(source, Mapping) else _toml(source))

@@ -189,7 +189,7 @@ def _tuning(results: Results) -> list[Table]:
             )
             first = _NONE if tried[0].score is None else f"{tried[0].score:.4f}"
             counts = map(str, (cell.seed, len(tried), len(tried) - len(scored)))
-            row = [cell.entrant.entry.title, point_text(tuple(short)), *counts, first]
+            row = [cell.setup.entry.title, point_text(tuple(short)), *counts, first]
             rows[f"{cell.condition.data}, {cell.condition.noise}"].append(
                 [*row, f"{winner.score:.4f}"]
             )

@@ -6,7 +6,7 @@ the same trials again, finds their scores in the store, and goes on from where i
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.study.jobs import FitError
@@ -14,16 +14,21 @@ from winnowrec.study.plan import Space
 from winnowrec.study.spec import Range
 from winnowrec.training import Model
 
+if TYPE_CHECKING:
+    import optuna
+
 _PROPOSALS = 50  # for each trial, before a space with few distinct models counts as used up
 
 
-class Tried(NamedTuple):
+class TrialResult(NamedTuple):
     settings: dict[str, Any]
     score: float | None
     error: str = ""
 
 
-def search(model: Model, space: Space, trials: int, score: Callable[[Model], float]) -> list[Tried]:
+def search(
+    model: Model, space: Space, trials: int, score: Callable[[Model], float]
+) -> list[TrialResult]:
     """Try `trials` distinct settings, or all that there are. The first is the model as given."""
     import optuna
 
@@ -32,17 +37,17 @@ def search(model: Model, space: Space, trials: int, score: Callable[[Model], flo
     guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(2, trials // 3)))
     blind = optuna.samplers.RandomSampler(seed)
     study = optuna.create_study(direction="maximize", sampler=guided)
-    tried: dict[str, Tried] = {}
+    tried: dict[str, TrialResult] = {}
 
-    def attempt(settings: dict[str, Any]) -> Tried:
+    def attempt(settings: dict[str, Any]) -> TrialResult:
         name = repr(settings)
         try:
             candidate = model.replace(**settings)
             name = candidate.model_dump_json()
             if name not in tried:
-                tried[name] = Tried(settings, score(candidate))
+                tried[name] = TrialResult(settings, score(candidate))
         except (FitError, SettingsError) as error:
-            tried[name] = Tried(settings, None, str(error))
+            tried[name] = TrialResult(settings, None, str(error))
         return tried[name]
 
     attempt({name: getattr(model, name) for name in space})
@@ -61,7 +66,7 @@ def search(model: Model, space: Space, trials: int, score: Callable[[Model], flo
     return list(tried.values())
 
 
-def best(tried: list[Tried]) -> Tried:
+def best(tried: list[TrialResult]) -> TrialResult:
     """The earliest of the trials with the highest score."""
     winner = max(tried, key=lambda trial: -math.inf if trial.score is None else trial.score)
     if winner.score is None:
@@ -69,8 +74,9 @@ def best(tried: list[Tried]) -> Tried:
     return winner
 
 
-def _suggest(trial: Any, name: str, choices: list[Any] | Range) -> Any:
+def _suggest(trial: "optuna.Trial", name: str, choices: list[Any] | Range) -> Any:
     if not isinstance(choices, Range):
         return choices[trial.suggest_categorical(name, range(len(choices)))]
-    suggest = trial.suggest_int if isinstance(choices.low, int) else trial.suggest_float
-    return suggest(name, choices.low, choices.high, log=choices.log)
+    if isinstance(choices.low, int):
+        return trial.suggest_int(name, choices.low, int(choices.high), log=choices.log)
+    return trial.suggest_float(name, choices.low, choices.high, log=choices.log)

@@ -30,7 +30,7 @@ class Tables(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class RunData:
     """The rows of one condition."""
 
     train: Dataset
@@ -40,7 +40,7 @@ class Prepared:
     fingerprints: dict[str, str]
 
 
-class Sources:
+class DatasetLoader:
     """Paths are under `folder`; a name is first looked for as a folder under `local`."""
 
     def __init__(self, entries: list[DataEntry], folder: Path, local: Path | None) -> None:
@@ -74,7 +74,7 @@ class Sources:
         with self._lock:
             return self._split(title, seed)
 
-    def prepared(self, condition: Condition) -> Prepared:
+    def prepared(self, condition: Condition) -> RunData:
         with self._lock:
             return self._prepared(condition)
 
@@ -84,7 +84,7 @@ class Sources:
             return rows, test
         return rows.split(entry.test_share or 0.2, by=entry.split_by or "random", seed=seed)
 
-    def _prepare(self, condition: Condition) -> Prepared:
+    def _prepare(self, condition: Condition) -> RunData:
         train, test = self._split(condition.data, condition.split_seed)
         fake = np.zeros(len(train), bool)
         if condition.noise.level:
@@ -93,7 +93,7 @@ class Sources:
                 train, kind, level, seed=condition.noise_seed, avoid=[test]
             )
         fingerprints = {"train": train.fingerprint(), "test": test.fingerprint()}
-        return Prepared(train, test, fake, fingerprints)
+        return RunData(train, test, fake, fingerprints)
 
 
 def _home(entry: DataEntry, folder: Path, local: Path | None) -> Path | None:
