@@ -19,7 +19,18 @@ def config_names() -> list[str]:
 
 
 def read_config(name_or_path: PathLike) -> dict[str, Any]:
-    """The keys of a flat TOML file, or of a shipped config. `model` may name the model."""
+    """Read settings from a flat TOML file, or from a config that ships with the package.
+
+    Args:
+        name_or_path: A file's path, or one of `config_names()`.
+
+    Returns:
+        The settings by name. The key `model`, if there is one, names the model.
+
+    Example:
+        >>> settings = read_config("dcdsr-yelp")
+        >>> model = wr.model(settings.pop("model"), **settings)
+    """
     path = _find(name_or_path)
     if path.stat().st_size > _LARGEST_FILE:
         raise TooLargeError(f"{path}: more than the limit of 1 MiB for a config file.")

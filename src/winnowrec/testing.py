@@ -7,6 +7,7 @@ model breaks the contract. None needs pytest.
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,7 +26,17 @@ _MARGIN = 2.0  # times popularity's NDCG@10
 
 
 def check_model(model: Model) -> None:
-    """Run every check."""
+    """Run every check of the contract on a model.
+
+    Args:
+        model: The model, with the settings to check. The checks shorten its training.
+
+    Raises:
+        AssertionError: The model breaks the contract. The message says how.
+
+    Example:
+        >>> check_model(wr.LightGCN(dim=16))
+    """
     for check in CHECKS:
         check(model)
 
@@ -42,7 +53,7 @@ def communities(directed: bool = False) -> tuple[Dataset, Dataset]:
 
 
 def learns_communities(model: Model) -> None:
-    """Its NDCG@10 is twice popularity's, also from a random start, which knows nothing."""
+    """Its NDCG@10 is twice popularity's, from the default start and from a random one."""
     train, test = communities()
     variants = {model.name: model}
     if isinstance(model, Trained):
@@ -126,35 +137,31 @@ def accepts_its_search_space(model: Model) -> None:
 
 
 def resumes_exactly(model: Model) -> None:
-    """A trained model that is interrupted in each stage, and resumed, equals an unbroken one."""
-    if not isinstance(model, Trained):
-        return
-    model, data = _brief(model).replace(epochs=4, patience=4), communities()[0]
-    stopped: set[str] = set()
+    """A fit that is interrupted in each stage, or that had finished, resumes to the same model.
 
-    def interrupt(row: dict[str, Any]) -> None:
-        if row["epoch"] == 3 and row["stage"] not in stopped:
-            stopped.add(row["stage"])
-            raise _Interrupt
-
+    A model without epochs cannot be interrupted, so only its finished fit is resumed.
+    """
+    model, data = _brief(model, epochs=4, patience=4), communities()[0]
     for validation in (0.1, 0):
-        unbroken, resumed = model.fit(data, validation=validation), None
-        stopped.clear()
+        variant, epochs = model.replace(validation=validation), _Epochs()
+        unbroken = variant.fit(data, callback=epochs)
         with TemporaryDirectory() as folder:
-            while resumed is None:
+            broken, fits = _Epochs(interrupt_at=3), list[Recommender]()
+            while len(fits) < 2:  # the second fit resumes from the finished one's checkpoints
                 with suppress(_Interrupt):
-                    resumed = model.fit(
-                        data,
-                        checkpoint=folder,
-                        resume=True,
-                        callback=interrupt,
-                        validation=validation,
-                    )
+                    fits.append(variant.fit(data, checkpoint=folder, resume=True, callback=broken))
         _require(
-            resumed.history.equals(unbroken.history) and _lists(resumed).equals(_lists(unbroken)),
-            f"A resumed fit of {model.name} differs from an unbroken one. Keep what outlives an "
-            "epoch in buffers, and rebuild the rest in `restore`.",
+            broken.starts == epochs.starts,
+            f"A resumed fit of {model.name} starts again from its first epoch. Pass the `Run` "
+            "that `learn` and `tune` are given on to the models that they train.",
         )
+        for resumed in fits:
+            _require(
+                resumed.history.equals(unbroken.history)
+                and _lists(resumed).equals(_lists(unbroken)),
+                f"A resumed fit of {model.name} differs from an unbroken one. Keep what outlives "
+                "an epoch in buffers, and rebuild the rest in `restore`.",
+            )
 
 
 CHECKS: tuple[Callable[[Model], None], ...] = (
@@ -170,7 +177,22 @@ CHECKS: tuple[Callable[[Model], None], ...] = (
 
 
 class _Interrupt(KeyboardInterrupt):
-    """The check's own, so that a real Ctrl-C still stops it."""
+    """A separate class, so that the check does not swallow a real Ctrl-C."""
+
+
+@dataclass
+class _Epochs:
+    """A callback that counts the stages started, and interrupts each stage once at an epoch."""
+
+    interrupt_at: int | None = None
+    starts: int = 0
+    interrupted: set[str] = field(default_factory=set)
+
+    def __call__(self, row: dict[str, Any]) -> None:
+        self.starts += row["epoch"] == 1
+        if row["epoch"] == self.interrupt_at and row["stage"] not in self.interrupted:
+            self.interrupted.add(row["stage"])
+            raise _Interrupt
 
 
 def _require(holds: bool, message: str) -> None:
@@ -186,10 +208,11 @@ def _dataset(events: list[str], ties: list[str], directed: bool = False) -> Data
     )
 
 
-def _brief(model: Model) -> Model:
-    """The model with just a few steps of training."""
-    steps = {"epochs": 2, "batch_size": 256} if isinstance(model, Trained) else {}
-    return model.replace(device="cpu", **steps)
+def _brief(model: Model, **settings: int) -> Model:
+    """The model with just a few steps of training, by those of the settings that it has."""
+    short = {"epochs": 2, "batch_size": 256} | settings
+    own = {name: value for name, value in short.items() if name in type(model).model_fields}
+    return model.replace(device="cpu", **own)
 
 
 def _lists(fitted: Recommender) -> pd.DataFrame:

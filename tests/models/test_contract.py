@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,6 +78,26 @@ def needs_a_tie(self, batch):
     return {"ranking": self.graph.social.values.max() * self.ranking_loss(self.table, batch)}
 
 
+class DropsCheckpoints(Model):
+    name = "drops-checkpoints"
+
+    def learn(self, fold, run):
+        inner = wr.BPR(dim=4, epochs=4).learn(fold, replace(run, checkpoints=None))
+        return Fitted(self, inner.parts)
+
+
+class RoundsItsCheckpoint(Model):
+    name = "rounds-its-checkpoint"
+
+    def learn(self, fold, run):
+        values, stage = np.sqrt(fold.matrix.sum(axis=0)), f"rows-{fold.matrix.nnz}"
+        if run.checkpoints and (saved := run.checkpoints.read(stage)):
+            values = saved[1]["values"]
+        elif run.checkpoints:
+            run.checkpoints.write(stage, {}, {"values": values.round()})
+        return Fitted(self, [Bias(values=values)])
+
+
 class Misspelt(wr.BPR):
     search_space = {"dim": [8, 0]}
 
@@ -92,6 +113,8 @@ class Misspelt(wr.BPR):
             "one seed differ",
         ),
         (testing.resumes_exactly, bpr_with(loss=counts_outside_a_buffer), "buffers"),
+        (testing.resumes_exactly, DropsCheckpoints(), "starts again"),
+        (testing.resumes_exactly, RoundsItsCheckpoint(), "differs from an unbroken one"),
         (testing.copes_with_isolated_nodes, bpr_with(encode=divides_by_degree), "isolated"),
         (testing.fits_tiny_data, bpr_with(loss=needs_a_tie), "self-links"),
         (

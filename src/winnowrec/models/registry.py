@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from winnowrec.core.errors import SettingsError
 
@@ -71,7 +71,7 @@ def model_class(name: str) -> "type[Model]":
     raise SettingsError(f"There is no model {name!r}. {hint}")
 
 
-def _checked(found: Any, name: str) -> "type[Model]":
+def _checked(found: object, name: str) -> "type[Model]":
     from winnowrec.training.model import Model
 
     if not (isinstance(found, type) and issubclass(found, Model)):
@@ -79,6 +79,20 @@ def _checked(found: Any, name: str) -> "type[Model]":
     return found
 
 
-def model(name: str, /, **settings: Any) -> "Model":
-    """The model of this name with these settings: `model("lightgcn", dim=32)`."""
+def model(name: str, /, **settings: object) -> "Model":
+    """Make a model by its name.
+
+    Args:
+        name: A name that `winnowrec models` lists, or `module:Class` for a model of your own.
+        **settings: The model's settings, as `winnowrec models NAME` lists them.
+
+    Returns:
+        The model, ready for `fit`.
+
+    Raises:
+        SettingsError: There is no such model or setting, or a value is out of bounds.
+
+    Example:
+        >>> fitted = wr.model("lightgcn", dim=32).fit("events.csv")
+    """
     return model_class(name)(**settings)

@@ -61,7 +61,7 @@ class TCENetwork(Network[TCE]):
         own, items = self.table.split([self.graph.users, self.graph.items])
         shown = dropout(self.inputs.values, self.settings.dropout, self.training)
         hidden = torch.sigmoid(self.inputs.with_values(shown) @ items + own + self.hidden_bias)
-        # The bias could absorb the half. Left in, it makes every output weight a second bias.
+        # Centre the hidden units. Otherwise each output weight also acts as a bias.
         return torch.cat([pad(hidden - 0.5, (0, 1), value=1.0), self.outputs])
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:

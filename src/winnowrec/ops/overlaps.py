@@ -32,7 +32,7 @@ def strongest_overlaps(matrix: csr_array, without: csr_array, above: int, most: 
         row = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
         block.data[rank_in_row(row, -block.data) >= most] = 0
         block.eliminate_zeros()
-        kept.append(block.copy())  # a copy lets go of the dropped entries' memory
+        kept.append(block.copy())  # copying frees the memory of the dropped entries
     return _stacked(kept)
 
 

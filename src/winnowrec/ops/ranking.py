@@ -24,7 +24,7 @@ def squared_norms(table: Tensor, *rows: Tensor) -> Tensor:
 
 
 class _CountedSquares(torch.autograd.Function):
-    """Autograd's own gradient of this would make four tables, where one is enough."""
+    """`sum(counts * squared row lengths)`. Its backward pass allocates one table, not four."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, counts: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ def _traffic() -> Iterator[None]:
 
 
 def _leave() -> None:
-    """Stop the backend's threads, which abort a process that exits under them."""
+    """Stop the backend's threads. If they still run at exit, they abort the process."""
     if dist.is_initialized():
         dist.destroy_process_group()
 
@@ -62,7 +62,8 @@ class Shard:
         if process_count() == 1:
             return cls(width)
         if not dist.is_initialized():
-            # Imported later, by the optimiser, it would keep the group from ever being destroyed.
+            # The optimiser imports this module. If that happens after the group is made, the
+            # module keeps a reference to the group, which can then never be destroyed.
             import_module("torch.distributed.nn")
             with _traffic():
                 dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
@@ -84,7 +85,7 @@ class Shard:
         return mine.contiguous()
 
     def total(self, partial: Tensor) -> Tensor:
-        """The sum over processes. Each must use it in the same way, and gets its own gradient."""
+        """The sum over all processes. The gradient assumes that all compute the same loss."""
         return partial if self.count == 1 else _Total.apply(partial)
 
     def whole(self, rows: Tensor) -> Tensor:
@@ -114,7 +115,7 @@ class Shard:
         return self.total(total) / len(tables[0])
 
     def agree(self, value: Tensor) -> Tensor:
-        """The leader's value, where machines might round differently."""
+        """Broadcast the leader's value. Use it where machines might round differently."""
         if self.count > 1:
             value = value.contiguous()
             with _traffic():

@@ -23,7 +23,9 @@ class SparseMatrix:
     shape: tuple[int, int]
 
     @classmethod
-    def from_scipy(cls, matrix: Any, device: torch.device | str = "cpu") -> Self:
+    def from_scipy(
+        cls, matrix: sp.sparray | np.ndarray, device: torch.device | str = "cpu"
+    ) -> Self:
         """Copy a SciPy matrix, keeping the order of its entries."""
         csr = sp.csr_array(matrix)
         return cls(

@@ -1,8 +1,7 @@
 """The leading singular vectors of a sparse matrix, in time linear in its entries."""
 
-from typing import Any
-
 import torch
+from scipy.sparse import sparray
 from torch import Tensor
 
 from winnowrec.ops.sparse import SparseMatrix
@@ -10,7 +9,7 @@ from winnowrec.ops.sparse import SparseMatrix
 
 @torch.no_grad()
 def truncated_svd(
-    matrix: Any, rank: int, *, seed: int = 0, iterations: int = 4
+    matrix: SparseMatrix | sparray, rank: int, *, seed: int = 0, iterations: int = 4
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return `u, s, v` with `matrix ~ u diag(s) v^T`, by randomised subspace iteration.
 

@@ -8,7 +8,11 @@ from winnowrec.training.model import setting
 
 
 class Layered(Trained):
-    """A step moves a table's row for a few examples, but a dense layer for all: it goes slower."""
+    """A model with dense layers, which get a learning rate of their own.
+
+    Every example of a batch updates a dense layer, but few update any one row of an embedding
+    table, so the layers usually need a lower rate than the tables.
+    """
 
     layers: int = setting(2, "Hops of propagation.", ge=1, le=16)
     weight_rate: float = setting(0.1, "The dense layers' rate, as a share of the tables'.", gt=0)

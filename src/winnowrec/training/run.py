@@ -1,4 +1,4 @@
-"""The circumstances of one fit, apart from the model's settings."""
+"""What one fit needs besides the model's settings: a device, checkpoints and a time limit."""
 
 import math
 import os
@@ -23,7 +23,7 @@ class Run:
     deadline: float = math.inf
     """The `time.monotonic()` by which the search for the best epoch should end."""
     variant: str = ""
-    """Sets apart the checkpoints of one model that a fit trains in several ways."""
+    """Added to a checkpoint's name, when one fit trains the same model with several settings."""
 
 
 def choose_device(name: str) -> torch.device:

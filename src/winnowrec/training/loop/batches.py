@@ -1,4 +1,4 @@
-"""An epoch's batches, all drawn before its first step, so that a step never waits for the host."""
+"""Training batches. An epoch's are all drawn first, so a GPU need not wait between steps."""
 
 import math
 import warnings
@@ -19,7 +19,7 @@ _CONTRASTED_ROWS, _CONTRASTED_SHARE = 2048, 1 / 16  # of a batch, whichever is m
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows of the node table: item i is row `graph.users + i`."""
+    """One step's examples, as row numbers of the node table: item i is row `graph.users + i`."""
 
     users: Tensor
     positives: Tensor

@@ -1,4 +1,7 @@
-"""A trained model's vectors, split into what a user's rows give and what is their own."""
+"""Fold-in: the rule that computes a user's vector from their items and friends, without training.
+
+A known user also keeps the remainder between that rule's vector and their trained one.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +10,7 @@ import numpy as np
 from winnowrec.recommender import Factors
 from winnowrec.training.fold import Fold
 
-_ROUNDING = 1e-4  # a relative remainder below this is float32's, not the user's
+_ROUNDING = 1e-4  # a relative remainder below this is only rounding error, and is not stored
 _SHRINK = 1e-3
 
 
@@ -41,7 +44,7 @@ def _regression(users: np.ndarray, items: np.ndarray, fold: Fold, power: float) 
     summed = Factors(items=items, inputs=items, power=power)
     features = summed.folded(fold.everyone).astype(np.float64)
     gram = features.T @ features
-    shrink = max(_SHRINK, len(gram) / len(users))  # the fewer users for each column, the more
+    shrink = max(_SHRINK, len(gram) / len(users))  # stronger when there are few users
     gram[np.diag_indices_from(gram)] += shrink * gram.diagonal().mean() + 1e-30
     weights = np.linalg.solve(gram, features.T @ users)
     return replace(summed, inputs=items @ weights.astype(np.float32), estimated=True)

@@ -1,4 +1,4 @@
-"""The base of every trained model's network: what the one training loop asks of it."""
+"""The base class of a trained model's network, with the hooks that the training loop calls."""
 
 import math
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Settings = TypeVar("Settings", bound="Trained")
 
-_JITTER = 0.01  # of a spectral start's scale, so that no column is empty and no two rows equal
+_JITTER = 0.01  # noise added to a spectral start, so that no column is zero and no two rows equal
 
 
 class FoldIn(NamedTuple):
@@ -39,7 +39,7 @@ class Network(nn.Module, Generic[Settings]):
     """
 
     warmup: int = 0
-    """Epochs that can be neither the best nor the last, as for a first phase."""
+    """Epochs of a first phase. Early stopping neither chooses one of them nor stops in one."""
 
     def __init__(self, settings: Settings, graph: Graph) -> None:
         super().__init__()

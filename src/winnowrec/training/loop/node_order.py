@@ -1,4 +1,4 @@
-"""The order of nodes in which propagation waits least for memory."""
+"""Renumbers users and items so that propagation makes good use of the CPU's cache."""
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ def node_order(matrix: csr_array) -> np.ndarray:
 
 
 def _dealt(degrees: np.ndarray) -> np.ndarray:
-    """Nodes dealt into piles, busiest first: threads get equal work, and hubs share the cache."""
+    """Sort nodes by degree and deal them round-robin, so that each thread gets equal work."""
     ranked = np.argsort(-degrees, kind="stable")
     return ranked[np.argsort(np.arange(len(ranked)) % _PILES, kind="stable")]
 

@@ -1,4 +1,4 @@
-"""What a denoising model itself makes of the interactions that it was trained on."""
+"""The scores that a denoising model gives to the interactions that it was trained on."""
 
 import numpy as np
 import torch
@@ -14,7 +14,18 @@ from winnowrec.training.run import Run, choose_device
 
 @torch.no_grad()
 def edge_scores(model: Model, data: Dataset) -> np.ndarray:
-    """Train on all of `data`, and give the model's score for each entry of `data.matrix`."""
+    """Train a denoising model on all of `data`, and return its score for each interaction.
+
+    Args:
+        model: A `DCDSR` or a `RocSE`.
+        data: The interactions to train on and to score.
+
+    Returns:
+        A score for each entry of `data.matrix`, in its order. Low means probably noise.
+
+    Example:
+        >>> scores = edge_scores(wr.RocSE(denoiser="paper", epochs=5), data)
+    """
     refusal = NotSupportedError(f"{model.name} gives no scores to interactions.")
     if not isinstance(model, Trained):
         raise refusal

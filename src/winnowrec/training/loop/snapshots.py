@@ -81,7 +81,7 @@ class Snapshots:
         return tensors if self._shard.count == 1 else self._from_leader(tensors)
 
     def _from_leader(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Other machines may not see the leader's disk."""
+        """Broadcast the checkpoint, since other machines may not see the leader's disk."""
         device, content = self._trainer.run.device, _bytes_tensor(safetensors.torch.save(tensors))
         size = int(self._shard.agree(torch.tensor([len(content)], device=device)))
         content = self._shard.agree(content.to(device).clone().resize_(size))

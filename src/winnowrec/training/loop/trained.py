@@ -49,11 +49,11 @@ class Trained(Model):
         raise NotImplementedError
 
     def by_size(self) -> dict[str, float]:
-        """The settings that, when unset, take these values on large data and less on small."""
+        """The values on large data of the settings that `sized` fills in when they are unset."""
         return {"start_scale": 0.35}
 
     def sized(self, fold: Fold) -> Self:
-        """The model with those settings fixed. They fall with the root of the number of rows."""
+        """The model with its unset `by_size` settings scaled by the root of the number of rows."""
         share = min(1.0, max(0.2, (fold.matrix.nnz / _LARGE) ** 0.5))
         unset = {name: full for name, full in self.by_size().items() if getattr(self, name) is None}
         return self.replace(**{name: round(full * share, 4) for name, full in unset.items()})

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that all trained models share."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_GAIN = 1.002  # a smaller gain is still the best epoch, but does not renew the patience
+_GAIN = 1.002  # an epoch must beat the earlier ones by this factor to reset the patience
 _NOTE_EVERY = 30.0  # seconds between lines in a log
 
 
@@ -69,7 +69,7 @@ class Trainer:
         self._rates = [group["lr"] for group in self.optimiser.param_groups]
 
     def _check_processes(self) -> None:
-        """Each process draws the batches for itself, so all must draw the very same."""
+        """Refuse processes that would draw different batches, as each draws its own copy."""
         model, fold, device = self.model, self.fold, self.run.device
         graphs = [graph for graph in (fold.matrix, fold.social) if graph is not None]
         arrays = [array for graph in graphs for array in (graph.indptr, graph.indices)]
@@ -89,7 +89,7 @@ class Trainer:
 
     @contextmanager
     def _seeded(self, epoch: int) -> Iterator[None]:
-        """Seed the graph's generator, and for a while torch's own, which its layers use."""
+        """Seed the graph's generator and, inside the block only, PyTorch's global one."""
         ours, theirs = np.random.SeedSequence([self.model.seed, epoch]).generate_state(2).tolist()
         self.graph.random.manual_seed(ours)
         gpus = [self.run.device] if self.run.device.type == "cuda" else []
