@@ -189,7 +189,20 @@ class Recommender:
     ) -> pd.DataFrame:
         """The items most like each `item`, or the users most like each `user`, by cosine.
 
-        The columns are `item` or `user`, then `similar, rank, score`.
+        Args:
+            item: One item or several.
+            k: The length of each list.
+            user: One user or several, in place of `item`.
+            allow: List only these.
+            deny: Never list these.
+
+        Returns:
+            A table with the columns `item` or `user`, then `similar`, `rank` and `score`.
+
+        Example:
+            ```python
+            model.similar("dune", k=5)
+            ```
         """
         if (item is None) == (user is None):
             raise SettingsError("Name either items (--item) or users (--user) to compare.")
@@ -228,9 +241,22 @@ class Recommender:
         format: str | None = None,
         min_rating: float | None = None,
     ) -> Explanation:
-        """Which of the user's items and friends led to `item`, naming at most `k` of each.
+        """Which of the user's items and friends led to an item.
 
-        `history` and `friends` are those of `recommend`.
+        Args:
+            user: A known user, or a new one who is named in `history` or `friends`.
+            item: The item whose score is explained.
+            k: The most items, and the most friends, to name.
+            history: As for `recommend`.
+            friends: As for `recommend`.
+
+        Returns:
+            The score and its reasons.
+
+        Example:
+            ```python
+            model.explain("ann", "emma").to_frame()
+            ```
         """
         options = Options.among(locals())
         k, target = check_k(k), int(positions(self.items, texts([item], "item"), "item")[0])
@@ -238,7 +264,9 @@ class Recommender:
         query, source = self.router.resolve(*asked.block(slice(0, 1)))
         return self.explain_query(self._ids_of(asked).take([0]).item(), query, source[0], target, k)
 
-    def explain_query(self, user: Any, query: Query, source: int, item: int, k: int) -> Explanation:
+    def explain_query(
+        self, user: Id | None, query: Query, source: int, item: int, k: int
+    ) -> Explanation:
         """`explain` for one user whom the router has resolved, and the item at a position."""
         score, reasons = reasons_for(self.router.scorer_for(source), query, item, k)
         ids = {"item": self.items, "friend": self.users}
@@ -289,14 +317,47 @@ class Recommender:
         return with_rows(self, *rows)
 
     def export(self, folder: PathLike) -> list[Path]:
-        """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON."""
+        """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON.
+
+        Args:
+            folder: Where the files go. It is made if need be.
+
+        Returns:
+            The paths of the files.
+
+        Example:
+            ```python
+            model.export("vectors")
+            ```
+        """
         return exporting.export(self, folder)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as one file, whole or not at all."""
+        """Write the model as one file, whole or not at all.
+
+        Args:
+            path: The file, which `load` reads.
+
+        Example:
+            ```python
+            model.save("shop.winnow")
+            ```
+        """
         write_model(path, self.users, self.items, self.scorer, self.info)
 
 
 def load(path: PathLike) -> Recommender:
-    """Read a model that `Recommender.save` or `winnowrec fit` wrote."""
+    """Read a model that `Recommender.save` or `winnowrec fit` wrote.
+
+    Args:
+        path: The model file. No code in it is run.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        ```python
+        wr.load("shop.winnow").recommend("ann")
+        ```
+    """
     return Recommender(*read_model(path))

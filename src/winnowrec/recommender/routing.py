@@ -28,7 +28,7 @@ SOURCES = ("model", "history", "friends", "history+friends", "popular")
 
 @dataclass(frozen=True, eq=False)
 class Router:
-    """A model's scorer, and those that stand in or join it for users it knows little of."""
+    """Chooses a scorer for each user: the model's, or one built on friends or popularity."""
 
     scorer: Scorer
 
@@ -107,7 +107,7 @@ class Router:
 
     @cached_property
     def prior(self) -> float:
-        """What popularity counts for beside a user's friends: the more, the less friends tell."""
+        """The weight of popularity beside the friends' votes. It is high if they predict little."""
         return popularity_weight(self._walk, self.scorer)
 
     @cached_property
