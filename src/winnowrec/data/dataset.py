@@ -5,10 +5,9 @@ import json
 import os
 import warnings
 from collections.abc import Sized
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +20,8 @@ from winnowrec.data.ids import Ids, encode
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.cells import Cells, read_cells
 from winnowrec.data.io.columns import Options
-from winnowrec.data.io.reading import Rows, read_rows
-from winnowrec.data.io.sources import Source, open_source
+from winnowrec.data.io.reading import Rows, Table, read_rows
+from winnowrec.data.io.sources import TableReader, open_source
 from winnowrec.data.report import Fate, Report, RowFates, TableReport
 from winnowrec.data.splits import holdout_mask
 
@@ -31,19 +30,23 @@ from winnowrec.data.splits import holdout_mask
 class _Origin:
     """A table that was read: enough to read it again, and what became of its rows."""
 
-    table: Any
+    table: Table
     stamp: tuple[int, int] | None
     options: Options
     rows: RowFates
     report: TableReport
 
 
-def _stamp(table: Any) -> tuple[int, int] | None:
+def _stamp(table: Table) -> tuple[int, int] | None:
     return (table.stat().st_size, table.stat().st_mtime_ns) if isinstance(table, Path) else None
 
 
 def _origin(
-    table: Any, options: Options, source: Source, rows: RowFates, ratings: np.ndarray | None = None
+    table: Table,
+    options: Options,
+    source: TableReader,
+    rows: RowFates,
+    ratings: np.ndarray | None = None,
 ) -> _Origin:
     if isinstance(table, str | os.PathLike):
         table = Path(table).absolute()
@@ -52,7 +55,7 @@ def _origin(
     return _Origin(table, _stamp(table), options, rows, rules.table_report(source, rows, ratings))
 
 
-def _read(table: Any, kind: str, options: Options) -> tuple[Source, Cells]:
+def _read(table: Table, kind: str, options: Options) -> tuple[TableReader, Cells]:
     source = open_source(table, kind, options)
     cells = read_cells(source, kind)
     if not len(cells.ids[0]):
@@ -80,8 +83,8 @@ class Dataset:
 
     def __init__(
         self,
-        events: Any,
-        social: Any = None,
+        events: Table,
+        social: Table | None = None,
         *,
         user_col: str | None = None,
         item_col: str | None = None,
@@ -226,7 +229,7 @@ class Dataset:
         if origin := self._origins.get(kind):
             if _stamp(origin.table) != origin.stamp:
                 raise DataError(f"{origin.table} has changed since it was read. Start again.")
-            return read_rows(origin.table, kind, **asdict(origin.options))
+            return read_rows(origin.table, kind, origin.options)
         if kind == "events":
             return Rows(self.to_frame(), ("user", "item"), True)
         return Rows(self.social_frame(), ("user", "friend"), True)

@@ -11,7 +11,7 @@ from winnowrec.core.sparse import firsts, key_pairs, pair_keys
 from winnowrec.data.edges import Edges
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.cells import Cells
-from winnowrec.data.io.sources import Source
+from winnowrec.data.io.sources import TableReader
 from winnowrec.data.report import Fate, RowFates, TableReport
 
 
@@ -22,7 +22,7 @@ def check_filters(min_rating: float | None, min_count: int | None) -> None:
         raise SettingsError(f"--min-count must be 1 or more, not {min_count}.")
 
 
-def judge_values(table: Source, cells: Cells, min_rating: float | None = None) -> np.ndarray:
+def judge_values(table: TableReader, cells: Cells, min_rating: float | None = None) -> np.ndarray:
     """Each row's fate by its rating alone."""
     fate = np.zeros(len(cells.ids[0]), np.int8)
     if cells.value is None:
@@ -109,7 +109,9 @@ def _core(edges: Edges, minimum: int) -> np.ndarray:
     return alive[edges.source] & alive[edges.target + users]
 
 
-def table_report(table: Source, rows: RowFates, ratings: np.ndarray | None = None) -> TableReport:
+def table_report(
+    table: TableReader, rows: RowFates, ratings: np.ndarray | None = None
+) -> TableReport:
     counts = np.bincount(rows.fate, minlength=len(Fate))
     by_fate: dict = {fate.name.lower(): int(counts[fate]) for fate in Fate}
     return TableReport(

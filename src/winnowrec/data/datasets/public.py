@@ -16,6 +16,7 @@ from winnowrec.core.sparse import pair_keys
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.datasets.noise import keys_in
 from winnowrec.data.datasets.sampling import among
+from winnowrec.data.io.columns import Options
 from winnowrec.data.io.reading import read_rows
 
 log = logging.getLogger(__name__)
@@ -138,7 +139,8 @@ def load_public(name: str, *, seed: int = 0) -> PublicData:
     paths = [_fetch(name, address, checksum) for address, checksum in entry.files]
     if name == "douban-book":
         # The trust file counts users from 1, the two others from 0.
-        train, test = (read_rows(p, format="adjacency").frame.astype(int) + 1 for p in paths[:2])
+        lists = Options(format="adjacency")
+        train, test = (read_rows(p, "events", lists).frame.astype(int) + 1 for p in paths[:2])
         trust = read_rows(paths[2], "social").frame
         split = Dataset(train.astype(str), trust), Dataset(test.astype(str))
     elif name == "douban-movie":
@@ -168,12 +170,30 @@ def _fetch(name: str, address: str, checksum: str) -> Path:
         ) from None
 
 
-def load_folder(path: PathLike, *, seed: int = 0, **reading: Any) -> tuple[Dataset, Dataset]:
+def load_folder(
+    path: PathLike,
+    *,
+    seed: int = 0,
+    user_col: str | None = None,
+    item_col: str | None = None,
+    rating_col: str | None = None,
+    time_col: str | None = None,
+    social_user_col: str | None = None,
+    friend_col: str | None = None,
+    format: str | None = None,
+    min_rating: float | None = None,
+    min_count: int | None = None,
+    directed: bool = False,
+) -> tuple[Dataset, Dataset]:
     """Train and test sets from a folder's files, whatever their extensions.
 
     The folder holds `train` and `test` (`valid` joins `train`), or `ratings` or `events` for a
-    seeded 80/20 split; and perhaps `trust` or `social`. `reading` goes to `Dataset`.
+    seeded 80/20 split; and perhaps `trust` or `social`. The other keywords are `Dataset`'s.
+
+    Example:
+        >>> train, test = load_folder("data/lastfm", min_count=5)
     """
+    reading = {name: value for name, value in locals().items() if name not in ("path", "seed")}
     folder = Path(path)
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder.")

@@ -16,7 +16,7 @@ from winnowrec.data.ids import ids_text, is_text
 from winnowrec.data.io.columns import id_parts, listed
 from winnowrec.data.io.formulas import holds
 from winnowrec.data.io.limits import check_limit
-from winnowrec.data.io.sources import Source
+from winnowrec.data.io.sources import TableReader
 
 Place = Callable[[int], str]  # names the cell at a position of the block, for a message
 
@@ -40,7 +40,7 @@ class Cells:
     time: np.ndarray | None
 
 
-def read_cells(source: Source, kind: str) -> Cells:
+def read_cells(source: TableReader, kind: str) -> Cells:
     """Read the columns in use. An unreadable time is noted in `source`; all else is an error."""
     names = id_parts(kind)
     read: dict[str, list] = {part: [] for part in source.parts}
@@ -94,7 +94,7 @@ def _ids(column: pa.Array, place: Place) -> pa.Array:
 
 
 def _check_spreadsheet_marks(
-    source: Source, parts: list[str], ids: list[pa.ChunkedArray], last_line: int
+    source: TableReader, parts: list[str], ids: list[pa.ChunkedArray], last_line: int
 ) -> None:
     for part, column in zip(parts, ids, strict=True):
         final = column[-1].as_py()

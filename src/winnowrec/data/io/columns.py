@@ -42,6 +42,11 @@ class Options:
     friend_col: str | None = None
     format: str | None = None
     min_rating: float | None = None
+    event_col: str | None = None
+    order_col: str | None = None
+    sep: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

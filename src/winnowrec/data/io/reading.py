@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import pandas as pd
 
@@ -38,14 +38,20 @@ class Rows:
     header: bool
 
 
-def read_rows(source: Any, kind: str = "events", **columns: Any) -> Rows:
-    """Every data row of an "events" or "social" table. Cells of a text file stay text."""
-    table = open_source(source, kind, Options(**columns))
+def read_rows(source: Table, kind: str = "events", options: Options | None = None) -> Rows:
+    """Every data row of a table, with all its columns. Cells of a text file stay text.
+
+    Args:
+        source: A path or a table.
+        kind: "events" or "social".
+        options: How to read it.
+    """
+    table = open_source(source, kind, options or Options())
     first, second = (table.names[table.parts[part]] for part in id_parts(kind))
     return Rows(table.frame(), (first, second), table.header)
 
 
-def read_ids(source: Any, column_kind: str = "item") -> list[str]:
+def read_ids(source: Table, column_kind: str = "item") -> list[str]:
     """The distinct ids of a list: one to a line, or the "item" or "user" column of a table."""
     cells = read_cells(open_source(source, column_kind, Options()), column_kind)
     return cells.ids[0].unique().to_pylist()

@@ -43,7 +43,7 @@ def to_arrow(values: Any) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-class Source:
+class TableReader:
     """An opened table. A subclass sets `names` and gives the blocks."""
 
     names: list[str]
@@ -77,7 +77,7 @@ class Source:
         )
 
 
-class _Text(Source):
+class _Text(TableReader):
     unit = "line"
 
     def __init__(self, where: str, path: Path, kind: str, options: Options) -> None:
@@ -120,7 +120,7 @@ def _rows_equal(columns: list[pa.Array], row: list[str]) -> np.ndarray:
     return equal
 
 
-class _JsonLines(Source):
+class _JsonLines(TableReader):
     unit = "line"
 
     def __init__(self, where: str, path: Path, kind: str) -> None:
@@ -149,7 +149,7 @@ class _JsonLines(Source):
         return super().frame()
 
 
-class _Parquet(Source):
+class _Parquet(TableReader):
     def __init__(self, where: str, path: Path) -> None:
         super().__init__(where)
         self.path = path
@@ -175,7 +175,7 @@ class _Parquet(Source):
                 done += len(batch)
 
 
-class _Memory(Source):
+class _Memory(TableReader):
     def __init__(self, table: Any, kind: str, options: Options) -> None:
         super().__init__(f"The {kind} table")
         if not isinstance(table, pd.DataFrame):
@@ -209,7 +209,7 @@ class _Memory(Source):
         return super().frame()
 
 
-def open_source(table: Any, kind: str, options: Options) -> Source:
+def open_source(table: Any, kind: str, options: Options) -> TableReader:
     """Open a path or an in-memory table, and find the columns that its kind needs."""
     is_path = isinstance(table, str | os.PathLike)
     source = _open_file(Path(table), kind, options) if is_path else _Memory(table, kind, options)
@@ -221,7 +221,7 @@ def open_source(table: Any, kind: str, options: Options) -> Source:
     return source
 
 
-def _open_file(path: Path, kind: str, options: Options) -> Source:
+def _open_file(path: Path, kind: str, options: Options) -> TableReader:
     where, suffix = str(path), suffix_of(path)
     if not path.is_file():
         problem = "is not a plain file" if path.exists() else "does not exist"
