@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test lint check-install check-oldest lock
+.PHONY: demo test lint docs check-install check-oldest lock
 
 demo: $(VENV)/.runtime
 	$(BIN)/winnowrec demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The site goes to site/. A broken link or reference fails the build.
+docs: $(VENV)/.development
+	$(BIN)/mkdocs build --strict
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/install
