@@ -18,7 +18,7 @@ from common import rounded
 from scipy.stats import rankdata
 
 from winnowrec.auditing import TableSummary, audit
-from winnowrec.cleanness import Judgement, judge_interactions
+from winnowrec.cleanness import NoiseEstimate, judge_interactions
 from winnowrec.cleanness.scores import SUSPECT_FROM
 from winnowrec.data import Dataset, inject_noise, load_folder
 
@@ -39,7 +39,7 @@ def common_friends(data: Dataset) -> np.ndarray:
     return np.concatenate(list(shared))
 
 
-def measure(judged: Judgement, fake: np.ndarray, **baselines: np.ndarray) -> dict[str, Any]:
+def measure(judged: NoiseEstimate, fake: np.ndarray, **baselines: np.ndarray) -> dict[str, Any]:
     summary = TableSummary.of(judged)
     result = {
         "edges": summary.edges,
@@ -57,7 +57,7 @@ def measure(judged: Judgement, fake: np.ndarray, **baselines: np.ndarray) -> dic
     return result
 
 
-def measure_interactions(data: Dataset, judged: Judgement, fake: np.ndarray) -> dict[str, Any]:
+def measure_interactions(data: Dataset, judged: NoiseEstimate, fake: np.ndarray) -> dict[str, Any]:
     users, items = data.interactions.user, data.interactions.item
     result = measure(judged, fake, popularity=np.bincount(items)[items])
     flagged = np.unique(users[judged.by_bot >= SUSPECT_FROM])

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 
 from winnowrec.auditing import audit, result, trial
 from winnowrec.core.errors import SettingsError
@@ -113,13 +112,13 @@ def test_a_suspect_pair_loses_all_its_rows(files):
 
 def test_the_trial_chooses_its_suspects_without_the_held_out_rows(found, monkeypatch):
     judged, fits = [], []
-    judge, ndcg = trial.judge_interactions, trial.quick_ndcg
+    judge, learn = trial.judge_interactions, trial.Ridge.learn
     monkeypatch.setattr(
         trial, "judge_interactions", lambda m, *a, **k: judged.append(m) or judge(m, *a, **k)
     )
-    monkeypatch.setattr(trial, "quick_ndcg", lambda *a: fits.append(a) or ndcg(*a))
+    monkeypatch.setattr(trial.Ridge, "learn", lambda *a: fits.append(a[1].matrix) or learn(*a))
     outcome = trial.try_dropping(found.data, 0)
-    (whole, _, wanted, *_), (cleaned, *_) = fits
+    (whole, cleaned), wanted = fits, trial.Fold.split(found.data, 0.1).held
     assert wanted.nnz > 1000
     assert judged[0].multiply(wanted).nnz == whole.multiply(wanted).nnz == 0
     assert whole.nnz - cleaned.nnz == outcome.dropped > 0
@@ -137,12 +136,6 @@ def test_the_trial_chooses_its_suspects_without_the_held_out_rows(found, monkeyp
 )
 def test_verdicts(change, verdict):
     assert trial.compare(np.full(40, 0.5), 0.5 + np.tile(change, 20), 1).verdict == verdict
-
-
-def test_the_quick_model_ranks_the_missing_item_of_a_block_first():
-    whole = np.kron(np.eye(10), np.ones((10, 10), np.float32))
-    seen, wanted = sp.csr_array(whole - np.eye(100)), sp.csr_array(np.eye(100))
-    assert np.median(trial.quick_ndcg(seen, seen, wanted, np.arange(100), 0)) == 1
 
 
 def test_the_command_writes_everything_and_keeps_faults_apart(cli, files, tmp_path):

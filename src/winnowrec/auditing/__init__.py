@@ -2,6 +2,6 @@
 
 from winnowrec.auditing.result import Audit, audit, check_folder
 from winnowrec.auditing.summary import Summary, TableSummary
-from winnowrec.auditing.trial import Trial
+from winnowrec.auditing.trial import CleaningEffect
 
-__all__ = ["Audit", "Summary", "TableSummary", "Trial", "audit", "check_folder"]
+__all__ = ["Audit", "CleaningEffect", "Summary", "TableSummary", "audit", "check_folder"]

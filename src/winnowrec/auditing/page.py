@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.auditing import Audit
-from winnowrec.cleanness import Judgement
+from winnowrec.cleanness import NoiseEstimate
 from winnowrec.core.html import render
 
 _MAX_ROWS = 500
@@ -44,12 +44,12 @@ def audit_page(audit: Audit) -> str:
     )
 
 
-def _statuses(judged: Judgement) -> dict[str, np.ndarray]:
+def _statuses(judged: NoiseEstimate) -> dict[str, np.ndarray]:
     suspect = judged.suspect
     return {"suspect": suspect, "fits": ~(suspect | judged.unknown), "unknown": judged.unknown}
 
 
-def _histogram(judged: Judgement) -> list[dict[str, int]]:
+def _histogram(judged: NoiseEstimate) -> list[dict[str, int]]:
     """For each bin of scores, its edges by status."""
     bins = np.minimum((judged.score * _BINS).astype(np.int8), _BINS - 1)
     counts = {
@@ -58,7 +58,7 @@ def _histogram(judged: Judgement) -> list[dict[str, int]]:
     return pd.DataFrame(counts).to_dict("records")
 
 
-def _bands(degree: np.ndarray, judged: Judgement) -> list[dict[str, Any]]:
+def _bands(degree: np.ndarray, judged: NoiseEstimate) -> list[dict[str, Any]]:
     """For each band of degrees that has edges, the share of them that have each status."""
     band, statuses = np.digitize(degree, _BANDS[1:]), _statuses(judged)
     labels = [f"{low} to {high - 1}" for low, high in pairwise(_BANDS)]

@@ -9,7 +9,7 @@ from winnowrec.cleanness.features import EXACT_UP_TO
 from winnowrec.cleanness.scores import (
     MIN_USER_EDGES,
     SUSPECT_FROM,
-    Judgement,
+    NoiseEstimate,
 )
 
 NOT_JUDGED = "Unknown: the table is too small, or has too little pattern, to judge by"
@@ -22,7 +22,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def interaction_reasons(judged: Judgement) -> pd.Categorical:
+def interaction_reasons(judged: NoiseEstimate) -> pd.Categorical:
     if not (counts := judged.evidence):
         return _sentences([(judged.unknown, NOT_JUDGED)])
     items, users = counts["user_others"], counts["item_others"]
@@ -51,7 +51,7 @@ def interaction_reasons(judged: Judgement) -> pd.Categorical:
     )
 
 
-def tie_reasons(judged: Judgement) -> pd.Categorical:
+def tie_reasons(judged: NoiseEstimate) -> pd.Categorical:
     if not (counts := judged.evidence):
         return _sentences([(judged.unknown, NOT_JUDGED)])
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from winnowrec.auditing import tables
 from winnowrec.auditing.summary import Summary, TableSummary
-from winnowrec.auditing.trial import Trial, try_dropping
-from winnowrec.cleanness import Judgement, judge_interactions, judge_ties
+from winnowrec.auditing.trial import CleaningEffect, try_dropping
+from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.files import PathLike, atomic_path, check_output
 from winnowrec.data import Dataset, RowFates, write_table
@@ -32,11 +32,11 @@ class Audit:
     """
 
     data: Dataset
-    of_interactions: Judgement
+    of_interactions: NoiseEstimate
     """Arrays in the order of `data.interactions`."""
-    of_ties: Judgement | None
+    of_ties: NoiseEstimate | None
     """Arrays in the order of `data.ties`."""
-    trial: Trial
+    trial: CleaningEffect
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -78,7 +78,7 @@ class Audit:
         return tables.item_table(self.data, self.of_interactions)
 
     @property
-    def _parts(self) -> dict[str, tuple[RowFates, Judgement]]:
+    def _parts(self) -> dict[str, tuple[RowFates, NoiseEstimate]]:
         parts = {"events": (self.data.event_rows, self.of_interactions)}
         if self.of_ties is not None and self.data.tie_rows is not None:
             parts["social"] = (self.data.tie_rows, self.of_ties)
@@ -136,9 +136,9 @@ def audit(data: Dataset, *, seed: int = 0, trial: bool = True) -> Audit:
             data.ties.matrix(len(data.users), len(data.users)), data.matrix, seed=seed
         )
     if not trial:
-        outcome = Trial("not tried", "the trial was turned off")
+        outcome = CleaningEffect("not tried", "the trial was turned off")
     elif not interactions.suspect.any():
-        outcome = Trial("not tried", "no interaction is suspect")
+        outcome = CleaningEffect("not tried", "no interaction is suspect")
     else:
         log.info("Trying a quick model with and without the suspects")
         outcome = try_dropping(data, seed)

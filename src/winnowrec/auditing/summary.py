@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from winnowrec.auditing.reasons import counted
-from winnowrec.auditing.trial import Trial
-from winnowrec.cleanness import Judgement
+from winnowrec.auditing.trial import CleaningEffect
+from winnowrec.cleanness import NoiseEstimate
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class TableSummary:
     """The estimated share of the suspects that are such pairs."""
 
     @classmethod
-    def of(cls, judged: Judgement) -> "TableSummary":
+    def of(cls, judged: NoiseEstimate) -> "TableSummary":
         flagged = judged.noise[judged.suspect]
         return cls(
             len(judged.score),
@@ -46,7 +46,7 @@ class Summary:
     ties: TableSummary | None
     bots: int
     faults: int
-    trial: Trial
+    trial: CleaningEffect
 
     def __str__(self) -> str:
         lines = [self.interactions.line("interaction")]

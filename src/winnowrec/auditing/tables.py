@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.auditing.reasons import counted, interaction_reasons, tie_reasons
-from winnowrec.cleanness import Judgement
+from winnowrec.cleanness import NoiseEstimate
 from winnowrec.cleanness.accounts import MIN_ACCOUNT_EDGES
 from winnowrec.cleanness.scores import SUSPECT_FROM
 from winnowrec.data import Dataset, Fate, Ids, RowFates
@@ -13,7 +13,7 @@ FAULTS = {Fate.DUPLICATE: "duplicate", Fate.SELF_LINK: "self-link"}
 _SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
-def interaction_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
+def interaction_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
     rows = np.flatnonzero(data.event_rows.fate == Fate.KEPT)
     edge = data.event_rows.edge[rows]
     return pd.DataFrame(
@@ -28,7 +28,7 @@ def interaction_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
     )
 
 
-def tie_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
+def tie_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
     """A line for each direction that the source lists, with its ends in the source's order."""
     fates, ties, source = data.tie_rows, data.ties, data.source_table("social")
     assert fates is not None and ties is not None
@@ -70,7 +70,7 @@ def fault_table(data: Dataset, kind: str, fates: RowFates) -> pd.DataFrame:
     )
 
 
-def user_table(data: Dataset, judged: Judgement, ties: Judgement | None) -> pd.DataFrame:
+def user_table(data: Dataset, judged: NoiseEstimate, ties: NoiseEstimate | None) -> pd.DataFrame:
     users, count = data.interactions.user, len(data.users)
     table = _roll_up("user", data.users, users, judged)
     if ties is not None and data.ties is not None:
@@ -91,7 +91,7 @@ def user_table(data: Dataset, judged: Judgement, ties: Judgement | None) -> pd.D
     return _worst_first(table, bot * table["suspect"].to_numpy())
 
 
-def item_table(data: Dataset, judged: Judgement) -> pd.DataFrame:
+def item_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
     return _worst_first(_roll_up("item", data.items, data.interactions.item, judged))
 
 
@@ -99,7 +99,7 @@ def _ids(ids: Ids, positions: np.ndarray) -> pd.Index | np.ndarray:
     return ids.take(positions) if ids.integer else ids.labels.take(positions)
 
 
-def _roll_up(name: str, ids: Ids, owner: np.ndarray, judged: Judgement) -> pd.DataFrame:
+def _roll_up(name: str, ids: Ids, owner: np.ndarray, judged: NoiseEstimate) -> pd.DataFrame:
     sizes = np.bincount(owner, minlength=len(ids))
     total = np.bincount(owner, judged.score, len(ids))
     return pd.DataFrame(

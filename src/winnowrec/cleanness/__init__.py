@@ -2,10 +2,10 @@
 
 from winnowrec.cleanness.scores import (
     EdgeScores,
-    Judgement,
+    NoiseEstimate,
     judge_interactions,
     judge_ties,
     score_edges,
 )
 
-__all__ = ["EdgeScores", "Judgement", "judge_interactions", "judge_ties", "score_edges"]
+__all__ = ["EdgeScores", "NoiseEstimate", "judge_interactions", "judge_ties", "score_edges"]

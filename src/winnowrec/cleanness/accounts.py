@@ -1,7 +1,7 @@
 """Accounts whose interactions, taken together, follow no taste at all.
 
-One edge is judged against its user's other edges, so a bot's edges pass: each is as odd as the
-rest. What gives the bot away is that on average they tell the classifier nothing.
+An edge is scored against its user's other edges, which are all random for a bot, so no single edge
+stands out. A bot is found by the mean log density ratio of its edges, which is near zero.
 """
 
 import numpy as np

@@ -1,12 +1,11 @@
-"""A small network that tells edges from decoys, and so measures how likely chance is."""
+"""A small network that tells real edges from decoys. Its logits estimate density ratios."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, silu
 
 _HIDDEN = 32
@@ -37,14 +36,16 @@ def log_ratios(
     examples.sub_(centre).div_(spread)
     sizes = np.array([len(group) for group in groups])
     steps = int(np.clip(_PASSES * sizes[0] // _BATCH, _MIN_STEPS, _MAX_STEPS))
-    layers = _train(examples, sizes, steps, rng)
+    networks = _train(examples, sizes, steps, rng)
 
     result = np.empty((len(kind), classes - 1), np.float32)
     for side in (0, 1):
-        unseen, network = np.flatnonzero(half != side), [p[side : side + 1] for p in layers]
+        unseen, network = np.flatnonzero(half != side), slice(side, side + 1)
         for start in range(0, len(unseen), _BLOCK):
             part = unseen[start : start + _BLOCK]
-            logits = _forward(network, _gather(columns, part).sub_(centre).div_(spread)[None])[0]
+            inputs = _gather(columns, part).sub_(centre).div_(spread)
+            with torch.no_grad():
+                logits = networks(inputs[None], network)[0]
             result[part] = (logits[:, 1:] - logits[:, :1]).numpy()
     return result.clip(-20, 20)
 
@@ -53,40 +54,50 @@ def _gather(columns: Sequence[np.ndarray], chosen: np.ndarray) -> Tensor:
     return torch.from_numpy(np.stack([column[chosen] for column in columns])).T.contiguous().float()
 
 
-def _forward(layers: Sequence[Tensor], inputs: Tensor) -> Tensor:
-    for weight, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-        inputs = silu(torch.baddbmm(bias, inputs, weight))
-    return torch.baddbmm(layers[-1], inputs, layers[-2])
+class _TwoNetworks(nn.Module):
+    """Two perceptrons of one shape, stacked so that one batched product serves both."""
+
+    def __init__(self, widths: Sequence[int], rng: np.random.Generator) -> None:
+        super().__init__()
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for inputs, outputs in pairwise(widths):
+            for parameters, rows in ((self.weights, inputs), (self.biases, 1)):
+                start = rng.uniform(-(inputs**-0.5), inputs**-0.5, (2, rows, outputs))
+                parameters.append(torch.from_numpy(start).float())
+
+    def forward(self, values: Tensor, which: slice = slice(None)) -> Tensor:
+        """Logits from `values`, whose first axis has a batch for each network in `which`."""
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = torch.baddbmm(bias[which], silu(values) if depth else values, weight[which])
+        return values
 
 
 def _train(
     examples: Tensor, sizes: np.ndarray, steps: int, rng: np.random.Generator
-) -> list[Tensor]:
-    """Fit both networks at once on batches that hold every class equally.
+) -> _TwoNetworks:
+    """Fit both networks at once, on batches that hold every class equally.
 
-    AdamW is written out because importing `torch.optim` takes longer than a small audit.
+    The AdamW step is written out because `torch.optim.AdamW` rounds differently, which changes
+    the lists of the models that use these scores.
     """
-    classes = len(sizes) // 2
+    classes, width = len(sizes) // 2, examples.shape[1]
     starts = (np.cumsum(sizes) - sizes).reshape(classes, 2).T[..., None]
     counts = sizes.reshape(classes, 2).T[..., None]
     labels = torch.arange(classes).repeat_interleave(_BATCH).repeat(2, 1)
-    widths = (examples.shape[1], _HIDDEN, _HIDDEN, classes)
-    shapes = [(2, rows, after) for before, after in pairwise(widths) for rows in (before, 1)]
-    lengths = [math.prod(shape) for shape in shapes]
-    bounds = np.repeat(np.repeat(widths[:-1], 2), lengths) ** -0.5
-    weights = torch.from_numpy(rng.uniform(-bounds, bounds)).float()
-    layers = [part.view(shape) for part, shape in zip(weights.split(lengths), shapes, strict=True)]
-    leaves = [layer.detach().requires_grad_() for layer in layers]
+    networks = _TwoNetworks((width, _HIDDEN, _HIDDEN, classes), rng)
+    parameters = list(networks.parameters())
+    weights = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(weights, parameters)  # the parameters are now views of `weights`
     mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
     for step in range(steps):
         chosen = starts + (rng.random((2, classes, _BATCH)) * counts).astype(np.int64)
-        batch = examples.index_select(0, torch.from_numpy(chosen.ravel())).view(2, -1, widths[0])
+        batch = examples.index_select(0, torch.from_numpy(chosen.ravel())).view(2, -1, width)
         with torch.enable_grad():
-            loss = cross_entropy(_forward(leaves, batch).transpose(1, 2), labels)
-        gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, leaves)])
+            loss = cross_entropy(networks(batch).transpose(1, 2), labels)
+        gradient = nn.utils.parameters_to_vector(torch.autograd.grad(loss, parameters))
         mean.lerp_(gradient, 0.1)
         square.lerp_(gradient.square(), 0.01)
         rate = _RATE * (1 - step / steps)
         size = rate * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
         weights.mul_(1 - rate * _DECAY).addcdiv_(mean, square.sqrt() + 1e-8, value=-size)
-    return layers
+    return networks

@@ -9,8 +9,8 @@ from winnowrec.cleanness.pairs import Pairs, degrees
 from winnowrec.cleanness.paths import capped, three_hops, two_hops
 from winnowrec.cleanness.profiles import agreement, cosines, node_vectors
 
-_CAP = 128  # neighbours walked from a node
-EXACT_UP_TO = 512  # the same for the counts in the evidence, which beyond it are of a sample
+_CAP = 128  # a walk follows a sample of this many neighbours of each node
+EXACT_UP_TO = 512  # counts shown as evidence are exact up to this degree, and sampled above it
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def interaction_features(
     columns = [
         _log(evidence["user_others"]),
         _log(evidence["item_others"]),
-        _company(matrix, holders, pairs),
-        _company(holders, matrix, flipped),
+        _neighbour_popularity(matrix, holders, pairs),
+        _neighbour_popularity(holders, matrix, flipped),
         *map(_log, three_hops(matrix, pairs, _CAP, rng)),
         *map(_log, three_hops(holders, flipped, _CAP, rng)),
         *agreement(matrix, pairs, rng),
@@ -63,8 +63,8 @@ def tie_features(
     taste, _ = node_vectors(matrix, rng)
     columns = [
         *map(_log, (*evidence.values(), common[1], shared[1])),
-        _company(ties, ties, pairs),
-        _company(ties, ties, flipped),
+        _neighbour_popularity(ties, ties, pairs),
+        _neighbour_popularity(ties, ties, flipped),
         *map(_log, three_hops(ties, pairs, _CAP, rng)),
         *map(_log, three_hops(ties, flipped, _CAP, rng)),
         *agreement(ties, pairs, rng, mutual=True),
@@ -73,7 +73,7 @@ def tie_features(
     return Features(columns, evidence)
 
 
-def _company(graph: sp.csr_array, transpose: sp.csr_array, pairs: Pairs) -> np.ndarray:
+def _neighbour_popularity(graph: sp.csr_array, transpose: sp.csr_array, pairs: Pairs) -> np.ndarray:
     """How popular the row's other neighbours are."""
     popularity = np.log(np.maximum(degrees(transpose), 1), dtype=np.float32)
     total = (graph @ popularity)[pairs.rows] - (pairs.row_omits >= 0) * popularity[pairs.row_omits]

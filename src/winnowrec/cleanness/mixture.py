@@ -1,4 +1,4 @@
-"""How much of the data is chance, and which edges."""
+"""Estimates the share of random edges in a graph, and the probability that each edge is one."""
 
 from dataclasses import dataclass
 
@@ -13,12 +13,13 @@ _PRIOR = 0.002  # added to each share, so that clean data is judged against both
 @dataclass(frozen=True)
 class Mixture:
     shares: np.ndarray
-    """Of each decoy kind, among the edges."""
+    """The estimated share of the edges that each kind of noise accounts for."""
     chance: np.ndarray
     """For each edge, how much commoner its evidence is in such noise than among the edges."""
 
     def weigh(self, by_bot: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """Each edge's score and probability of being noise, given that of a bot's making it."""
+        """Each edge's score and probability of being noise, given that its user is a bot with
+        probability `by_bot`."""
         share = float(self.shares.sum())
         chance = (1 - by_bot) * self.chance + by_bot / (share + len(self.shares) * _PRIOR)
         return 1 / (1 + chance), by_bot + (1 - by_bot) * np.minimum(share * self.chance, 1)

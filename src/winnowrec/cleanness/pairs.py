@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 KINDS = ("uniform", "popular")
-"""Decoys fall evenly, or in proportion to degree so that rarity does not give them away."""
+"""Decoys are drawn uniformly, or in proportion to degree, so that degree alone cannot tell them."""
 
 FOLDS = 4
 _MIN_DECOYS, _MAX_DECOYS = 10_000, 150_000  # of each kind

@@ -19,11 +19,11 @@ MIN_EDGES = 200
 """A graph with fewer edges is not judged."""
 MIN_USER_EDGES, MIN_ITEM_EDGES = 3, 2
 """An edge is judged when its ends have this many others."""
-_MAX_NOISE = 0.6  # with a greater estimate the graph has no pattern for noise to depart from
+_MAX_NOISE = 0.6  # a graph with a higher estimated share of noise is too random to judge
 
 
 @dataclass(frozen=True)
-class Judgement:
+class NoiseEstimate:
     """What is known of each edge of one graph, in the order of the matrix's stored entries."""
 
     score: np.ndarray
@@ -43,19 +43,19 @@ class Judgement:
     def suspect(self) -> np.ndarray:
         return (self.noise >= SUSPECT_FROM) & ~self.unknown
 
-    def take(self, edges: np.ndarray) -> "Judgement":
+    def take(self, edges: np.ndarray) -> "NoiseEstimate":
         arrays = (self.score, self.noise, self.unknown, self.by_bot)
         score, noise, unknown, by_bot = (values[edges] for values in arrays)
         evidence = {name: values[edges] for name, values in self.evidence.items()}
-        return Judgement(score, noise, unknown, by_bot, evidence, self.shares)
+        return NoiseEstimate(score, noise, unknown, by_bot, evidence, self.shares)
 
 
 @dataclass(frozen=True)
 class EdgeScores:
-    """The judgements of both tables, with their scores at hand. Low means probably noise."""
+    """The noise estimates of both tables. A low score means probably noise."""
 
-    of_interactions: Judgement
-    of_ties: Judgement | None
+    of_interactions: NoiseEstimate
+    of_ties: NoiseEstimate | None
 
     @property
     def interactions(self) -> np.ndarray:
@@ -69,7 +69,21 @@ class EdgeScores:
 def score_edges(
     matrix: sp.csr_array, social: sp.csr_array | None = None, *, seed: int = 0
 ) -> EdgeScores:
-    """Score every stored entry of `matrix` (users by items) and `social` (users by users)."""
+    """Score every stored entry of `matrix` (users by items) and `social` (users by users).
+
+    Args:
+        matrix: The interactions. Only the positions of the stored entries are used.
+        social: The ties, in one direction or both.
+        seed: Fixes every random draw.
+
+    Returns:
+        Scores from 0 to 1 in the order of each matrix's stored entries. A low score means that
+        the edge looks like a random pair.
+
+    Example:
+        >>> scores = score_edges(data.matrix, data.social)
+        >>> doubtful = scores.interactions < 0.5
+    """
     return EdgeScores(
         judge_interactions(matrix, social, seed=seed),
         None if social is None else judge_ties(social, matrix, seed=seed),
@@ -78,7 +92,7 @@ def score_edges(
 
 def judge_interactions(
     matrix: sp.csr_array, social: sp.csr_array | None = None, *, seed: int = 0
-) -> Judgement:
+) -> NoiseEstimate:
     """The interactions' half of `score_edges`."""
     rng = np.random.default_rng([seed, 0])
     graph = binary(matrix)
@@ -95,8 +109,8 @@ def judge_interactions(
     return judged.take(np.searchsorted(keys(entry_rows(graph), graph.indices), wanted))
 
 
-def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> Judgement:
-    """The ties' half of `score_edges`. Both directions of a tie get one judgement."""
+def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> NoiseEstimate:
+    """The ties' half of `score_edges`. Both directions of a tie get one estimate."""
     rng = np.random.default_rng([seed, 1])
     graph = _mutual(social)
     if graph.nnz < 2 * MIN_EDGES:
@@ -121,7 +135,7 @@ def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> 
 
 def _judge(
     pairs: Pairs, describe: Callable[[], Features], rng: np.random.Generator, bots: bool = False
-) -> Judgement:
+) -> NoiseEstimate:
     sizes = np.bincount(pairs.kind, minlength=len(KINDS) + 1)
     count = int(sizes[0])
     if sizes.min() < MIN_EDGES:  # a graph so full that decoys find no room
@@ -137,7 +151,7 @@ def _judge(
     if bots:
         by_bot = bot_probability(pairs.rows[:count], -ratios[:count, KINDS.index("uniform")])
         shares["bots"] = float(by_bot.mean()) * (1 - sum(shares.values()))
-    return Judgement(
+    return NoiseEstimate(
         *mixture.weigh(by_bot),
         np.zeros(count, bool),
         by_bot,
@@ -146,8 +160,8 @@ def _judge(
     )
 
 
-def _unjudged(count: int) -> Judgement:
-    return Judgement(
+def _unjudged(count: int) -> NoiseEstimate:
+    return NoiseEstimate(
         np.full(count, 0.5, np.float32),
         np.zeros(count, np.float32),
         np.ones(count, bool),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.cleanness import Judgement, judge_interactions, judge_ties
+from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
 from winnowrec.data import Dataset, Interactions, holdout_mask
 from winnowrec.recommender import Query, Scorer
 from winnowrec.training.validation import Validation
@@ -97,5 +97,5 @@ def with_judging(cost: "Cost", fold: Fold, validated: bool, ties: bool) -> "Cost
     return cost._replace(memory=max(cost.memory, memory), seconds=cost.seconds + seconds)
 
 
-def _trust(judged: Judgement) -> np.ndarray:
+def _trust(judged: NoiseEstimate) -> np.ndarray:
     return (1 - judged.noise).astype(np.float32)
