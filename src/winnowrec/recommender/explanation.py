@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.core.sparse import row_sizes, take_rows
-from winnowrec.recommender.parts import Bias, Factors, Neighbours
+from winnowrec.recommender.parts import Attributes, Bias, Factors, Neighbours
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer
 
 
 class Reason(NamedTuple):
     kind: str
-    """item, friend, other items, other friends, friends of friends, own vector or item bias."""
+    """item, friend, attribute, other ones of each, friends of friends, own vector, item bias."""
     id: Any
-    """Of the item or friend; None for the other kinds."""
+    """Of the item or friend, or the attribute's name; None for the other kinds."""
     value: float
     basis: str
     """`exact`: a term of the score, which these add up to. `evidence`: a cosine, from 0 to 1."""
@@ -33,7 +33,7 @@ class Explanation:
     score: float
     source: str
     seen: bool
-    """The user has the item already, so no list holds it."""
+    """The user has taken or rejected the item, so their list leaves it out."""
     reasons: list[Reason]
 
     @property
@@ -64,7 +64,8 @@ class _Terms:
 
     def __init__(self, scorer: Scorer, query: Query, item: int) -> None:
         self.query, self.item = query, item
-        self.history, self.friends = query.history.indices, query.friends.indices
+        self.history, self.friends = query.events.ones().indices, query.friends.indices
+        self.of_attributes: dict[str, float] = {}
         self.holders = take_rows(scorer.holders, np.array([item])).indices
         self.of_items, self.of_friends = np.zeros(len(self.history)), np.zeros(len(self.friends))
         self.rest = dict.fromkeys(("friends of friends", "own vector", "item bias"), 0.0)
@@ -73,21 +74,28 @@ class _Terms:
             if isinstance(part, Factors):
                 self._add_factors(part, strength)
             elif isinstance(part, Bias):
-                self.rest["item bias"] += strength * float(part.values[item])
+                self.rest["item bias"] += strength * float(part.item_vectors[item, 0])
+            elif isinstance(part, Attributes):
+                shared = part.scaled_links[:, [item]].tocoo()
+                votes = part.votes(query, scorer.seen)[:, shared.row].toarray()[0]
+                for at, value in zip(shared.row, votes * shared.data, strict=True):
+                    self.of_attributes[part.names[at]] = float(value)
             elif isinstance(part, Neighbours):
-                links = take_rows(part.links, self.friends if part.of_friends else self.history)
+                sources = self.friends if part.of_friends else self.history
                 terms = self.of_friends if part.of_friends else self.of_items
-                terms += strength * links[:, [item]].toarray()[:, 0]
+                votes = part.votes(query, scorer.seen)[:, sources].toarray()[0]
+                terms += votes * take_rows(part.scaled_links, sources)[:, [item]].toarray()[:, 0]
             else:
                 votes = np.zeros(scorer.seen.shape[0])
-                cast = part.votes(query, scorer.seen).toarray()[0]
-                votes[self.holders] = cast[self.holders] * part.values[item]
+                cast = part.votes(query, scorer.counted.matrix).toarray()[0]
+                votes[self.holders] = cast[self.holders] * part.scaled_values[item]
                 self.of_friends += votes[self.friends]
                 votes[self.friends] = 0
                 self.rest["friends of friends"] += float(votes.sum())
 
     def _add_factors(self, part: Factors, strength: float) -> None:
         target, user = part.items[self.item].astype(np.float64), self.query.known[0]
+        target *= 1 if part.scale is None else part.scale[self.item]
         if part.estimated and user >= 0:  # its terms would be a guess at what training did
             self.rest["own vector"] += float(part.user_vectors(self.query)[0] @ target)
             return
@@ -95,7 +103,8 @@ class _Terms:
             self.rest["own vector"] += strength * float(part.own[user] @ target)
         if part.inputs is not None:
             target *= strength * float(part.damping(self.query)[0])
-            self.of_items += part.inputs[self.history] @ target
+            weights = part.history(self.query)[:, self.history].toarray()[0]
+            self.of_items += weights * (part.inputs[self.history] @ target)
             if part.friend_inputs is not None:
                 self.of_friends += part.friend_inputs[self.friends] @ target
 
@@ -111,7 +120,11 @@ def reasons_for(scorer: Scorer, query: Query, item: int, k: int) -> tuple[float,
         Reason("friend", friends[at], terms.of_friends[at], "exact", bool(has_item[at]))
         for at in of_friends
     ]
+    names, values = list(terms.of_attributes), np.array(list(terms.of_attributes.values()))
+    of_attributes = _largest(values, k)
+    found += [Reason("attribute", names[at], values[at], "exact") for at in of_attributes]
     rest = {
+        "other attributes": np.delete(values, of_attributes).sum(),
         "other items": np.delete(terms.of_items, of_items).sum(),
         "other friends": np.delete(terms.of_friends, of_friends).sum(),
     }

@@ -34,30 +34,37 @@ def export(model: "Recommender", folder: PathLike) -> list[Path]:
     scorer = model.scorer
     sparse = [part for part in scorer.parts if isinstance(part, Neighbours | Friends)]
     of_items = [
-        part.links.T.tocsr()
+        part.scaled_links.T.tocsr()
         if isinstance(part, Neighbours)
-        else scale_rows(scorer.holders, part.values)
+        else scale_rows(scorer.holders, part.scaled_values)
         for part in sparse
     ]
     width = scorer.item_vectors.shape[1]
     step = max(1, _BLOCK_CELLS // max(64, width))
     user_ids, item_ids = _id_array(model.users), _id_array(model.items)
 
+    for_visitors = scorer.for_visitors.item_vectors[:, 0]
+
     def users() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(user_ids), step):
             query, source = model.router.resolve(np.arange(rows.start, rows.stop))
-            votes = [part.votes(query, scorer.seen) for part in sparse]
+            votes = [part.votes(query, scorer.counted.matrix) for part in sparse]
             about = {"user": user_ids[rows], "source": pa.array(SOURCES).take(source)}
             yield about | _vectors(scorer.user_vectors(query), votes)
 
     def items() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(item_ids), step):
-            about = {"item": item_ids[rows], "popularity": pa.array(scorer.popularity[rows])}
+            about = {
+                "item": item_ids[rows],
+                "popularity": pa.array(scorer.popularity[rows]),
+                "visitor_score": pa.array(for_visitors[rows]),
+                "listed": pa.array(~np.isin(np.arange(rows.start, rows.stop), scorer.hidden)),
+            }
             yield about | _vectors(scorer.item_vectors[rows], [terms[rows] for terms in of_items])
 
     def seen() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(user_ids), step):
-            some = scorer.seen[rows]
+            some = scorer.query(np.arange(rows.start, rows.stop)).excluded
             yield {
                 "user": user_ids[rows].take(entry_rows(some)),
                 "item": item_ids.take(some.indices),

@@ -1,26 +1,43 @@
 """The terms whose sum is a model's score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, eye_array, issparse
 
 from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows
+from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.history import halved
 from winnowrec.recommender.query import Query
+from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.transitions import transition_links
 
 _GATHERED = 1 << 20  # links copied at a time
+IDLE_OFFSET = 1 / 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Part:
     """One term of the score.
 
-    For a user with n items it counts `weight * n ** -activity_power` times.
+    For a user with n items, whose latest event is `idle` periods old, the term counts
+
+        weight * n ** -activity_power * (idle + 1/16) ** -idle_power
+
+    times, and its score for each item is multiplied by that item's `scale`.
     """
 
     weight: float = 1.0
     activity_power: float = 0.0
+    idle_power: float = 0.0
+    event_weights: np.ndarray | None = None
+    """What the user's events count for, as `History` applies it. Without it, each like is 1."""
+    trend: np.ndarray | None = None
+    """The weights of the item features that give `scale`, so that an update can renew it."""
+    scale: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         """Hold numbers as ranking and the model file expect them, however a model made them."""
@@ -33,10 +50,21 @@ class Part:
                 vars(self)[name] = csr_array(value, dtype=np.float32)
 
     def strength(self, query: Query) -> np.ndarray:
-        return (
-            np.float32(self.weight)
-            * np.maximum(row_sizes(query.history), 1) ** -self.activity_power
-        )
+        """How many times the term counts for each user."""
+        activity = np.maximum(row_sizes(query.history), 1)
+        strength = np.float32(self.weight) * activity**-self.activity_power
+        if self.idle_power:
+            strength *= (query.described.idle + IDLE_OFFSET) ** -self.idle_power
+        return strength
+
+    def history(self, query: Query) -> csr_array:
+        """These users by items: what each of their items counts for in this term."""
+        if self.event_weights is None:
+            return query.history
+        return query.described.weighed(self.event_weights)
+
+    def _scaled_rows(self, of_items: np.ndarray) -> np.ndarray:
+        return of_items if self.scale is None else of_items * self.scale[:, None]
 
     def scaled(self, weight: float, activity_power: float = 0.0) -> Self:
         return replace(
@@ -67,6 +95,10 @@ class Factors(Part):
     estimated: bool = False
     """The rule was fitted to the known users' vectors afterwards; it did not make them."""
 
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self._scaled_rows(self.items)
+
     def damping(self, query: Query) -> np.ndarray:
         """The factor on each user's summed inputs."""
         degree = row_sizes(query.history) + self.friend_weight * row_sizes(query.friends)
@@ -76,7 +108,7 @@ class Factors(Part):
         """The share of each user's vector that their items and friends give."""
         if self.inputs is None:
             return np.zeros((len(query), self.items.shape[1]), np.float32)
-        total = query.history @ self.inputs
+        total = self.history(query) @ self.inputs
         if self.friend_inputs is not None:
             total += query.friends @ self.friend_inputs
         return total * self.damping(query)[:, None]
@@ -96,8 +128,8 @@ class Bias(Part):
     values: np.ndarray
 
     @property
-    def items(self) -> np.ndarray:
-        return self.values[:, None]
+    def item_vectors(self) -> np.ndarray:
+        return self._scaled_rows(self.values[:, None])
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return self.strength(query)[:, None]
@@ -111,12 +143,17 @@ class Neighbours(Part):
     of_friends: bool = False
     """The rows of `links` are users, and the sum is over the user's friends."""
 
+    @cached_property
+    def scaled_links(self) -> csr_array:
+        return self.links if self.scale is None else scale_columns(self.links, self.scale)
+
     def votes(self, query: Query, seen: csr_array) -> csr_array:
         """These users by the rows of `links`: what each weighs."""
-        return scale_rows(query.friends if self.of_friends else query.history, self.strength(query))
+        sources = query.friends if self.of_friends else self.history(query)
+        return scale_rows(sources, self.strength(query))
 
     def sparse_scores(self, query: Query, seen: csr_array) -> csr_array:
-        return self.votes(query, seen) @ self.links
+        return self.votes(query, seen) @ self.scaled_links
 
     def dense_scores(self, query: Query, seen: csr_array) -> np.ndarray:
         """`sparse_scores` as an array, in half the time: `toarray` sums the links as gathered."""
@@ -126,11 +163,65 @@ class Neighbours(Part):
         scores = np.empty((len(query), self.links.shape[1]), np.float32)
         for rows in map(slice, [0, *cuts], [*cuts, len(query)]):
             some = votes[rows] if len(cuts) else votes
-            links = self.links[some.indices]
+            links = self.scaled_links[some.indices]
             terms = links.data * np.repeat(some.data, np.diff(links.indptr))
             entries = terms, links.indices, links.indptr[some.indptr]
             csr_array(entries, scores[rows].shape).toarray(out=scores[rows])
         return scores
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transitions(Neighbours):
+    """Links from each item to those that users took next. An update counts them again."""
+
+    @classmethod
+    def of(cls, events: Interactions, scales: Scales) -> Self:
+        return cls(links=transition_links(events, scales))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnItems(Neighbours):
+    """The user's own items, for repeats and for what was only viewed: each links to itself."""
+
+    @classmethod
+    def of(cls, events: Interactions, scales: Scales) -> Self:
+        return cls(links=eye_array(events.n_items, dtype=np.float32, format="csr"))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FriendsLately(Neighbours):
+    """What the user's friends took lately: links from each user to their recent items."""
+
+    of_friends: bool = True
+
+    @classmethod
+    def of(cls, events: Interactions, scales: Scales) -> Self:
+        recent = events.select(events.liked & (scales.age(events) < 4))
+        entries = halved(scales.age(recent), 1), (recent.user, recent.item)
+        links = csr_array(entries, events.shape, dtype=np.float32)
+        return cls(links=scale_rows(links, (1 + links.sum(axis=1)) ** -0.5))
+
+    def votes(self, query: Query, seen: csr_array) -> csr_array:
+        damping = np.maximum(row_sizes(query.friends), 1) ** -0.5
+        return scale_rows(query.friends, self.strength(query) * damping)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Attributes(Neighbours):
+    """The dot product of an item's attributes with the sum of those of the user's items.
+
+    The rows of `links` are the attributes.
+    """
+
+    names: Sequence[str]
+
+    @cached_property
+    def of_items(self) -> csr_array:
+        """Items by attributes."""
+        return self.links.T.tocsr()
+
+    def votes(self, query: Query, seen: csr_array) -> csr_array:
+        return scale_rows(self.history(query) @ self.of_items, self.strength(query))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -154,8 +245,12 @@ class Friends(Part):
         votes = csr_array((weights, friends.indices, friends.indptr), friends.shape)
         return scale_rows(votes, self.strength(query) * damping)
 
+    @property
+    def scaled_values(self) -> np.ndarray:
+        return self.values if self.scale is None else self.values * self.scale
+
     def sparse_scores(self, query: Query, seen: csr_array) -> csr_array:
-        return scale_columns(self.votes(query, seen) @ seen, self.values)
+        return scale_columns(self.votes(query, seen) @ seen, self.scaled_values)
 
     def dense_scores(self, query: Query, seen: csr_array) -> np.ndarray:
         return self.sparse_scores(query, seen).toarray()

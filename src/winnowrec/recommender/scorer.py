@@ -1,7 +1,7 @@
 """Scoring and ranking by position. Ids are the `Recommender`'s concern."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import iadd
 
@@ -12,8 +12,10 @@ from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import entry_rows, take_rows
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.parts import AnyPart, Bias, Factors
+from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors
 from winnowrec.recommender.query import Query
+from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.trends import users_lately
 
 _BLOCK_SCORES = 1 << 22  # scores held at a time
 _MIN_ROWS = 64  # with fewer, the product waits on memory
@@ -31,11 +33,66 @@ class Scorer:
     events: Interactions
     social: csr_array | None = None
     """Users by users."""
+    period: float | None = None
+    """How many events make one period of age, if any part weighs histories or follows trends."""
+    visitors: Bias | None = None
+    """What the model learned to offer users of whom it knows nothing."""
+    discounted: np.ndarray | None = None
+    """True for each suspect account. It gets lists, but counts for nobody else's."""
+    trusted: np.ndarray | None = None
+    """True for each account that is never to be discounted."""
+    unlisted: np.ndarray | None = None
+    """The positions of items that no list holds, such as those that are not available."""
 
     @property
     def seen(self) -> csr_array:
         """Users by items, with a one for each item that a user liked."""
         return self.events.matrix
+
+    @cached_property
+    def counted(self) -> Interactions:
+        """The events of the accounts that are not discounted."""
+        if self.discounted is None:
+            return self.events
+        return self.events.select(~self.discounted[self.events.user])
+
+    @cached_property
+    def scales(self) -> Scales | None:
+        return None if self.period is None else Scales.of(self.counted, self.period)
+
+    @cached_property
+    def now(self) -> float | None:
+        """The time of the latest event, if there are times."""
+        time = self.events.time
+        return None if time is None or np.isnan(time).all() else float(np.nanmax(time))
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """The positions that no list holds: `unlisted`, and items whose events are all no likes."""
+        hidden = np.zeros(self.events.n_items, bool)
+        if "role" in self.events.columns or self.discounted is not None:
+            hidden[self.events.item] = not any(isinstance(p, Attributes) for p in self.parts)
+            hidden &= self.popularity == 0
+        if self.unlisted is not None:
+            hidden[self.unlisted] = True
+        return np.flatnonzero(hidden)
+
+    def with_parts(self, parts: Sequence[AnyPart]) -> "Scorer":
+        """A scorer with other parts, which shares what this one has derived from its events."""
+        scorer = replace(self, parts=parts)
+        shared = ("counted", "scales", "popularity", "hidden")
+        vars(scorer).update({name: getattr(self, name) for name in shared})
+        return scorer
+
+    @cached_property
+    def popular_lately(self) -> "Scorer":
+        """The scorer that counts each item's users among the latest events."""
+        return self.with_parts([Bias(values=users_lately(self.counted))])
+
+    @cached_property
+    def for_visitors(self) -> "Scorer":
+        """The scorer for users without items or friends: what is popular now."""
+        return self.popular_lately if self.visitors is None else self.with_parts([self.visitors])
 
     def query(self, users: np.ndarray) -> Query:
         """The query for the users at these positions. One at -1 has no items and no friends."""
@@ -44,11 +101,11 @@ class Scorer:
             friends = csr_array((len(users), self.seen.shape[0]), dtype=np.float32)
         else:
             friends = take_rows(self.social, users)
-        return Query(users, self.events.of_users(users), friends)
+        return Query(users, self.events.of_users(users), friends, self.scales)
 
     def plus(self, part: AnyPart) -> "Scorer":
         """This scorer with one more part. A sparse one leaves the item vectors shared."""
-        scorer = Scorer([*self.parts, part], self.events, self.social)
+        scorer = self.with_parts([*self.parts, part])
         if not isinstance(part, Factors | Bias):
             vars(scorer)["item_vectors"] = self.item_vectors
         return scorer
@@ -56,12 +113,12 @@ class Scorer:
     @cached_property
     def holders(self) -> csr_array:
         """Items by users."""
-        return self.seen.T.tocsr()
+        return self.counted.matrix.T.tocsr()
 
     @cached_property
     def popularity(self) -> np.ndarray:
         """How many users have each item."""
-        return np.bincount(self.seen.indices, minlength=self.seen.shape[1])
+        return np.bincount(self.counted.matrix.indices, minlength=self.seen.shape[1])
 
     @cached_property
     def _dense_parts(self) -> list[Factors | Bias]:
@@ -70,7 +127,7 @@ class Scorer:
     @cached_property
     def item_vectors(self) -> np.ndarray:
         """With `user_vectors`, these give the score, less `sparse_scores`."""
-        return _side_by_side([part.items for part in self._dense_parts], self.seen.shape[1])
+        return _side_by_side([part.item_vectors for part in self._dense_parts], self.seen.shape[1])
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return _side_by_side([part.user_vectors(query) for part in self._dense_parts], len(query))
@@ -78,13 +135,13 @@ class Scorer:
     def sparse_scores(self, query: Query) -> csr_array | None:
         """The share of the scores that is no dot product, if the model has one."""
         parts = [part for part in self.parts if not isinstance(part, Factors | Bias)]
-        terms = [part.sparse_scores(query, self.seen) for part in parts]
+        terms = [part.sparse_scores(query, self.counted.matrix) for part in parts]
         return sum(terms[1:], terms[0]) if terms else None
 
     def _extra_scores(self, query: Query) -> np.ndarray | None:
         """`sparse_scores` as an array."""
         parts = [part for part in self.parts if not isinstance(part, Factors | Bias)]
-        terms = (part.dense_scores(query, self.seen) for part in parts)
+        terms = (part.dense_scores(query, self.counted.matrix) for part in parts)
         return reduce(iadd, terms) if parts else None
 
     def scores(self, query: Query) -> np.ndarray:
@@ -106,7 +163,7 @@ class Scorer:
     def rank(
         self, query: Query, k: int, banned: np.ndarray | None = None, block: int | None = None
     ) -> Lists:
-        """Each user's best `k` items that are neither in their history nor `banned` (positions).
+        """Each user's best `k` items but those that the query excludes or that are `banned`.
 
         Equal scores go to the more popular item. Lists do not depend on `block`.
         """
@@ -131,8 +188,9 @@ class Scorer:
         scores = _product(users, self.item_vectors)
         if extra is not None:
             scores += extra
-        scores[entry_rows(query.history), query.history.indices] = -np.inf
+        exclude(scores, query)
         ban(scores, banned)
+        ban(scores, self.hidden)
         slack = _SLACK * self._longest_item * np.linalg.norm(users, axis=1)
         row, item = contenders(scores, k, slack)
         # A matrix product rounds differently for each shape, so the contenders are scored again.
@@ -142,9 +200,19 @@ class Scorer:
         return best(row, item, score, k, self.popularity)
 
 
+def exclude(scores: np.ndarray, query: Query) -> None:
+    """Take out of the running what each user must not get."""
+    if (allowed := query.allowed) is not None:
+        kept = scores[entry_rows(allowed), allowed.indices]
+        scores[np.diff(allowed.indptr) > 0] = -np.inf
+        scores[entry_rows(allowed), allowed.indices] = kept
+    excluded = query.excluded
+    scores[entry_rows(excluded), excluded.indices] = -np.inf
+
+
 def ban(scores: np.ndarray, banned: np.ndarray | None) -> None:
     """Take these columns out of the running."""
-    if banned is None:
+    if banned is None or not len(banned):
         return
     if len(banned) * _GROUPS < scores.shape[1]:
         scores[:, banned] = -np.inf

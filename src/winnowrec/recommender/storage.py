@@ -12,11 +12,25 @@ from winnowrec.core.files import PathLike
 from winnowrec.core.sparse import LARGEST_HALF
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.parts import AnyPart, Bias, Factors, Friends, Neighbours
+from winnowrec.recommender.history import DECAYS, FIRST_TYPE
+from winnowrec.recommender.parts import (
+    AnyPart,
+    Attributes,
+    Bias,
+    Factors,
+    Friends,
+    FriendsLately,
+    Neighbours,
+    OwnItems,
+    Transitions,
+)
 from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.trends import FEATURES
 
 FORMAT = 2
-_PARTS: dict[str, Any] = {kind.__name__: kind for kind in (Factors, Bias, Neighbours, Friends)}
+_KINDS = Factors, Bias, Friends, Neighbours, Transitions, OwnItems, FriendsLately, Attributes
+_PARTS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
+_MARKS = "discounted", "trusted", "unlisted"
 _RENAMED = {"tilt": "activity_power"}  # the fields that format 1 names otherwise
 
 
@@ -37,17 +51,19 @@ def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: An
             return {"dense": name}
         return value
 
-    parts = [
-        {"kind": type(part).__name__}
-        | {f.name: put(f"{number}.{f.name}", getattr(part, f.name)) for f in fields(part)}
-        for number, part in enumerate(scorer.parts)
-    ]
+    def put_part(number: int | str, part: AnyPart) -> dict[str, Any]:
+        entries = {f.name: put(f"{number}.{f.name}", getattr(part, f.name)) for f in fields(part)}
+        return {"kind": type(part).__name__} | entries
+
+    arrays |= {name: marks for name in _MARKS if (marks := getattr(scorer, name)) is not None}
     header = {
         "users": {"labels": users.labels.tolist(), "integer": users.integer},
         "items": {"labels": items.labels.tolist(), "integer": items.integer},
         "events": _put_events(scorer.events, arrays),
         "social": put("social", scorer.social),
-        "parts": parts,
+        "parts": [put_part(number, part) for number, part in enumerate(scorer.parts)],
+        "visitors": scorer.visitors and put_part("visitors", scorer.visitors),
+        "period": scorer.period,
         "info": info,
     }
     write_archive(path, "model", FORMAT, header, arrays)
@@ -57,6 +73,8 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any]:
     header, arrays = read_archive(path, "model", FORMAT)
 
     def get(entry: Any) -> Any:
+        if isinstance(entry, list):
+            return [str(name) for name in entry]
         if not isinstance(entry, dict):
             return entry if entry is None else _finite(entry)
         if "dense" in entry:
@@ -69,19 +87,24 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any]:
         matrix.check_format(full_check=True)  # SciPy trusts indices, and would read past an array
         return matrix
 
+    def get_part(part: dict[str, Any]) -> Any:
+        kind = _PARTS[part.pop("kind")]
+        return kind(**{_RENAMED.get(name, name): get(entry) for name, entry in part.items()})
+
     try:
         users, items = Ids(**header["users"]), Ids(**header["items"])
-        parts = [
-            _PARTS[part.pop("kind")](
-                **{_RENAMED.get(name, name): get(entry) for name, entry in part.items()}
-            )
-            for part in header["parts"]
-        ]
         if "seen" in header:  # format 1 has pairs alone
             events = Interactions.from_matrix(get(header["seen"]))
         else:
             events = _get_events(header["events"], arrays, len(users), len(items))
-        scorer = Scorer(parts, events, get(header["social"]))
+        scorer = Scorer(
+            [get_part(part) for part in header["parts"]],
+            events,
+            get(header["social"]),
+            get(header.get("period")),
+            header.get("visitors") and get_part(header["visitors"]),
+            **{name: arrays.get(name) for name in _MARKS},
+        )
         _check_shapes(scorer, len(users), len(items))
         return users, items, scorer, dict(header["info"])
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -122,11 +145,28 @@ def _finite(numbers: Any) -> Any:
 
 
 def _check_shapes(scorer: Scorer, users: int, items: int) -> None:
-    fits = _fits(scorer.seen, users, items) and (
-        scorer.social is None or _fits(scorer.social, users, users)
-    )
-    if not (fits and users and items and all(_part_fits(p, users, items) for p in scorer.parts)):
+    parts = [*scorer.parts, *filter(None, [scorer.visitors])]
+    marks = [marks for marks in (scorer.discounted, scorer.trusted) if marks is not None]
+    checks = [
+        users and items and _fits(scorer.seen, users, items),
+        scorer.social is None or _fits(scorer.social, users, users),
+        scorer.unlisted is None or np.isin(scorer.unlisted, np.arange(items)).all(),
+        *(mark.dtype == bool and mark.shape == (users,) for mark in marks),
+        *(_part_fits(part, users, items) and _weights_fit(part, scorer) for part in parts),
+    ]
+    if not all(checks):
         raise ValueError("an array has the wrong shape")
+
+
+def _weights_fit(part: AnyPart, scorer: Scorer) -> bool:
+    weights, trend = part.event_weights, part.trend
+    if not scorer.period and (weights is not None or trend is not None or part.idle_power):
+        return False
+    return (
+        (part.scale is None or part.scale.shape == (scorer.events.n_items,))
+        and (trend is None or (trend.ndim == 1 and 0 < len(trend) <= len(FEATURES) + 1))
+        and (weights is None or (len(weights) >= FIRST_TYPE and weights.shape[1:] == (DECAYS,)))
+    )
 
 
 def _fits(matrix: Any, *shape: int) -> bool:
@@ -139,6 +179,8 @@ def _part_fits(part: AnyPart, users: int, items: int) -> bool:
         width = part.items.shape[1]
         tables = [(part.items, items), *heights]
         return all(table is None or table.shape == (height, width) for table, height in tables)
+    if isinstance(part, Attributes):
+        return _fits(part.links, len(part.names), items)
     if isinstance(part, Neighbours):
         return _fits(part.links, users if part.of_friends else items, items)
     return part.values.shape == (items,)

@@ -4,8 +4,9 @@ Users' vectors follow their rows by the parts' own rules. Items have no such rul
 learned from the items that the model has, and applied to those that are new or gained users.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,9 +20,18 @@ from winnowrec.core.sparse import (
     take_rows,
 )
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.parts import AnyPart, Factors, Neighbours
+from winnowrec.recommender.parts import (
+    AnyPart,
+    Attributes,
+    Factors,
+    FriendsLately,
+    Neighbours,
+    OwnItems,
+    Transitions,
+)
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.similarity import overlap
+from winnowrec.recommender.trends import item_features, item_scale
 
 _EXAMPLES = 2000  # at least, and four for each column
 _SHRINK = 1e-3
@@ -29,13 +39,55 @@ _LINK_EXAMPLES = 256
 _BLOCK_SCORES = 1 << 22
 
 
-def updated(old: Scorer, events: Interactions, social: csr_array | None) -> Scorer:
-    """`old` on graphs that hold its own, with new users and items at the end."""
-    new = Scorer([], events, social)
-    return Scorer([_updated_part(part, old, new) for part in old.parts], events, social)
+def updated(
+    old: Scorer,
+    events: Interactions,
+    social: csr_array | None,
+    *,
+    attributes: tuple[csr_array, Sequence[str]] | None = None,
+    discounted: np.ndarray | None = None,
+) -> Scorer:
+    """`old` on events and ties that hold its own, with new users and items at the end.
+
+    Args:
+        old: The scorer to carry over.
+        events: All events.
+        social: All ties.
+        attributes: Items by attributes, and the attributes' names, if there is a catalogue.
+        discounted: Marks the accounts that are to count for nobody else.
+    """
+    trusted = None if old.trusted is None else _padded(old.trusted, events.shape[0])
+    new = replace(old, events=events, social=social, discounted=discounted, trusted=trusted)
+    parts = [_updated_part(replace(p, scale=None), old, new, attributes) for p in old.parts]
+    visitors = old.visitors and replace(old.visitors, values=np.ones(events.n_items, np.float32))
+    return recounted(replace(new, parts=parts, visitors=visitors))
 
 
-def _updated_part(part: AnyPart, old: Scorer, new: Scorer) -> AnyPart:
+def recounted(scorer: Scorer) -> Scorer:
+    """The scorer with everything that is merely counted, such as trends, taken from its events."""
+    if scorer.scales is None:
+        return scorer
+    events, scales = scorer.counted, scorer.scales
+    features = item_features(events, scales)
+
+    def renewed(part: AnyPart) -> Any:
+        if isinstance(part, Transitions | OwnItems | FriendsLately):
+            part = replace(part, links=part.of(events, scales).links)
+        return part if part.trend is None else replace(part, scale=item_scale(features, part.trend))
+
+    visitors = scorer.visitors and renewed(scorer.visitors)
+    return replace(scorer, parts=[renewed(part) for part in scorer.parts], visitors=visitors)
+
+
+def _updated_part(
+    part: AnyPart, old: Scorer, new: Scorer, attributes: tuple[csr_array, Sequence[str]] | None
+) -> AnyPart:
+    if isinstance(part, Transitions | OwnItems | FriendsLately):
+        return part
+    if isinstance(part, Attributes) and attributes is not None:
+        return replace(part, links=attributes[0].T.tocsr(), names=list(attributes[1]))
+    if isinstance(part, Attributes):
+        return replace(part, links=grown(part.links, (len(part.names), new.events.n_items)))
     if isinstance(part, Factors):
         return _updated_factors(part, old, new)
     if isinstance(part, Neighbours) and part.of_friends:
@@ -55,7 +107,9 @@ def _updated_factors(part: Factors, old: Scorer, new: Scorer) -> Factors:
         friend_inputs=None if part.friend_inputs is None else _padded(part.friend_inputs, users),
     )
     everyone = new.query(np.arange(users))
-    vectors = replace(part, weight=1.0, activity_power=0.0).user_vectors(everyone)
+    vectors = replace(
+        part, weight=1.0, activity_power=0.0, idle_power=0.0, event_weights=None
+    ).user_vectors(everyone)
     if part.friend_inputs is not None and users > old_users:
         degree = row_sizes(everyone.history) + part.friend_weight * row_sizes(everyone.friends)
         examples = _examples(np.flatnonzero(degree[:old_users]), vectors.shape[1])
@@ -65,7 +119,7 @@ def _updated_factors(part: Factors, old: Scorer, new: Scorer) -> Factors:
         )
 
     before, after = _padded(old.popularity, items), new.popularity
-    if not len(moved := np.flatnonzero(after > before)):
+    if not len(moved := np.flatnonzero(after != before)):
         return part
     damping = np.maximum(row_sizes(new.seen), 1) ** -0.5
     holders = scale_columns(grown(old.holders, (items, users)), damping)

@@ -1,0 +1,84 @@
+"""What is known of each item now: how many users took it lately, its age and its ratings."""
+
+import numpy as np
+
+from winnowrec.data.interactions import Interactions, Role
+from winnowrec.recommender.history import halved, steps_back
+from winnowrec.recommender.scales import Scales
+
+HALF_LIVES = (1 / 64, 1 / 16, 1 / 4, 1, 4)
+"""In periods."""
+FEATURES = (
+    "users",
+    *(f"users, half-life {half_life:g}" for half_life in HALF_LIVES),
+    "light users lately",
+    "newcomers lately",
+    "newcomers",
+    "last in histories",
+    "late in histories",
+    "age",
+    "rating",
+    "goal",
+    "goal lately",
+    "repeats",
+)
+"""A model file stores a weight for each, in this order. Add new ones at the end."""
+LATELY = 0.05
+"""The share of all events that "popular lately" looks at."""
+
+
+def item_features(events: Interactions, scales: Scales) -> np.ndarray:
+    """Items by `FEATURES`. Each is a logarithm, but for the mean percentile of the ratings."""
+    table = np.zeros((events.n_items, len(FEATURES)), np.float32)
+    likes = events.select(events.liked)
+    last = np.roll(likes.first_of_pair, -1)  # a user counts once for an item, at their latest like
+    item, user, ages = likes.item[last], likes.user[last], scales.age(likes)
+
+    def put(name: str, weights: np.ndarray | None, of: np.ndarray = item) -> None:
+        table[:, FEATURES.index(name)] = np.log1p(np.bincount(of, weights, events.n_items))
+
+    put("users", None)
+    if scales.timed:
+        for half_life in HALF_LIVES:
+            put(f"users, half-life {half_life:g}", halved(ages[last], half_life))
+        lately = halved(ages[last], 1 / 2)
+        put("light users lately", lately / np.sqrt(1 + np.bincount(user, lately)[user]))
+        joined, released = (
+            np.zeros(events.shape[0], np.float32),
+            np.zeros(events.n_items, np.float32),
+        )
+        np.maximum.at(joined, likes.user, ages)
+        np.maximum.at(released, likes.item, ages)
+        new = halved(joined[user] - ages[last], 1 / 2)
+        put("newcomers lately", new * lately)
+        put("newcomers", new * halved(ages[last], 4))
+        table[:, FEATURES.index("age")] = np.log(np.minimum(released, 10) + 1 / 16)
+    if scales.timed or "order" in events.columns:
+        steps = steps_back(likes)[last]
+        put("last in histories", halved(steps, 1))
+        put("late in histories", halved(steps, 4))
+    if (rated := ~np.isnan(rating := scales.rating(events))).any():
+        sums, counts = (
+            np.bincount(events.item[rated], w, events.n_items) for w in (rating[rated], None)
+        )
+        table[:, FEATURES.index("rating")] = sums / (counts + 3)
+    if not (taken := likes.column("role") == Role.TAKEN).all():
+        put("goal", None, likes.item[taken])
+        put("goal lately", halved(ages[taken], 1), likes.item[taken])
+    if not last.all():
+        put("repeats", None, likes.item[~last])
+    return table
+
+
+def item_scale(features: np.ndarray, trend: np.ndarray) -> np.ndarray:
+    """`exp(features @ trend)`, where the last entry of `trend` is a constant."""
+    exponent = features[:, : len(trend) - 1] @ trend[:-1] + trend[-1]
+    return np.exp(exponent.clip(-40, 40)).astype(np.float32)
+
+
+def users_lately(events: Interactions) -> np.ndarray:
+    """Each item's users among the latest `LATELY` of the likes, or among all without times."""
+    recent = liked = events.liked
+    if events.time is not None and len(times := events.time[liked & ~np.isnan(events.time)]):
+        recent = liked & (events.time >= np.quantile(times, 1 - LATELY, method="lower"))
+    return np.bincount(events.ones(recent).indices, minlength=events.n_items).astype(np.float32)
