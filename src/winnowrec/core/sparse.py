@@ -41,12 +41,17 @@ def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> cs
 
 def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
     """The `count` largest positive entries of each row. Of equal ones, the leftmost."""
-    rows = entry_rows(matrix)
-    order = np.lexsort((matrix.indices, -matrix.data, rows))
-    kept = order[np.arange(len(rows)) - matrix.indptr[rows] < count]
-    kept = kept[matrix.data[kept] > 0]
-    pairs = rows[kept].astype(matrix.indices.dtype), matrix.indices[kept]
-    return csr_array((matrix.data[kept], pairs), matrix.shape)
+    kept, indptr = matrix.data > 0, matrix.indptr
+    for row in np.flatnonzero(np.diff(indptr) > count).tolist():
+        span = slice(indptr[row], indptr[row + 1])
+        values = matrix.data[span]
+        floor = np.partition(values, -count)[-count]
+        top, tied = values > floor, np.flatnonzero(values == floor)
+        top[tied[np.argsort(matrix.indices[span][tied])[: count - np.count_nonzero(top)]]] = True
+        kept[span] &= top
+    at = np.flatnonzero(kept)
+    entries = matrix.data[at], matrix.indices[at], np.searchsorted(at, indptr).astype(indptr.dtype)
+    return csr_array(entries, matrix.shape).sorted_indices()
 
 
 def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:

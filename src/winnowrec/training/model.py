@@ -135,6 +135,10 @@ class Model(pydantic.BaseModel):
         """What would fit in memory, when this model does not."""
         return "Keep fewer users and items, for example with --min-count 5."
 
+    def unused(self, fold: Fold) -> dict[str, str]:
+        """The settings that have no effect on this fit, each with what switches it off."""
+        return {} if self.validation else {"validation_by": "validation=0"}
+
     def fit(
         self,
         data: Any,
