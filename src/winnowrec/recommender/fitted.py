@@ -11,6 +11,7 @@ import pandas as pd
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.files import PathLike
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import Ids
 from winnowrec.data.io.columns import Options
@@ -49,6 +50,8 @@ class Recommender:
     scorer: Scorer
     info: dict[str, Any]
     """The model's name and settings, and what was measured on validation."""
+    catalogue: Catalogue | None = None
+    """The items table, if the fit or an update was given one."""
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.items):,} items"
