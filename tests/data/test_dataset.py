@@ -29,18 +29,23 @@ def test_ids():
     ]
     assert ids.find(pd.Series([10, None], dtype="Int64")).tolist() == [1, -1]
     assert ids.union(Ids(["3", "7"])).take([2, 0]).tolist() == [3, 7]
-    assert ids.union(Ids(["03"])).take([2, 0]).tolist() == ["03", "7"]
+    with pytest.warns(WinnowWarning, match="'03' is text, and the others were integers"):
+        assert ids.union(Ids(["03"])).take([2, 0]).tolist() == ["03", "7"]
+    assert ids.find(["7.0", "7.5", "07.0"]).tolist() == [0, -1, -1]
+    assert Ids(["7.0"]).find([7]).tolist() == [0]
+    assert ids.union(Ids(["7.0", "8.0", "8"])).take(range(3)).tolist() == [7, 10, 8]
     assert Ids([str(2**64 - 1)], integer=True).take([0]).tolist() == [2**64 - 1]
 
 
 def test_repeats_merge_and_never_straddle_a_split(tmp_path):
     (tmp_path / "e.csv").write_text("u1,a,day1\nu1,a,day2\nu1,b,day3\nu1,c,day4\n")
     data = Dataset(tmp_path / "e.csv")
-    assert (len(data), data.report.events.duplicate) == (3, 1)
+    assert (len(data), data.report.events.repeat, len(data.events)) == (3, 1, 4)
     for seed in range(20):
         for by in ("random", "user"):
             train, test = data.split(0.4, by=by, seed=seed)
             assert not pairs(train) & pairs(test)
+            assert len(train.events) + len(test.events) == 4
             assert pairs(train) | pairs(test) == pairs(data)
 
 
@@ -113,7 +118,7 @@ def test_every_row_has_the_fate_that_a_plain_loop_gives(seed, directed):
         if rating < 1 or (u, i) not in core:
             assert (edge, fate) == (-1, Fate.BELOW_MIN_COUNT if rating else Fate.BELOW_MIN_RATING)
         else:
-            assert (edges[edge], fate) == ([u, i], Fate.DUPLICATE if (u, i) in seen else Fate.KEPT)
+            assert (edges[edge], fate) == ([u, i], Fate.REPEAT if (u, i) in seen else Fate.KEPT)
             seen.add((u, i))
     edges, seen = data.social_frame().to_numpy().tolist(), set()
     for (u, v), edge, fate in zip(follows, *vars(data.tie_rows).values(), strict=True):

@@ -111,6 +111,6 @@ def test_inspect_command(cli, tmp_path):
     assert refused.status == 2 and "--user-col and --item-col" in refused.err
     flags = ["--social", ties, "--user-col", "member", "--item-col", "isbn", "--min-rating", 2]
     facts = json.loads(cli("inspect", events, *flags, "--directed", "--json").out)
-    assert [facts[key] for key in ("users", "items", "interactions", "ties")] == [2, 1, 2, 2]
-    assert (facts["events"]["duplicate"], facts["events"]["below_min_rating"]) == (1, 1)
+    assert [facts[key] for key in ("users", "items", "interactions", "ties")] == [2, 2, 2, 2]
+    assert (facts["events"]["repeat"], facts["events"]["below_min_rating"]) == (1, 1)
     assert "rating = 'stars'" in cli("inspect", events, *flags).out

@@ -146,7 +146,7 @@ def test_bad_arguments(file, tmp_path):
         (good, {"format": "xml"}, "--format is one of"),
         (good, {"user_col": "user", "item_col": "user"}, "two parts"),
         (good, {"min_count": 2}, "No interaction is left"),
-        (pd.DataFrame({"user": [1.0, None], "item": [1, 2]}), {}, "row 2, column 'user'"),
+        (pd.DataFrame({"item": [1.0, None], "user": [1, 2]}), {}, "row 2, column 'item'"),
         (pd.DataFrame({"user": [2.0**53], "item": [1]}), {}, "not an exact id"),
     ]:
         with pytest.raises((DataError, SettingsError), match=message):
@@ -224,29 +224,6 @@ def test_ratings_as_people_write_them(file):
     assert Dataset(file("user,item,label\n1,1,EMI\n"), rating_col="").interactions.rating is None
 
 
-@pytest.mark.parametrize(
-    "cell",
-    ["1704153600", "1704153600000", "2024-01-02", "2024/01/02", "2024-01-02T01:00:00+01:00"],
-)
-def test_times_become_seconds(file, cell):
-    assert Dataset(file(f"user,item,timestamp\n1,1,{cell}\n")).interactions.time == [1704153600]
-
-
-def test_typed_times():
-    frame = pd.DataFrame({"user": [1], "item": [1], "date": pd.to_datetime(["2024-01-02"])})
-    for date in (frame.date, frame.date.dt.date, frame.date.dt.tz_localize("UTC")):
-        assert Dataset(frame.assign(date=date)).interactions.time == [1704153600]
-
-
-@pytest.mark.parametrize("cell", ["01/02/2024", "", "day1"])
-def test_an_unreadable_time_stops_only_a_split_by_time(file, cell):
-    data = Dataset(file(f"user,item,date\n1,1,5\n1,2,{cell}\n2,1,6\n2,2,7\n"))
-    train, _ = data.split(0.25)
-    for part in (data, train):
-        with pytest.raises(DataError, match="line 3, column 'date'"):
-            part.split(0.5, by="time")
-
-
 def test_rows_keep_every_column_as_it_was(file):
     rows = read_rows(file("Title\nnote,Item,User,price\nNA,007,u1,1.50\n\n,b,u2,\n"), "events")
     assert rows.frame.to_numpy().tolist() == [["NA", "007", "u1", "1.50"], ["", "b", "u2", ""]]
@@ -276,7 +253,11 @@ def test_a_list_with_unnamed_columns_is_refused(file):
 def test_pairs_follow_the_usual_rules(file):
     events = file("user,item,rating\nz,b,5\nz,a,1\nz,b,4\ny,b,4\n")
     users, items, kept = read_pairs(events, "events", Options(min_rating=3))
-    assert (users, items, kept.matrix.toarray().tolist()) == (["z", "y"], ["b"], [[1], [1]])
+    assert (users, items, kept.matrix.toarray().tolist()) == (
+        ["z", "y"],
+        ["b", "a"],
+        [[1, 0], [1, 0]],
+    )
     users, friends, ties = read_pairs(file("source,target\nz,a\nz,z\na,z\n"), "social", Options())
     assert (users, friends, ties.item.tolist()) == (["z", "a"], ["a", "z"], [0, 1])
     assert not len(read_pairs(file("user,item\n"), "events", Options()).events)

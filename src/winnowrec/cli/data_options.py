@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,16 +16,29 @@ if TYPE_CHECKING:
 Reading = dict[str, Any]
 Events = Annotated[Path, typer.Argument(metavar="EVENTS", help="Who interacted with what.")]
 Social = Annotated[Path | None, typer.Option(metavar="FILE", help="Who knows whom.")]
+Items = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="An item column, and the items' attributes.")
+]
 
 _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "user_col": (str | None, "COLUMN", "The user column: its name, or its number from 1."),
     "item_col": (str | None, "COLUMN", "The item column."),
     "rating_col": (str | None, "COLUMN", "The rating column; '' for none."),
     "time_col": (str | None, "COLUMN", "The time column; '' for none."),
+    "event_col": (str | None, "COLUMN", "The column of event types; '' for none."),
+    "goal": (list[str] | None, "TYPE", "An event type that lists are to predict. May be repeated."),
+    "order_col": (
+        str | None,
+        "COLUMN",
+        "Numbers that order each user's rows, if there is no time.",
+    ),
     "social_user_col": (str | None, "COLUMN", "The social table's user column."),
     "friend_col": (str | None, "COLUMN", "The social table's friend column."),
     "format": (str | None, "FORM", "csv, tsv, parquet, jsonl, adjacency or no-header."),
-    "min_rating": (float | None, "X", "Keep the rows rated at least this."),
+    "sep": (str | None, "TEXT", "The separator of a text file."),
+    "encoding": (str | None, "NAME", "The encoding of a text file that is not UTF-8."),
+    "date_format": (str | None, "FORMAT", "The form of the dates, such as %d/%m/%Y."),
+    "min_rating": (float | None, "X", "Rows rated below this are rejections, not likes."),
     "min_count": (int | None, "N", "Keep users and items with at least N interactions (k-core)."),
     "directed": (bool, None, "Ties run one way, from user to friend."),
 }
@@ -59,7 +72,7 @@ def reading_options(
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         flags = {name: arguments.pop(name) for name in names}
-        given = {k: v for k, v in flags.items() if v is not None and v is not False}
+        given = {k: v for k, v in flags.items() if v is not None and v is not False and v != []}
         command(**arguments, reading=given)
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
@@ -67,11 +80,21 @@ def reading_options(
     return wrapper
 
 
-def load_dataset(events: Path, social: Path | None, reading: Reading) -> "Dataset":
-    """Read the tables, and note on standard error what became of their rows."""
+def load_dataset(
+    events: Path,
+    social: Path | None,
+    reading: Reading,
+    *,
+    items: Path | None = None,
+    earlier: Mapping[str, Any] | None = None,
+) -> "Dataset":
+    """Read the tables, and note on standard error what became of their rows.
+
+    `earlier` is how a model's data was read. It decides what the flags leave open.
+    """
     from winnowrec.data import Dataset
 
-    data = Dataset(events, social, **reading)
+    data = Dataset(events, social, items=items, reading=earlier, **reading)
     for line in data.report.lines():
         note(line)
     return data

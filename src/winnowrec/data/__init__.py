@@ -11,6 +11,7 @@ from winnowrec.data.io.reading import Rows, read_ids, read_pairs, read_rows
 from winnowrec.data.io.writing import table_format, write_table
 from winnowrec.data.report import Fate, Report, RowFates, TableReport
 from winnowrec.data.splits import holdout_mask
+from winnowrec.data.values import event_columns
 
 __all__ = [
     "CATALOGUE",
@@ -28,6 +29,7 @@ __all__ = [
     "Rows",
     "Synthetic",
     "TableReport",
+    "event_columns",
     "holdout_mask",
     "id_text",
     "inject_noise",

@@ -259,7 +259,7 @@ def _read_columns(
     source: Table, options: Options
 ) -> tuple[str, pa.Array, bool, dict[str, pa.Array]]:
     """The table's name, its ids, whether they were integers, and its other columns as text."""
-    table = open_source(source, "item", Options())
+    table = open_source(source, "items", options.beside())
     blocks = [cells for cells, _ in table.blocks(range(len(table.names)))]
     at, columns = table.parts["item"], {}
     integer = all(pa.types.is_integer(cells[at].type) for cells in blocks)

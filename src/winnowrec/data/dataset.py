@@ -2,83 +2,78 @@
 
 import hashlib
 import json
-import os
 import warnings
-from collections.abc import Sized
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence, Sized
+from datetime import date
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
-from winnowrec.data import rules
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.edges import Edges, drop_unused_ids
 from winnowrec.data.ids import Ids, encode
-from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.cells import Cells, read_cells
+from winnowrec.data.interactions import Interactions, Role
 from winnowrec.data.io.columns import Options
 from winnowrec.data.io.reading import Rows, Table, read_rows
-from winnowrec.data.io.sources import TableReader, open_source
-from winnowrec.data.report import Fate, Report, RowFates, TableReport
-from winnowrec.data.splits import holdout_mask
-
-
-@dataclass(frozen=True)
-class _Origin:
-    """A table that was read: enough to read it again, and what became of its rows."""
-
-    table: Table
-    stamp: tuple[int, int] | None
-    options: Options
-    rows: RowFates
-    report: TableReport
-
-
-def _stamp(table: Table) -> tuple[int, int] | None:
-    return (table.stat().st_size, table.stat().st_mtime_ns) if isinstance(table, Path) else None
-
-
-def _origin(
-    table: Table,
-    options: Options,
-    source: TableReader,
-    rows: RowFates,
-    ratings: np.ndarray | None = None,
-) -> _Origin:
-    if isinstance(table, str | os.PathLike):
-        table = Path(table).absolute()
-    elif isinstance(table, pd.DataFrame):
-        table = table.copy(deep=False)
-    return _Origin(table, _stamp(table), options, rows, rules.table_report(source, rows, ratings))
-
-
-def _read(table: Table, kind: str, options: Options) -> tuple[TableReader, Cells]:
-    source = open_source(table, kind, options)
-    cells = read_cells(source, kind)
-    if not len(cells.ids[0]):
-        raise DataError(f"{source.where} is empty: it has no data rows.")
-    return source, cells
+from winnowrec.data.report import Report, RowFates, TableReport
+from winnowrec.data.splits import holdout_mask, times_of
+from winnowrec.data.tables import EventTable, Origin, TieTable
+from winnowrec.data.values import moment
 
 
 class Dataset:
-    """Who interacted with what and, optionally, who knows whom.
+    """Who did what with which item and, optionally, who knows whom and what the items are.
 
-    `events` and `social` are paths, or pandas, Polars or Arrow tables. Columns with usual names
-    are found; the `_col` keywords name others. `min_rating` keeps the rows rated at least that,
-    and `min_count` the users and items with at least that many interactions.
+    An event is a row of the events table. An interaction is a distinct pair of a user and an
+    item that they liked, and `len(data)` counts those. Columns with usual names are found. A
+    `_col` keyword takes a name, a number from 1, or "" for none.
+
+    Args:
+        events: A path or glob, a pandas, Polars or Arrow table, or a SciPy matrix.
+        social: A table of who knows whom.
+        items: A table with an item column and any attributes.
+        user_col: The user column.
+        item_col: The item column.
+        rating_col: The column of ratings or quantities.
+        time_col: The time column.
+        event_col: The column of event types, such as view and purchase.
+        order_col: A column of numbers that orders each user's rows, where there is no clock.
+        social_user_col: The social table's user column.
+        friend_col: The social table's friend column.
+        goal: The event types that lists are to predict.
+        format: "csv", "tsv", "parquet", "jsonl", "adjacency" or "no-header".
+        sep: The separator of a text file.
+        encoding: The encoding of a text file that is not UTF-8.
+        date_format: The form of the dates, as for `strptime`.
+        min_rating: Rows rated below this are rejections, not likes.
+        min_count: Keep only users and items with at least this many interactions.
+        directed: Ties run one way, from user to friend.
+        reading: Another data set's `reading`, which decides what the other keywords leave open.
+
+    Example:
+        >>> data = Dataset("events.csv", social="follows.csv", goal="purchase")
+        >>> train, test = data.split("2024-06-01", by="time")
     """
 
     users: Ids
     items: Ids
     events: Interactions
-    """Every event that counts, with its columns."""
+    """Every event, with repeats and with those that are no likes."""
     ties: Edges | None
     """A mutual tie is stored once, with source < target."""
     directed: bool
-    _origins: dict[str, _Origin]
+    catalogue: Catalogue | None = None
+    reading: dict[str, Any]
+    """How the tables were read, as plain JSON values. A model keeps it for later tables."""
+    split_at_random: bool = False
+    """Whether this is, or comes from, the training set of a split that ignored time."""
+    _origins: dict[str, Origin]
     _time_problem: str | None = None
 
     def __init__(
@@ -86,54 +81,55 @@ class Dataset:
         events: Table,
         social: Table | None = None,
         *,
+        items: Table | Catalogue | None = None,
         user_col: str | None = None,
         item_col: str | None = None,
         rating_col: str | None = None,
         time_col: str | None = None,
+        event_col: str | None = None,
+        order_col: str | None = None,
         social_user_col: str | None = None,
         friend_col: str | None = None,
+        goal: str | Sequence[str] | None = None,
         format: str | None = None,
+        sep: str | None = None,
+        encoding: str | None = None,
+        date_format: str | None = None,
         min_rating: float | None = None,
         min_count: int | None = None,
         directed: bool = False,
+        reading: Mapping[str, Any] | None = None,
     ) -> None:
-        rules.check_filters(min_rating, min_count)
-        options = Options(
-            user_col, item_col, rating_col, time_col, social_user_col, friend_col, format
-        )
-        source, cells = _read(events, "events", options)
-        fate = rules.judge_values(source, cells, min_rating)
-        ends = []
-        if social is not None:
-            tie_options = options if format == "no-header" else replace(options, format=None)
-            tie_source, tie_cells = _read(social, "social", tie_options)
-            ends = tie_cells.ids
-        users, (user, *tied) = encode([cells.ids[0], *ends], cells.integer[0])
-        items, (item,) = encode([cells.ids[1]], cells.integer[1])
-        cells.ids.clear()  # the text is most of the memory
-        pairs, rows = rules.merge(user, item, fate)
-        del user, item
-        if min_count:
-            pairs, rows = rules.k_core(pairs, rows, min_count)
-        interactions = rules.with_columns(pairs, rows, cells, (len(users), len(items)))
-        del pairs, cells
-        self._origins = {"events": _origin(events, options, source, rows, interactions.rating)}
-        if not len(interactions):
+        options = Options.among(locals()).after(reading)
+        if min_count is not None and not min_count >= 1:
+            raise SettingsError(f"--min-count must be 1 or more, not {min_count}.")
+        table = EventTable(events, options)
+        friends = None if social is None else TieTable(social, options.beside())
+        for read in (table, friends):
+            if read is not None and not len(read.fate):
+                raise DataError(f"{read.source.where} is empty: it has no data rows.")
+        ends = friends.cells.ids if friends else []
+        users, (user, *tied) = encode([table.cells.ids[0], *ends], table.cells.integer[0])
+        item_ids, kept = table.gathered(users, user, min_count)
+        self._origins, self.reading = {"events": table.origin(kept)}, table.reading()
+        if not kept.liked.any():
             counts = self._origins["events"].report.lines("interaction")
             raise DataError("\n".join(["No interaction is left.", *counts]))
         ties = None
-        if social is not None:
-            fate = rules.judge_values(tie_source, tie_cells)
-            fate[tied[0] == tied[1]] = Fate.SELF_LINK
-            ties, rows = rules.merge(tied[0], tied[1], fate, mutual=not directed)
-            self._origins["social"] = _origin(social, tie_options, tie_source, rows)
+        if friends:
+            ties = friends.merged(tied[0], tied[1], mutual=not directed)
+            self._origins["social"] = friends.origin()
+            self.reading["tables"]["social"] = friends.layout()
         self.users, self.items, self.events, self.ties = drop_unused_ids(
-            users, items, interactions, ties
+            users, item_ids, kept, ties
         )
-        self.directed, self._time_problem = directed, source.time_problem
-        if self.social is not None and not self._ties_reach_events():
+        self.directed, self._time_problem = directed, table.source.time_problem
+        if items is not None:
+            self.catalogue = Catalogue.read(items, Options().after(self.reading))
+            self.catalogue.check_overlap(self.items)
+        if friends and not self._ties_reach_events():
             warnings.warn(
-                f"No tie in {tie_source.where} involves a user of {source.where}. "
+                f"No tie in {friends.source.where} involves a user of {table.source.where}. "
                 "Check that both tables use the same user ids.",
                 WinnowWarning,
                 stacklevel=2,
@@ -147,11 +143,16 @@ class Dataset:
         events: Interactions,
         ties: Edges | None = None,
         directed: bool = False,
+        like: "Dataset | None" = None,
     ) -> "Dataset":
-        """A data set made of exactly these parts."""
+        """A data set made of exactly these parts, with the reading and catalogue of `like`."""
         data = cls.__new__(cls)
         data.users, data.items, data.events, data.ties = users, items, events, ties
         data.directed, data._origins = directed, {}
+        data.reading = like.reading if like is not None else {"event_types": [], "goal": []}
+        if like is not None:
+            data.catalogue, data._time_problem = like.catalogue, like._time_problem
+            data.split_at_random = like.split_at_random
         return data
 
     def __len__(self) -> int:
@@ -162,6 +163,11 @@ class Dataset:
         if self.ties is not None:
             text += f", {len(self.ties):,} {'directed' if self.directed else 'mutual'} ties"
         return f"Dataset({text})"
+
+    @property
+    def event_types(self) -> list[str]:
+        """The names of the event types. The `event` column of `events` holds their positions."""
+        return self.reading["event_types"]
 
     @cached_property
     def interactions(self) -> Interactions:
@@ -183,7 +189,7 @@ class Dataset:
 
     @cached_property
     def _active(self) -> np.ndarray:
-        return np.bincount(self.interactions.user, minlength=len(self.users)) > 0
+        return np.diff(self.events.indptr) > 0
 
     def _ties_reach_events(self) -> bool:
         assert self.ties is not None
@@ -197,7 +203,7 @@ class Dataset:
             origin = self._origins.get(kind)
             return origin.report if origin else TableReport(kind, len(edges), len(edges))
 
-        events = table("events", self.interactions)
+        events = table("events", self)
         if self.ties is None:
             return Report(events, None, self.directed, 0)
         return Report(events, table("social", self.ties), self.directed, int((~self._active).sum()))
@@ -210,7 +216,7 @@ class Dataset:
     @property
     def event_rows(self) -> RowFates:
         """What became of each row of `source_table("events")`."""
-        return self._rows("events", self.interactions)
+        return self._rows("events", self)
 
     @property
     def tie_rows(self) -> RowFates | None:
@@ -227,15 +233,14 @@ class Dataset:
         if kind not in ("events", "social"):
             raise SettingsError(f"A table is 'events' or 'social', not {kind!r}.")
         if origin := self._origins.get(kind):
-            if _stamp(origin.table) != origin.stamp:
-                raise DataError(f"{origin.table} has changed since it was read. Start again.")
+            origin.check_unchanged()
             return read_rows(origin.table, kind, origin.options)
         if kind == "events":
             return Rows(self.to_frame(), ("user", "item"), True)
         return Rows(self.social_frame(), ("user", "friend"), True)
 
     def fingerprint(self) -> str:
-        """A digest of the ids, interactions, times and ties, whatever form they were read from."""
+        """A digest of the ids, events and ties, whatever form they were read from."""
         sizes = len(self), None if self.ties is None else (len(self.ties), self.directed)
         head = [self.users.labels.tolist(), self.items.labels.tolist(), sizes]
         digest = hashlib.sha256(json.dumps(head).encode())
@@ -243,20 +248,40 @@ class Dataset:
         arrays = [(pairs.user, "<i4"), (pairs.item, "<i4"), (pairs.time, "<f8")]
         if self.ties is not None:
             arrays += [(self.ties.source, "<i4"), (self.ties.target, "<i4")]
+        events = self.events
+        # Plain pairs keep the digest that stored checkpoints and studies know them by.
+        if len(events) > len(pairs) or events.columns.keys() & {"order", "event", "role"}:
+            digest.update(json.dumps([self.event_types, self.reading["goal"]]).encode())
+            arrays += [(events.indptr, "<i4"), (events.item, "<i4")]
+            arrays += [(events.columns[n], "<f8") for n in sorted(events.columns.keys() - {"row"})]
+        if self.catalogue is not None:
+            digest.update(self.catalogue.fingerprint().encode())
         for values, kind in arrays:
             if values is not None:
                 digest.update(np.ascontiguousarray(values, kind).data)
         return digest.hexdigest()
 
     def to_frame(self) -> pd.DataFrame:
-        """The interactions: `user`, `item` and, where known, `rating` and `timestamp`."""
-        edges = self.interactions
-        columns = {"user": self.users.take(edges.user), "item": self.items.take(edges.item)}
-        if edges.rating is not None:
-            columns["rating"] = edges.rating
-        if edges.time is not None:
-            whole = (edges.time % 1 == 0).all()
-            columns["timestamp"] = edges.time.astype(np.int64) if whole else edges.time
+        """A row for each interaction: `user`, `item`, highest `rating` and first `timestamp`."""
+        return self._frame(self.interactions.without("role"))
+
+    def event_frame(self) -> pd.DataFrame:
+        """A row for each event, with its `event` type, `order` and `role` where there are any."""
+        return self._frame(self.events)
+
+    def _frame(self, events: Interactions) -> pd.DataFrame:
+        columns: dict[str, Any] = {
+            "user": self.users.take(events.user),
+            "item": self.items.take(events.item),
+        }
+        if events.rating is not None:
+            columns["rating"] = events.rating
+        for name, title in (("time", "timestamp"), ("order", "order")):
+            if (values := events.columns.get(name)) is not None:
+                columns[title] = values.astype(np.int64) if (values % 1 == 0).all() else values
+        for name, labels in (("event", self.event_types), ("role", [r.name.lower() for r in Role])):
+            if name in events.columns:
+                columns[name] = pd.Categorical.from_codes(events.columns[name], labels)
         return pd.DataFrame(columns)
 
     def social_frame(self) -> pd.DataFrame:
@@ -264,34 +289,90 @@ class Dataset:
         ends = ([], []) if self.ties is None else (self.ties.source, self.ties.target)
         return pd.DataFrame({"user": self.users.take(ends[0]), "friend": self.users.take(ends[1])})
 
-    def _derive(self, interactions: Interactions, ties: Edges | None) -> "Dataset":
-        parts = drop_unused_ids(self.users, self.items, interactions, ties)
-        data = Dataset.from_edges(*parts, directed=self.directed)
-        data._time_problem = self._time_problem
-        return data
+    def _derive(self, events: Interactions, ties: Edges | None) -> "Dataset":
+        if not events.column("role").any():
+            events = events.without("role")
+        parts = drop_unused_ids(self.users, self.items, events, ties)
+        return Dataset.from_edges(*parts, directed=self.directed, like=self)
+
+    def with_events(self, events: Interactions) -> "Dataset":
+        """Other events, numbered by this data set's ids, with its ties, reading and catalogue.
+
+        Ids left unused are dropped. `data.with_events(data.interactions)` is the bare likes.
+        """
+        return self._derive(events, self.ties)
 
     def without_social(self) -> "Dataset":
-        """The interactions alone, without the users who had only ties."""
-        data = self._derive(self.interactions, None)
+        """The events alone, without the users who had only ties."""
+        data = self._derive(self.events, None)
         data._origins = {k: origin for k, origin in self._origins.items() if k == "events"}
         return data
 
+    def interaction_of_events(self) -> np.ndarray:
+        """For each event, the position of its pair in `interactions`, or -1 if it has no like."""
+        if self.interactions is self.events:
+            return np.arange(len(self))
+        pair = np.cumsum(self.events.first_of_pair) - 1
+        liked = np.bincount(pair, self.events.liked) > 0
+        return np.where(liked, np.cumsum(liked) - 1, -1)[pair]
+
     def select(self, mask: np.ndarray) -> "Dataset":
-        """The interactions where `mask` is true, and all ties. Ids left unused are dropped."""
+        """The interactions where `mask` is true, each with all its events, and all ties.
+
+        Rejections and impressions of other pairs stay, unless their user or item loses every
+        interaction. Ids left unused are dropped.
+
+        Args:
+            mask: One boolean for each row of `to_frame()`.
+
+        Example:
+            >>> good = data.select((data.to_frame().rating >= 4).to_numpy())
+        """
         mask = np.asarray(mask)
         if mask.dtype != bool or mask.shape != (len(self),):
             raise SettingsError(f"The mask must be {len(self):,} booleans, one per interaction.")
-        return self._derive(self.interactions.select(mask), self.ties)
+        pair, events = self.interaction_of_events(), self.events
+        kept = np.append(mask, True)[pair]
+        if (pair < 0).any():
+            for ends in (events.user, events.item):
+                had, has = (np.bincount(ends, (pair >= 0) & some) > 0 for some in (True, kept))
+                kept &= (has | ~had)[ends]
+        return self.with_events(events.select(kept))
 
     def split(
-        self, test: float = 0.2, *, by: str = "random", seed: int = 0
+        self, test: float | str | date = 0.2, *, by: str | None = None, seed: int = 0
     ) -> tuple["Dataset", "Dataset"]:
-        """Train and test sets, holding out `test` at "random", for each "user", or by "time"."""
-        if by == "time" and self._time_problem:
-            raise DataError(f"Cannot split by time. {self._time_problem}")
-        held = holdout_mask(self.interactions, test, by, seed)
-        if not held.any():
-            raise DataError(
-                f"A test share of {test} holds out none of the {len(self):,} interactions."
-            )
-        return self.select(~held), self.select(held)
+        """Train and test sets. Both keep all ties.
+
+        Args:
+            test: The share to hold out, or the date on which the test period starts.
+            by: "random" (the default for a share) and "user" hold out whole pairs: any, or some
+                of each user's. "time" cuts the events at one moment, so a pair that recurs may
+                be on both sides. Events without a time stay in the training set.
+            seed: Seeds a random split.
+
+        Example:
+            >>> train, test = data.split(0.2, by="user", seed=0)
+            >>> past, future = data.split("2024-06-01", by="time")
+        """
+        share = float(test) if isinstance(test, Real) else None
+        by = by or ("time" if share is None else "random")
+        if by == "time":
+            if self._time_problem:
+                raise DataError(f"Cannot split by time. {self._time_problem}")
+            if share is None:
+                held = times_of(self.events) >= moment(test, self.reading)
+            else:
+                held = holdout_mask(self.events, share, by, seed)
+        elif share is None:
+            raise SettingsError(f"A split at the date {test} is by 'time', not {by!r}.")
+        else:
+            pairs = holdout_mask(self.interactions, share, by, seed)
+            held = np.append(pairs, False)[self.interaction_of_events()]
+        for side, amount in ((held, "none"), (~held, "all")):
+            if not (side & self.events.liked).any():
+                what = f"A split at {test}" if share is None else f"A test share of {test}"
+                raise DataError(f"{what} holds out {amount} of the {len(self):,} interactions.")
+        train, rest = (self.with_events(self.events.select(side)) for side in (~held, held))
+        train.split_at_random |= by != "time"
+        return train, rest

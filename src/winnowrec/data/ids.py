@@ -1,6 +1,9 @@
 """Opaque ids, held as text, and their positions."""
 
+import re
+import warnings
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from winnowrec.core.errors import WinnowWarning
+
+_INTEGER = r"(?:0|-?[1-9][0-9]*)"
+_WHOLE = re.compile(rf"({_INTEGER})(\.0+)?")
 _EXACT = 2**53  # from here on, a float may be another whole number rounded
 
 
@@ -18,6 +25,11 @@ def id_text(value: Any) -> str | None:
         return value
     if isinstance(value, float | np.floating):
         return str(int(value)) if abs(float(value)) < _EXACT and value == int(value) else None
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+        return value.hex() if "\ufffd" in text else text
+    if isinstance(value, Decimal) and value.is_finite():
+        return str(int(value)) if value == int(value) else f"{value:f}".rstrip("0")
     if pd.api.types.is_scalar(value):
         return None if pd.isna(value) else str(value)
     return None if isinstance(value, list | dict | np.ndarray) else str(value)
@@ -25,8 +37,7 @@ def id_text(value: Any) -> str | None:
 
 def ids_text(column: pa.Array) -> pa.Array:
     """`id_text` of a whole column."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False)
         exact = 2 ** (np.finfo(numbers.dtype).nmant + 1)
@@ -37,13 +48,29 @@ def ids_text(column: pa.Array) -> pa.Array:
     return pa.array([id_text(value) for value in column.to_pylist()], pa.string())
 
 
+def decoded(column: pa.Array) -> pa.Array:
+    """A categorical column as plain values."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    values = column.dictionary
+    # Arrow cannot take from the string views that Polars gives.
+    return (values.cast(pa.string()) if is_text(values.type) else values).take(column.indices)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _all_integers(labels: pd.Index) -> bool:
     """Whether each label is exactly the text of an integer, which "007" is not."""
-    return bool(labels.str.fullmatch(r"(?:0|-?[1-9][0-9]*)").all())
+    return bool(labels.str.fullmatch(_INTEGER).all())
+
+
+def _other_spelling(text: str | None) -> str | None:
+    """7 for 7.0 and 7.0 for 7. A table with a gap in an integer column is often saved so."""
+    if text is None or not (match := _WHOLE.fullmatch(text)):
+        return None
+    return match[1] if match[2] else text + ".0"
 
 
 class Ids:
@@ -72,10 +99,13 @@ class Ids:
         return np.array(numbers, dtype=np.int64 if fits else object)
 
     def find(self, values: Any) -> np.ndarray:
-        """The position of each value, or -1 where it is unknown."""
-        values = values.tolist() if hasattr(values, "tolist") else values
+        """The position of each value, or -1 where it is unknown. "7.0" finds "7" and back."""
+        values = values.tolist() if hasattr(values, "tolist") else list(values)
         position = self._positions.get
-        return np.fromiter((position(id_text(value), -1) for value in values), np.int64)
+        found = np.fromiter((position(id_text(value), -1) for value in values), np.int64)
+        for at in np.flatnonzero(found < 0).tolist():
+            found[at] = position(_other_spelling(id_text(values[at])), -1)
+        return found
 
     def take(self, indices: Any) -> np.ndarray:
         """The ids at these positions, in the caller's type."""
@@ -88,17 +118,56 @@ class Ids:
     def union(self, other: "Ids") -> "Ids":
         """These ids at their positions, then those that only `other` has."""
         new = other.labels[self.find(other.labels) < 0]
-        return Ids(self.labels.append(new), self.integer and _all_integers(new))
+        decimal = new.str.fullmatch(rf"{_INTEGER}\.0+")
+        if decimal.any() and len(self) and _all_integers(self.labels):
+            new = new.where(~decimal, new.str.replace(r"\.0+$", "", regex=True)).unique()
+        integer = self.integer and _all_integers(new)
+        if self.integer and len(self) and not integer:
+            text = new[~new.str.fullmatch(_INTEGER)][0]
+            _warn(
+                f"The id {text[:40]!r} is text, and the others were integers. From now on, "
+                "results hold all of these ids as text."
+            )
+        return Ids(self.labels.append(new), integer)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, WinnowWarning, stacklevel=3)
+
+
+def _mended(labels: pa.Array) -> pa.Array | None:
+    """Warn of ids that another program has rewritten. Gives 7 for 7.0 if those have to merge."""
+    for pattern, cause in (
+        (r"^\d[.,]\d+E\+\d\d$", "a number that a spreadsheet rounded, so ids may have merged"),
+        (r"^(NULL|null|NaN|nan|None|\\N|#N/A)$", "a missing value, but counts as one id"),
+    ):
+        if len(found := labels.filter(pc.match_substring_regex(labels, pattern))):
+            _warn(f"The id {found[0].as_py()!r} looks like {cause}.")
+    if not len(found := labels.filter(pc.match_substring_regex(labels, rf"^{_INTEGER}\.0+$"))):
+        return None
+    whole = pc.replace_substring_regex(labels, rf"^({_INTEGER})\.0+$", r"\1")
+    twins = len(whole.unique()) < len(labels)
+    merge = twins and pc.all(pc.match_substring_regex(whole, f"^{_INTEGER}$")).as_py()
+    outcome = "It is kept as it is written."
+    if merge:
+        outcome = "Such ids are read as the integers that other rows hold."
+    elif twins:
+        outcome = "Some ids occur in both spellings and count twice, since other ids are text."
+    _warn(f"The id {found[0].as_py()!r} looks like an integer saved as a decimal. {outcome}")
+    return whole if merge else None
 
 
 def encode(columns: Sequence[pa.ChunkedArray], integer: bool) -> tuple[Ids, list[np.ndarray]]:
-    """The sorted ids of some text columns, and each column as positions among them.
+    """The sorted ids of some text columns, and each column as positions among them, or -1.
 
     Numbers come first, by size, so the order depends on neither row order nor file format.
     """
     chunks = [chunk for column in columns for chunk in column.chunks]
     coded = pa.chunked_array(chunks, pa.string()).dictionary_encode().combine_chunks()
-    labels = coded.dictionary
+    labels, indices = coded.dictionary, coded.indices
+    if (mended := _mended(labels)) is not None:
+        again = mended.dictionary_encode()
+        labels, indices = again.dictionary, again.indices.take(indices)
     size = pc.if_else(pc.ascii_is_decimal(labels), pc.binary_length(labels), 2**30)
     order = pc.sort_indices(
         pa.table({"size": size, "text": labels}), [("size", "ascending"), ("text", "ascending")]
@@ -107,5 +176,5 @@ def encode(columns: Sequence[pa.ChunkedArray], integer: bool) -> tuple[Ids, list
     position[order] = np.arange(len(order))
     index = pd.Index(labels.take(order).to_pandas(), dtype=str)
     ends = np.cumsum([len(column) for column in columns])[:-1]
-    codes = np.split(position[coded.indices.to_numpy()], ends)
+    codes = np.split(np.append(position, np.int32(-1))[indices.fill_null(-1).to_numpy()], ends)
     return Ids(index, integer and _all_integers(index)), codes

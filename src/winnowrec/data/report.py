@@ -5,34 +5,48 @@ from enum import IntEnum
 
 import numpy as np
 
+from winnowrec.data.io.columns import listed
+
 
 class Fate(IntEnum):
-    KEPT = 0
-    DUPLICATE = 1
+    """What became of a row."""
+
+    KEPT = 0  # the first row of a liked pair, or of a tie
+    DUPLICATE = 1  # merged with an earlier row that says the same
     REVERSE = 2  # the other direction of a mutual tie, which is no fault
     SELF_LINK = 3
     NOT_POSITIVE = 4
     BELOW_MIN_RATING = 5
     BELOW_MIN_COUNT = 6
+    REPEAT = 7  # a further like of the same pair, kept as an event of its own
+    REJECTED = 8  # by its type, such as a return
+    SHOWN = 9
+    NO_USER = 10
 
 
 @dataclass(frozen=True, eq=False)
 class RowFates:
-    """For each data row, the position of the edge that it became or joined (or -1), and why."""
+    """For each data row, the position of its interaction or tie, or -1, and why."""
 
     edge: np.ndarray
     fate: np.ndarray
 
 
 _CAUSES = {
+    "repeat": "kept: another event of the same user and item",
     "duplicate": "merged: repeat of an earlier row",
     "reverse": "merged: other direction of a mutual tie",
     "self_link": "skipped: link from a user to the same user",
-    "not_positive": "skipped: value of zero or less",
-    "below_min_rating": "skipped: rating missing or below --min-rating",
+    "no_user": "skipped: no user",
+    "not_positive": "not counted as liked: value of zero or less",
+    "below_min_rating": "not counted as liked: rating missing or below --min-rating",
+    "rejected": "not counted as liked: a dislike, return or other rejection",
+    "shown": "not counted as liked: only shown, skipped or taken back",
     "below_min_count": "skipped: user or item below --min-count",
     "also_in_train": "skipped: pair is also in the training data",
     "unrated": "kept without a rating",
+    "untimed": "kept without a time: it is missing or unreadable",
+    "absurd_time": "kept without a time: it is absurd or in the future",
     "empty_rows": "passed over: blank, or the header again",
     "title_lines": "passed over: above the table",
 }
@@ -47,29 +61,58 @@ class TableReport:
     kept: int
     columns: dict[str, str] = field(default_factory=dict)
     header: bool = True
+    samples: dict[str, str] = field(default_factory=dict)
+    """A value from each of `columns`."""
+    unused: list[str] = field(default_factory=list)
+    event_types: dict[str, int] = field(default_factory=dict)
+    goal: list[str] = field(default_factory=list)
+    repeat: int = 0
     duplicate: int = 0
     reverse: int = 0
     self_link: int = 0
+    no_user: int = 0
     not_positive: int = 0
     below_min_rating: int = 0
+    rejected: int = 0
+    shown: int = 0
     below_min_count: int = 0
     also_in_train: int = 0
     unrated: int = 0
+    untimed: int = 0
+    absurd_time: int = 0
     empty_rows: int = 0
     title_lines: int = 0
+    time_span: tuple[str, str] | None = None
     time_problem: str | None = None
 
     def lines(self, noun: str) -> list[str]:
+        """The report, for people. `noun` is what a kept row is called."""
         lines = [f"{self.name}: {_counted(self.rows, 'row')}, {_counted(self.kept, noun)}"]
         if self.columns:
-            taken = [p if p == name else f"{p} = {name!r}" for p, name in self.columns.items()]
-            lines.append(f"  columns{'' if self.header else ' (no header)'}: {', '.join(taken)}")
+            taken = ", ".join(map(self._column, self.columns))
+            lines.append(f"  columns{'' if self.header else ' (no header)'}: {taken}")
+        if self.unused:
+            lines.append(f"  not used: {listed(self.unused, 30)}")
+        if self.event_types:
+            counts = (f"{listed([name])} {count:,}" for name, count in self.event_types.items())
+            lines.append(f"  event types: {', '.join(counts)}")
+        if self.goal:
+            lines.append(f"  goal: {listed(self.goal)}")
+        if self.time_span:
+            first, last = self.time_span
+            same = f"all the same ({first}), so they give no order"
+            lines.append(f"  times: {same if first == last else f'{first} to {last}'}")
         for cause, text in _CAUSES.items():
             if count := getattr(self, cause):
                 lines.append(f"  {_counted(count, 'row')} {text}")
         if self.time_problem:
             lines.append(f"  times are not used. {self.time_problem}")
         return lines
+
+    def _column(self, part: str) -> str:
+        name = self.columns[part]
+        text = part if part == name else f"{part} = {listed([name])}"
+        return f"{text} (e.g. {listed([self.samples[part]])})" if part in self.samples else text
 
 
 @dataclass(frozen=True)

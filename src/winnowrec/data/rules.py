@@ -1,50 +1,16 @@
-"""The rules that turn rows into edges: filters, merged repeats and the k-core."""
+"""The rules that turn rows into events and ties: merged duplicates and the k-core."""
 
-import math
-import warnings
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
-from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.core.sparse import firsts, key_pairs, pair_keys
 from winnowrec.data.edges import Edges
 from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.cells import Cells
-from winnowrec.data.io.sources import TableReader
-from winnowrec.data.report import Fate, RowFates, TableReport
+from winnowrec.data.report import Fate, RowFates
 
 
-def check_filters(min_rating: float | None, min_count: int | None) -> None:
-    if min_rating is not None and not math.isfinite(min_rating):
-        raise SettingsError(f"--min-rating must be a finite number, not {min_rating}.")
-    if min_count is not None and not min_count >= 1:
-        raise SettingsError(f"--min-count must be 1 or more, not {min_count}.")
-
-
-def judge_values(table: TableReader, cells: Cells, min_rating: float | None = None) -> np.ndarray:
-    """Each row's fate by its rating alone."""
-    fate = np.zeros(len(cells.ids[0]), np.int8)
-    if cells.value is None:
-        if min_rating is not None and len(fate):
-            raise DataError(
-                f"{table.where} has no rating column for --min-rating. Name it with --rating-col."
-            )
-    elif min_rating is not None:
-        fate[~(cells.value >= min_rating)] = Fate.BELOW_MIN_RATING
-    elif count := np.count_nonzero(cells.value <= 0):
-        fate[cells.value <= 0] = Fate.NOT_POSITIVE
-        advice = " Set --min-rating to choose which rows count." * ("item" in table.parts)
-        warnings.warn(
-            f"{table.where}: skipped {count:,} of {len(fate):,} rows, whose "
-            f"{table.names[table.parts['rating']]!r} is zero or negative.{advice}",
-            WinnowWarning,
-            stacklevel=2,
-        )
-    return fate
-
-
-def merge(
+def merge_ties(
     source: np.ndarray, target: np.ndarray, fate: np.ndarray, mutual: bool = False
 ) -> tuple[Edges, RowFates]:
     """One edge for each distinct pair among the rows that `fate` keeps, which is updated."""
@@ -68,32 +34,94 @@ def merge(
     return Edges(*key_pairs(keys[starts]), first_row + 1), RowFates(edge, fate)
 
 
-def with_columns(
-    edges: Edges, rows: RowFates, cells: Cells, shape: tuple[int, int]
+def gather(
+    user: np.ndarray,
+    item: np.ndarray,
+    columns: dict[str, np.ndarray],
+    fate: np.ndarray,
+    shape: tuple[int, int],
 ) -> Interactions:
-    """The pairs as interactions, each with the highest rating and earliest time of its rows."""
-    used, columns = rows.edge >= 0, {"row": edges.row}
-    for name, values, best in (("rating", cells.value, np.fmax), ("time", cells.time, np.fmin)):
-        if values is not None:
-            columns[name] = np.full(len(edges), np.nan)
-            best.at(columns[name], rows.edge[used], values[used])
-    return Interactions.of(edges.source, edges.target, shape, **columns)
+    """The rows as events, those of one pair in time order. Marks duplicates in `fate`.
+
+    `columns` is emptied on the way, to keep the peak of memory low.
+    """
+    keys = pair_keys(user, item)
+    rows = np.argsort(keys)[np.count_nonzero(user < 0) :].astype(np.int32)
+    keys = keys[rows]
+    first = firsts(keys)
+    del keys
+    if not first.all():
+        repeated = ~(first & np.append(first[1:], True))
+        rows[repeated], duplicate = _in_order(rows[repeated], first[repeated], columns)
+        repeated[repeated] = duplicate
+        fate[rows[repeated]] = Fate.DUPLICATE
+        rows = rows[~repeated]
+    taken = {name: columns.pop(name)[rows] for name in list(columns)}
+    return Interactions.of(user[rows], item[rows], shape, row=rows + 1, **taken)
 
 
-def k_core(edges: Edges, rows: RowFates, minimum: int) -> tuple[Edges, RowFates]:
-    """Drop users and items with under `minimum` interactions, until none is left to drop."""
-    kept = np.zeros(len(edges), bool)
-    kept[_core(edges, minimum)] = True
-    position = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
-    edge = position[rows.edge]
-    rows.fate[(edge < 0) & (rows.edge >= 0)] = Fate.BELOW_MIN_COUNT
-    return edges.select(kept), replace(rows, edge=edge)
+def _in_order(
+    rows: np.ndarray, first: np.ndarray, columns: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the rows of each repeated pair, and mark those that equal the row before."""
+    pair = np.cumsum(first, dtype=np.int32) - 1
+    rows = key_pairs(np.sort(pair_keys(pair, rows)))[1]
+    duplicate = np.zeros(len(rows), bool)
+    clock = columns.get("time", columns.get("order"))
+    if clock is None:
+        return rows, duplicate
+    # Most logs are in time order already, so only the pairs that are not get a full sort.
+    moment, unsorted = clock[rows], np.zeros(pair[-1] + 1, bool)
+    unsorted[pair[1:][~first[1:] & ~(moment[1:] > moment[:-1])]] = True
+    at = np.flatnonzero(unsorted[pair])
+    names = [name for name in ("rating", "role", "event", "order", "time") if name in columns]
+    keys = [*(np.nan_to_num(columns[name][rows[at]], nan=np.inf) for name in names), pair[at]]
+    order = np.lexsort(keys)
+    rows[at] = rows[at][order]
+    if "time" in columns:
+        differs = np.any([firsts(key[order]) for key in keys], axis=0)
+        duplicate[at] = ~differs & ~np.isnan(clock[rows[at]])
+    return rows, duplicate
 
 
-def _core(edges: Edges, minimum: int) -> np.ndarray:
+def row_fates(
+    events: Interactions, user: np.ndarray, item: np.ndarray, fate: np.ndarray
+) -> RowFates:
+    """Tie each row that is a like to its interaction, and mark all but the first as repeats."""
+    likes = events.only("row", "role")
+    likes = likes if (liked := likes.liked).all() else likes.select(liked)
+    rows, first = likes.columns["row"] - 1, likes.first_of_pair
+    edge = np.full(len(fate), -1, np.int32)
+    edge[rows] = np.cumsum(first, dtype=np.int32) - 1
+    if not first.all():
+        fate[rows] = Fate.REPEAT
+        fate[np.minimum.reduceat(rows, np.flatnonzero(first))] = Fate.KEPT
+    if len(merged := np.flatnonzero(fate == Fate.DUPLICATE)):
+        pairs = likes.only().select(first)
+        edge[merged] = positions_in(pairs, user[merged], item[merged])
+    return RowFates(edge, fate)
+
+
+def positions_in(pairs: Interactions, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """The position of each user and item among distinct `pairs`, or -1."""
+    keys, wanted = pair_keys(pairs.user, pairs.item), pair_keys(user, item)
+    at = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[at] == wanted, at, -1)
+
+
+def k_core(events: Interactions, minimum: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the users and items left once all with under `minimum` interactions are gone."""
+    pairs = events.only("role").pairs()
+    kept = _core(pairs.user, pairs.item, minimum)
+    users, items = np.zeros(events.shape[0], bool), np.zeros(events.shape[1], bool)
+    users[pairs.user[kept]] = items[pairs.item[kept]] = True
+    return users, items
+
+
+def _core(user: np.ndarray, item: np.ndarray, minimum: int) -> np.ndarray:
     """Peel from the nodes that just fell short, so that a long chain costs no repeated passes."""
-    users = int(edges.source.max(initial=0)) + 1
-    ends = np.concatenate([edges.source, edges.target + users])
+    users = int(user.max(initial=0)) + 1
+    ends = np.concatenate([user, item + users])
     degree = np.bincount(ends)
     size, by_node = degree.copy(), np.argsort(ends)
     start = np.cumsum(size) - size
@@ -102,26 +130,8 @@ def _core(edges: Edges, minimum: int) -> np.ndarray:
     while len(falling):
         sizes = size[falling]
         at = np.repeat(start[falling] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        others, lost = np.unique(ends[by_node[at] - len(edges)], return_counts=True)
+        others, lost = np.unique(ends[by_node[at] - len(user)], return_counts=True)
         degree[others] -= lost
         falling = others[alive[others] & (degree[others] < minimum)]
         alive[falling] = False
-    return alive[edges.source] & alive[edges.target + users]
-
-
-def table_report(
-    table: TableReader, rows: RowFates, ratings: np.ndarray | None = None
-) -> TableReport:
-    counts = np.bincount(rows.fate, minlength=len(Fate))
-    by_fate: dict = {fate.name.lower(): int(counts[fate]) for fate in Fate}
-    return TableReport(
-        name=table.where,
-        rows=len(rows.fate),
-        columns={part: table.names[at] for part, at in table.parts.items()},
-        header=table.header,
-        unrated=0 if ratings is None else int(np.isnan(ratings).sum()),
-        empty_rows=table.empty_rows,
-        title_lines=table.title_lines,
-        time_problem=table.time_problem,
-        **by_fate,
-    )
+    return alive[user] & alive[item + users]

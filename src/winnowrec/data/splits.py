@@ -16,7 +16,10 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 def holdout_mask(
     interactions: Interactions, share: float, by: str = "random", seed: int = 0
 ) -> np.ndarray:
-    """Mark about `share` of the interactions: any of them, each user's, or the latest."""
+    """Mark about `share` of the interactions: any of them, each user's, or the latest.
+
+    One without a time is never among the latest.
+    """
     if not 0 <= share < 1:
         raise SettingsError(f"The share to hold out must be at least 0 and below 1, not {share}.")
     rng, count = generator(seed, "split"), len(interactions)
@@ -25,12 +28,15 @@ def holdout_mask(
     if by == "user":
         return _by_user(interactions.user, share, rng)
     if by == "time":
-        if interactions.time is None:
-            raise DataError(
-                "A split by time needs a readable time column. Name it with --time-col."
-            )
-        return _latest(interactions.time, share)
+        return _latest(times_of(interactions), share)
     raise SettingsError(f"A split is by 'random', 'user' or 'time', not {by!r}.")
+
+
+def times_of(events: Interactions) -> np.ndarray:
+    """The events' times, for a split that cannot do without them."""
+    if events.time is None:
+        raise DataError("A split by time needs a readable time column. Name it with --time-col.")
+    return events.time
 
 
 def _by_user(user: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -47,8 +53,9 @@ def _latest(time: np.ndarray, share: float) -> np.ndarray:
     """Cut between two moments, never within one, as near to `share` as that allows."""
     if share == 0:
         return np.zeros(len(time), bool)
-    moments, counts = np.unique(time, return_counts=True)
+    timed = time[~np.isnan(time)]
+    moments, counts = np.unique(timed, return_counts=True)
     if len(moments) < 2:
         raise DataError("Every interaction has the same time, so there is no split by time.")
-    later = len(time) - np.cumsum(counts[:-1])
+    later = len(timed) - np.cumsum(counts[:-1])
     return time > moments[np.abs(later - share * len(time)).argmin()]

@@ -3,12 +3,13 @@
 import logging
 import os
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.files import PathLike
@@ -16,6 +17,7 @@ from winnowrec.core.sparse import pair_keys
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.datasets.noise import keys_in
 from winnowrec.data.datasets.sampling import among
+from winnowrec.data.interactions import Role
 from winnowrec.data.io.columns import Options
 from winnowrec.data.io.reading import read_rows
 
@@ -178,9 +180,15 @@ def load_folder(
     item_col: str | None = None,
     rating_col: str | None = None,
     time_col: str | None = None,
+    event_col: str | None = None,
+    order_col: str | None = None,
     social_user_col: str | None = None,
     friend_col: str | None = None,
+    goal: str | Sequence[str] | None = None,
     format: str | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
     min_rating: float | None = None,
     min_count: int | None = None,
     directed: bool = False,
@@ -209,23 +217,19 @@ def load_folder(
         if whole := find("ratings", "events"):
             return Dataset(whole, social, **reading).split(0.2, seed=seed)
         raise DataError(f"{folder} needs files named train and test, or one named ratings.")
-    loose: dict[str, Any] = {**reading, "min_count": None}  # the k-core is of all training rows
-    if valid := find("valid"):
-        parts = [Dataset(part, **loose) for part in (train, valid)]
-        for part in parts:
-            if len(part) < part.report.events.rows:
-                log.info("\n".join(part.report.lines()))
-        both = pd.concat([part.to_frame() for part in parts])
-        renamed: dict[str, Any] = dict.fromkeys(("user_col", "item_col", "rating_col", "time_col"))
-        data = Dataset(both, social, **{**reading, **renamed})
-    else:
-        data = Dataset(train, social, **reading)
-    return data, _without_overlap(Dataset(test, **loose), data)
+    valid = find("valid")
+    data = Dataset([train, valid] if valid else train, social, **reading)
+    held = Dataset(test, reading=data.reading, format=format)
+    before, after = data.events.time, held.events.time
+    if before is not None and after is not None:
+        data.split_at_random = bool(np.nanmin(after) < np.nanmax(before))
+    return data, _without_overlap(held, data)
 
 
 def _without_overlap(test: Dataset, train: Dataset) -> Dataset:
-    seen = pair_keys(train.interactions.user, train.interactions.item)
-    leaked = among(keys_in(train, test), seen)
+    """The test set without the pairs taken in training. A view may still become a purchase."""
+    taken = train.interactions.select(train.interactions.column("role") == Role.TAKEN)
+    leaked = among(keys_in(train, test), pair_keys(taken.user, taken.item))
     if not leaked.any():
         return test
     count = int(leaked.sum())

@@ -1,8 +1,9 @@
 """Which column of a table plays which part."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,22 +12,46 @@ from winnowrec.core.errors import DataError, SettingsError
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "adjacency", "no-header")
 
 # The usual names for each part, best first, as `plain_name` spells them.
-_USER = ("user uid", "customer visitor reviewer")
-_ITEM = ("item iid", "product movie book artist business article track song")
+_USER = ("user uid", "customer visitor reviewer", "username client shopper")
+_ITEM = (
+    "item iid",
+    "product movie book artist business article track song",
+    "asin sku stockcode itemcode productcode",
+    "parentasin",
+)
+_AMOUNTS = ("weight", "score", "count plays playcount", "quantity qty")
 _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "events": {
         "user": (*_USER, "source"),
         "item": (*_ITEM, "target"),
-        "rating": ("rating", "stars", "label liked", "weight", "score", "value", "count plays"),
-        "time": ("timestamp", "datetime", "date", "time", "ts createdat eventtime"),
+        "rating": ("rating", "stars overall", "label liked", *_AMOUNTS),
+        "time": (
+            "timestamp",
+            "datetime",
+            "date",
+            "time",
+            "ts createdat eventtime",
+            "unixreviewtime unixtime eventtimestamp",
+            "invoicedate orderdate purchasedate transactiondate eventdate reviewdate",
+            "reviewtime",
+        ),
+        "event": (
+            "eventtype",
+            "event eventname",
+            "actiontype behaviortype behaviourtype interactiontype activitytype",
+            "action behavior behaviour interaction activity",
+            "type",
+        ),
+        "order": (),
     },
     "social": {
-        "user": ("user uid", "follower trustor truster", "source src from"),
-        "friend": ("friend", "followee followed trustee", "target dst to"),
+        "user": ("user uid", "follower trustor truster", "source src from fromnode"),
+        "friend": ("friend", "followee followed trustee", "target dst to tonode"),
         "rating": ("trust", "weight", "rating"),
     },
-    "user": {"user": (_USER[0], "id")},
-    "item": {"item": (_ITEM[0], "id")},
+    "user": {"user": (_USER[0], "id", *_USER[1:])},
+    "item": {"item": (_ITEM[0], "id", *_ITEM[1:])},
+    "items": {"item": (_ITEM[0], "id", *_ITEM[1:])},
 }
 
 
@@ -47,20 +72,58 @@ class Options:
     sep: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    goal: str | Sequence[str] | None = None
+    earlier: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """How an earlier table was read: a `Dataset.reading`. It decides what the fields leave open."""
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
             raise SettingsError(f"--format is one of {', '.join(FORMATS)}; not {self.format!r}.")
+        if self.min_rating is not None and not math.isfinite(self.min_rating):
+            raise SettingsError(f"--min-rating must be a finite number, not {self.min_rating}.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise SettingsError(
+                f"--date-format is written as for strptime, such as %d/%m/%Y; "
+                f"not {self.date_format!r}."
+            )
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
         """The options among a function's keyword arguments, given as its `locals()`."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
+    @property
+    def goals(self) -> list[str]:
+        """The event types that the caller named."""
+        goal = [] if self.goal is None else self.goal
+        return [str(name) for name in ([goal] if isinstance(goal, str | int) else goal)]
+
+    def after(self, reading: Mapping[str, Any] | None) -> "Options":
+        """These options, falling back on how an earlier table was read."""
+        return replace(self, earlier=reading) if reading else self
+
+    def beside(self) -> "Options":
+        """The options for a table that comes with the events, and may be in another form."""
+        form = {"sep": self.sep, "encoding": self.encoding}
+        earlier = {**self.earlier, **{name: v for name, v in form.items() if v is not None}}
+        form_of_both = self.format if self.format == "no-header" else None
+        return replace(self, format=form_of_both, sep=None, encoding=None, earlier=earlier)
+
     def column(self, kind: str, part: str) -> str | None:
         """The column that the caller named for a part, if any."""
-        chosen = getattr(self, _option(kind, part), None)
+        chosen = None if kind == "items" else getattr(self, _option(kind, part), None)
         return None if chosen is None else str(chosen)
+
+    def recalled(self, kind: str) -> Mapping[str, Any]:
+        """The earlier table of this kind: its `names`, `header`, and each part's position."""
+        return self.earlier.get("tables", {}).get(kind, {})
+
+    def recalled_name(self, kind: str, part: str) -> str | None:
+        """The name that a part's column had in the earlier table, if that had a header."""
+        table = self.recalled("social" if kind == "social" else "events")
+        if not table.get("header") or part not in table["parts"]:
+            return self.item_col if kind == "items" else None
+        return table["names"][table["parts"][part]]
 
 
 def _option(kind: str, part: str) -> str:
@@ -86,14 +149,35 @@ def plain_name(name: str) -> str:
     return name if name in ("id", "uid", "iid") else name.removesuffix("id")
 
 
+def is_amount(name: str) -> bool:
+    """Whether a rating column of this name counts something, as `Quantity` does."""
+    return plain_name(name) in " ".join((*_AMOUNTS, "value amount price")).split()
+
+
+def _named(names: Sequence[str], name: str) -> list[int]:
+    exact = [i for i, other in enumerate(names) if other == name]
+    return exact or [i for i, other in enumerate(names) if other.casefold() == name.casefold()]
+
+
 def candidates(names: Sequence[str], kind: str, part: str, options: Options) -> list[int]:
     """The positions of the columns whose names fit a part equally well."""
     chosen = options.column(kind, part)
     if chosen is not None:
-        exact = [i for i, name in enumerate(names) if name == chosen]
-        return exact or [i for i, name in enumerate(names) if name.casefold() == chosen.casefold()]
-    for usual in _USUAL[kind][part]:
-        if found := [i for i, name in enumerate(names) if plain_name(name) in usual.split()]:
+        return _named(names, chosen)
+    if (recalled := options.recalled_name(kind, part)) and (found := _named(names, recalled)):
+        return found
+    groups = _USUAL[kind][part]
+    if part == "order" and part in options.recalled(kind).get("parts", ()):
+        groups += ("order",)
+    if part == "rating" and options.min_rating is not None:
+        groups += ("value",)  # too vague a name to be taken unasked
+    # `event_id` numbers the events, and is not their type.
+    plain = [
+        "" if part == "event" and re.search(r"id\W*$", name, re.IGNORECASE) else plain_name(name)
+        for name in names
+    ]
+    for usual in groups:
+        if found := [i for i, name in enumerate(plain) if name in usual.split()]:
             return found
     return []
 
@@ -112,12 +196,13 @@ def assign(
         found = candidates(names, kind, part, options)
         if chosen is None:
             found = [i for i in found if names[i] not in named and i not in parts.values()]
+            found = _as_before(where, names, found, kind, part, options)
         elif not found and chosen.isdecimal() and 1 <= int(chosen) <= len(names):
             found = [int(chosen) - 1]
         if len(found) > 1:
             rivals = " or ".join(repr(names[i]) for i in found)
             problem = f"{where}: the {part} column could be {rivals}."
-            if kind != "social" or part != "rating":
+            if kind == "events" or (kind, part) in (("social", "user"), ("social", "friend")):
                 problem += f" Choose with {flag(kind, part)}, by name or number."
             if part != "time":
                 raise DataError(problem)
@@ -131,25 +216,62 @@ def assign(
                 f"{where} has no column {chosen!r} ({flag(kind, part)}). It has {listed(names)}."
             )
     if missing := [part for part in id_parts(kind) if part not in parts]:
+        advice = f"Say which with {' and '.join(flag(kind, part) for part in missing)}."
+        if len(id_parts(kind)) == 1:
+            advice = f"Name the column of ids {missing[0]!r}."
         raise DataError(
-            f"{where}: found no {' or '.join(missing)} column among {listed(names)}. "
-            f"Say which with {' and '.join(flag(kind, part) for part in missing)}."
+            f"{where}: found no {' or '.join(missing)} column among {listed(names)}. {advice}"
         )
     return parts, time_problem
 
 
-def default_names(width: int, kind: str, options: Options, rated: bool) -> list[str]:
-    """Names for a table without a header: the ids, a rating if `rated`, then column numbers."""
+def _as_before(
+    where: str, names: Sequence[str], found: list[int], kind: str, part: str, options: Options
+) -> list[int]:
+    """The candidates, without those that played another part, or none, in the earlier table."""
+    table = options.recalled(kind)
+    if not table.get("header"):
+        return found
+    own = options.recalled_name(kind, part)
+    others = {name.casefold() for name in table["names"]} - {(own or "").casefold()}
+    kept = [i for i in found if names[i].casefold() not in others]
+    if found and not kept and part in id_parts(kind):
+        raise DataError(
+            f"{where} has no column {own!r}, from which the model took its {part}s. Its "
+            f"{names[found[0]]!r} held something else then. Name the column with "
+            f"{flag(kind, part)}."
+        )
+    return kept
+
+
+def default_names(where: str, width: int, kind: str, options: Options, rated: bool) -> list[str]:
+    """Names for a table without a header: the ids, a rating if `rated`, then column numbers.
+
+    A table as wide as the earlier one has its columns in the same places.
+    """
     names = [str(number) for number in range(1, width + 1)]
-    usual = [*id_parts(kind), "rating"] if rated else id_parts(kind)
+    usual = {part: at for at, part in enumerate([*id_parts(kind), "rating"][: 2 + rated])}
+    table, ids = options.recalled(kind), id_parts(kind)
+    if table:
+        same = len(table["names"]) == width
+        turned = table["parts"][ids[0]] > table["parts"][ids[1]]
+        unnamed = all(options.column(kind, part) is None for part in ids)
+        if unnamed and turned and same == table["header"]:
+            raise DataError(
+                f"{where} has no header, and the model's table had the {ids[1]} before the "
+                f"{ids[0]}. Give the columns' numbers with {flag(kind, ids[0])} and "
+                f"{flag(kind, ids[1])}."
+            )
+        if same:
+            usual = table["parts"]
     named = {options.column(kind, part) for part in _USUAL[kind]}
-    for position, part in enumerate(usual[:width]):
-        if options.column(kind, part) is None and names[position] not in named:
-            names[position] = part
+    for part, position in usual.items():
+        if position < width and options.column(kind, part) is None and names[position] not in named:
+            names[position] = options.recalled_name(kind, part) or part
     return names
 
 
-def listed(cells: Sequence[object]) -> str:
+def listed(cells: Sequence[object], most: int = 12) -> str:
     """A few cells, short enough for a message."""
-    shown = [repr(str(c) if len(str(c)) <= 40 else str(c)[:37] + "...") for c in cells[:12]]
-    return ", ".join(shown) + (", ..." if len(cells) > 12 else "")
+    shown = [repr(str(c) if len(str(c)) <= 40 else str(c)[:37] + "...") for c in cells[:most]]
+    return ", ".join(shown) + (", ..." if len(cells) > most else "")

@@ -44,6 +44,9 @@ def find_layout(where: str, lines: Sequence[str], kind: str, options: Options) -
                 _refuse_units(where, records[at + 1 :])
                 names = unescape(pa.array(cells, pa.string())).to_pylist()
                 return Layout(separator if len(names) > 1 else WHOLE_LINE, names, True, line)
+    if kind == "items":
+        line, cells = readings[separators[0]][0]
+        return Layout(separators[0], cells, True, line)  # the columns' own error is the clearest
     if is_list:
         records = readings[separators[0]]
         if _usual_width(records)[1] == len(records) > 1:
@@ -122,7 +125,7 @@ def _headerless(
             "that user's items, add --format adjacency."
         )
     rated = any(_NUMBER.fullmatch(row[2]) for row in rows if len(row) > 2)
-    return Layout(separator, default_names(width, kind, options, rated), False, skip)
+    return Layout(separator, default_names(where, width, kind, options, rated), False, skip)
 
 
 def _shape(cell: str) -> str:

@@ -2,19 +2,21 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
+from scipy.sparse import sparray, spmatrix
 
+from winnowrec.core.errors import DataError
 from winnowrec.core.files import PathLike
-from winnowrec.data import rules
 from winnowrec.data.ids import encode
+from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.cells import read_cells
 from winnowrec.data.io.columns import Options, id_parts
 from winnowrec.data.io.sources import open_source
 from winnowrec.data.pairs import Pairs
-from winnowrec.data.report import Fate
+from winnowrec.data.tables import EventTable, TieTable
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +27,24 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Table: TypeAlias = PathLike | pd.DataFrame | ArrowStream | Mapping[str, Sequence[object]]
-"""A path, a pandas, Polars or Arrow table, or a dict of columns."""
+class LazyTable(Protocol):
+    """A query that gives a table, as a Polars LazyFrame does."""
+
+    def collect(self) -> Any: ...
+
+
+Table: TypeAlias = (
+    PathLike
+    | Sequence[PathLike]
+    | pd.DataFrame
+    | ArrowStream
+    | LazyTable
+    | Mapping[str, Sequence[object]]
+    | sparray
+    | spmatrix
+)
+"""A path or glob, several paths, a pandas, Polars or Arrow table, a dict of columns, or a SciPy
+matrix of users by items."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +52,7 @@ class Rows:
     """A table with all its columns. Data row n is at position n - 1 of `frame`."""
 
     frame: pd.DataFrame
-    id_columns: tuple[str, str]
+    id_columns: tuple[str, ...]
     header: bool
 
 
@@ -43,41 +61,71 @@ def read_rows(source: Table, kind: str = "events", options: Options | None = Non
 
     Args:
         source: A path or a table.
-        kind: "events" or "social".
+        kind: "events", "social" or "items". An items table has one id column.
         options: How to read it.
     """
     table = open_source(source, kind, options or Options())
-    first, second = (table.names[table.parts[part]] for part in id_parts(kind))
-    return Rows(table.frame(), (first, second), table.header)
+    ids = tuple(table.names[table.parts[part]] for part in id_parts(kind))
+    return Rows(table.frame(), ids, table.header)
 
 
-def read_ids(source: Table, column_kind: str = "item") -> list[str]:
+def read_ids(source: Table, column_kind: str = "item", options: Options | None = None) -> list[str]:
     """The distinct ids of a list: one to a line, or the "item" or "user" column of a table."""
-    cells = read_cells(open_source(source, column_kind, Options()), column_kind)
+    options = options or Options()
+    cells = read_cells(open_source(source, column_kind, options), column_kind, options)
     return cells.ids[0].unique().to_pylist()
 
 
-def read_pairs(source: Table, kind: str, options: Options) -> Pairs:
+def has_columns(source: Table, kind: str, options: Options | None = None) -> bool:
+    """Whether a table has a header that names the id columns of an "events" or "social" table."""
+    try:
+        return open_source(source, kind, options or Options()).header
+    except DataError:
+        return False
+
+
+def read_listed_pairs(
+    source: Table, options: Options, reading: Mapping[str, Any] | None = None
+) -> tuple[list[str | None], list[str]]:
+    """The user and the item of every row, in the table's order. A missing user is None."""
+    bare = replace(options.after(reading), rating_col="", time_col="", event_col="", order_col="")
+    table = EventTable(source, bare)
+    log.info("\n".join(table.column_lines()))
+    users, items = table.cells.ids
+    return users.to_pylist(), items.to_pylist()
+
+
+def read_pairs(
+    source: Table,
+    kind: str,
+    options: Options,
+    reading: Mapping[str, Any] | None = None,
+    *,
+    strict: bool = False,
+) -> Pairs:
     """The "events" or "social" rows of a history or an update, which may have no rows at all.
+
+    How the table was read is logged.
 
     Args:
         source: A path or a table.
         kind: "events" or "social". The items of a social table are the friends.
         options: How to read it.
+        reading: How the model's data was read. It decides what `options` leave open.
+        strict: Refuse even a table of bare pairs if the model's rules need its ratings or types.
     """
-    rules.check_filters(options.min_rating, None)
-    table = open_source(source, kind, options)
-    cells = read_cells(table, kind)
-    fate = rules.judge_values(table, cells, None if kind == "social" else options.min_rating)
+    options = options.after(reading)
     if kind == "social":
-        left, (first, second) = encode(cells.ids, all(cells.integer))
-        right = left
-        fate[first == second] = Fate.SELF_LINK
+        ties = TieTable(source, options)
+        users, ends = encode(ties.cells.ids, all(ties.cells.integer))
+        edges = ties.merged(ends[0], ends[1], mutual=False)
+        items, report = users, ties.report()
+        events = Interactions.of(edges.source, edges.target, (len(users),) * 2, row=edges.row)
     else:
-        left, (first,) = encode(cells.ids[:1], cells.integer[0])
-        right, (second,) = encode(cells.ids[1:], cells.integer[1])
-    edges, rows = rules.merge(first, second, fate)
-    events = rules.with_columns(edges, rows, cells, (len(left), len(right)))
-    if len(edges) < len(fate):
-        log.info("\n".join(rules.table_report(table, rows, events.rating).lines("pair")))
-    return Pairs.among(left, right, events)
+        table = EventTable(source, options, strict)
+        users, (user,) = encode(table.cells.ids[:1], table.cells.integer[0])
+        items, events = table.gathered(users, user)
+        report = table.report(events)
+    if report.rows:
+        log.info("\n".join(report.lines("pair")))
+    return Pairs.among(users, items, events)

@@ -54,6 +54,9 @@ class TableReader:
     def __init__(self, where: str) -> None:
         self.where = where
         self.parts: dict[str, int] = {}
+        self.recalled: set[str] = set()
+        """The parts that an earlier table had too."""
+        self.samples: dict[str, str] = {}
         self.time_problem: str | None = None
         self.title_lines = 0
         self.empty_rows = 0
@@ -193,7 +196,10 @@ class _Memory(TableReader):
         unnamed = bool(names) and names == list(range(len(names)))
         if unnamed and all(options.column(kind, part) is None for part in id_parts(kind)):
             rated = len(names) > 2 and pd.api.types.is_numeric_dtype(table[2])
-            self.names, self.header = default_names(len(names), kind, options, rated), False
+            self.names, self.header = (
+                default_names(self.where, len(names), kind, options, rated),
+                False,
+            )
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         for start in range(0, len(self.table), BLOCK_CELLS):
@@ -209,15 +215,52 @@ class _Memory(TableReader):
         return super().frame()
 
 
+class _Files(TableReader):
+    """Several files as one table. Their columns are matched by name."""
+
+    def __init__(self, where: str, paths: Sequence[Path], kind: str, options: Options) -> None:
+        super().__init__(where)
+        self.files = [open_source(path, kind, options) for path in paths]
+        self.current = first = self.files[0]
+        self.names, self.header, self.separator = list(first.names), first.header, first.separator
+        for file in self.files[1:]:
+            for part in file.parts.keys() & first.parts.keys():
+                file.names[file.parts[part]] = first.names[first.parts[part]]
+            self.names += [name for name in file.names if name not in self.names]
+        self.title_lines = sum(file.title_lines for file in self.files)
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+        self.empty_rows = count = 0
+        for file in self.files:
+            self.current, names = file, [self.names[i] for i in columns]
+            present = [name for name in names if name in file.names]
+            for cells, numbers in file.blocks([file.names.index(name) for name in present]):
+                count += len(numbers)
+                check_limit(self.where, "rows", count)
+                found = dict(zip(present, cells, strict=True))
+                yield [found.get(n, pa.nulls(len(numbers), pa.string())) for n in names], numbers
+            self.empty_rows += file.empty_rows
+
+    def place(self, number: int, part: str) -> str:
+        return self.current.place(number, part) if part in self.current.parts else self.where
+
+
 def open_source(table: Any, kind: str, options: Options) -> TableReader:
     """Open a path or an in-memory table, and find the columns that its kind needs."""
     is_path = isinstance(table, str | os.PathLike)
-    source = _open_file(Path(table), kind, options) if is_path else _Memory(table, kind, options)
+    source: TableReader
+    if isinstance(table, list) and table and all(isinstance(t, str | os.PathLike) for t in table):
+        source = _Files(" and ".join(map(str, table)), [Path(t) for t in table], kind, options)
+    elif is_path:
+        source = _open_file(Path(table), kind, options)
+    else:
+        source = _Memory(table, kind, options)
     check_limit(source.where, "columns", len(source.names))
     if len(source.names) == len(id_parts(kind)) == 1:
-        source.parts = {kind: 0}
+        source.parts = {id_parts(kind)[0]: 0}
     else:
         source.parts, source.time_problem = assign(source.where, source.names, kind, options)
+    source.recalled = source.parts.keys() & options.recalled(kind).get("parts", {}).keys()
     return source
 
 

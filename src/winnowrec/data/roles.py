@@ -1,0 +1,108 @@
+"""What each event means: which types are the goal, and which rows are no likes."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.data.interactions import Role
+from winnowrec.data.io.columns import listed
+
+MAX_TYPES = 100
+
+# Usual names of event types, as `_word` spells them. Of the goals, the first group found wins.
+_GOALS = (
+    "purchase purchased buy bought order ordered transaction sale sold pay paid payment "
+    "conversion booking booked placeorder orderplaced ordercompleted completeorder",
+    "checkout",
+)
+_USUAL = {
+    Role.TAKEN: f"{_GOALS[0]} rate rated rating review reviewed",
+    Role.INTEREST: "view viewed pv pageview detail detailview click clicked cart addtocart "
+    "addcart basket addtobasket fav favorite favourite wishlist addtowishlist like liked "
+    "share save bookmark checkout",
+    Role.SHOWN: "impression impressed shown show display displayed exposure exposed served "
+    "recommended skip skipped ignore ignored removefromcart removecart cartremove "
+    "removefromwishlist unfavorite unfavourite unlike unliked",
+    Role.REJECTED: "dislike disliked return returned refund refunded hide hidden reject rejected "
+    "thumbsdown thumbdown downvote downvoted notinterested block blocked dismiss dismissed "
+    "cancel cancelled canceled cancellation chargeback swipeleft report reported negative",
+}
+_ROLES = {word: role for role, words in _USUAL.items() for word in words.split()}
+
+
+def _word(name: str) -> str:
+    """`Add to cart`, `purchases` and `item_returned` without their trimmings."""
+    word = re.sub(r"[\W_]+", "", name.casefold())
+    bare = re.sub(r"^(item|product|order)(?=.{3})|(item|product|event)$", "", word)
+    return next((w for w in (word, bare, bare.removesuffix("s")) if w in _ROLES), word)
+
+
+def usual_role(name: str) -> Role | None:
+    """What an event type of this name usually means, if the name is a usual one."""
+    return _ROLES.get(_word(name))
+
+
+def coded_types(values: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The sorted types among some values, in any letter case, and each value's position or -1."""
+    spelling = {value.strip().casefold(): value.strip() for value in sorted(values)}
+    types = tuple(spelling[key] for key in sorted(spelling) if key)
+    return types, positions_among(values, types)
+
+
+def positions_among(names: Iterable[str], types: Sequence[str]) -> np.ndarray:
+    """The position of each name among `types`, in any letter case, or -1."""
+    position = {name.casefold(): at for at, name in enumerate(types)}
+    return np.array([position.get(name.strip().casefold(), -1) for name in names], np.int8)
+
+
+def choose_goal(where: str, types: Sequence[str], asked: Sequence[str]) -> list[str]:
+    """The types that lists are to predict: those asked for, or else the obvious ones."""
+    if asked:
+        at = positions_among(asked, types)
+        if (at < 0).any():
+            raise SettingsError(
+                f"{where} has no event of the type {listed([asked[int(at.argmin())]])} (--goal). "
+                f"Its types are {listed(types, MAX_TYPES)}."
+            )
+        return [types[i] for i in sorted(set(at.tolist()))]
+    for usual in _GOALS:
+        if found := [name for name in types if _word(name) in usual.split()]:
+            return found
+    likes = [name for name in types if usual_role(name) not in (Role.SHOWN, Role.REJECTED)]
+    if len(likes) > 1:
+        raise DataError(
+            f"{where} has events of the types {listed(types, MAX_TYPES)}. Which should lists "
+            "predict? Name it with --goal, once for each type. If these are not types of "
+            "events, add --event-col ''."
+        )
+    return likes
+
+
+def type_roles(types: Sequence[str], goal: Sequence[str]) -> np.ndarray:
+    """The role of each type, and last that of a row whose type is missing.
+
+    Without a goal, as for a model whose data had no types, every like is `TAKEN`.
+    """
+    usual = [usual_role(name) for name in types]
+    roles = np.array([Role.INTEREST if role is None else role for role in (*usual, None)], np.int8)
+    if not goal:
+        roles[roles == Role.INTEREST] = Role.TAKEN
+    roles[:-1][positions_among(types, goal) >= 0] = Role.TAKEN
+    return roles
+
+
+def apply_ratings(
+    role: np.ndarray, rating: np.ndarray, min_rating: float | None, is_amount: bool
+) -> np.ndarray:
+    """Change the roles, in place, by the ratings. Returns the rows that their rating rejects.
+
+    A log fills the rating of a view with 0, and gives a cart a quantity. Neither is an opinion.
+    """
+    taken, interest = role == Role.TAKEN, role == Role.INTEREST
+    judged = taken | interest & ((rating < 0) if is_amount else (rating != 0) & ~np.isnan(rating))
+    low = judged & (rating <= 0 if min_rating is None else rating < min_rating)
+    role[judged] = Role.TAKEN
+    role[low] = Role.REJECTED
+    return low
