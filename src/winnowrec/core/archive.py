@@ -1,6 +1,8 @@
 """Named arrays and a JSON header in one checked file. Models and checkpoints are stored so."""
 
 import json
+import os
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +13,8 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from winnowrec.core.errors import ModelFileError
-from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.files import PathLike, Sources, atomic_path
+from winnowrec.core.memory import check_memory
 
 Arrays = dict[str, np.ndarray]
 
@@ -19,16 +22,25 @@ _LARGEST_INDEX = 1 << 24  # bytes of the JSON that lists a file's arrays
 
 
 def write_archive(
-    path: PathLike, kind: str, version: int, header: Any, arrays: Mapping[str, np.ndarray]
+    path: PathLike,
+    kind: str,
+    version: int,
+    header: Any,
+    arrays: Mapping[str, np.ndarray],
+    like: Sources = None,
 ) -> None:
-    """Replace `path`, whole or not at all."""
+    """Replace `path`, whole or not at all, with no wider access than the files in `like` have."""
     content = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     content["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     label = {"kind": kind, "version": version, "checksum": _checksum(content)}
-    with atomic_path(path) as temporary:
-        mode = temporary.stat().st_mode
-        safetensors.numpy.save_file(content, temporary, {"winnowrec": json.dumps(label)})
-        temporary.chmod(mode)
+    with atomic_path(path, like) as temporary:
+        try:
+            safetensors.numpy.save_file(content, temporary, {"winnowrec": json.dumps(label)})
+        except SafetensorError as error:
+            # The library reports a failed write as text that holds the system's error number.
+            if not (found := re.search(r"(?:os error|code:) (\d+)", str(error))):
+                raise OSError(f"Cannot write {path}: {error}") from error
+            raise OSError(int(found[1]), os.strerror(int(found[1])), os.fspath(path)) from error
 
 
 def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
@@ -47,6 +59,8 @@ def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
                     f"{path} is from a newer winnowrec (format {label['version']}; this release "
                     f"reads up to {newest}). Upgrade winnowrec to open it."
                 )
+            advice = "Close other programs, or use a larger machine."
+            check_memory(2 * os.fstat(file.fileno()).st_size, f"Opening {path}", advice)
             file.seek(0)
             arrays = safetensors.numpy.load(file.read())
         if _checksum(arrays) != label["checksum"]:

@@ -1,21 +1,55 @@
 """How much memory a job may take, and a refusal before it takes more."""
 
-from pathlib import Path
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import psutil
 
 from winnowrec.core.errors import TooLargeError
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take, within its container's limit if it has one."""
-    free = psutil.virtual_memory().available
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (limit := path.read_text().strip()).isdigit():
-            free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    """Bytes that this process can still take, within every limit that the system puts on it."""
+    free = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_DATA, used.data), (psutil.RLIMIT_AS, used.vms)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                free.append(limit - taken)
+        free += _free_in_control_groups(used.rss)
+    return max(0, min(free))
+
+
+def _free_in_control_groups(own: int) -> Iterator[int]:
+    """What is left in the process's control group and in each one above it.
+
+    Containers limit the topmost, and Slurm and systemd one further down.
+    """
+    for line in _read(_MEMBERSHIP).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers:
+            root, limits, usage = _GROUPS, ("memory.max", "memory.high"), "anon"
+        elif "memory" in controllers.split(","):  # version 1 of control groups
+            root, limits, usage = _GROUPS / "memory", ("memory.limit_in_bytes",), "total_rss"
+        else:
+            continue
+        group = PurePosixPath(name.lstrip("/"))
+        for folder in (root / part for part in (group, *group.parents)):
+            for limit in filter(str.isdigit, (_read(folder / file) for file in limits)):
+                counts = dict(map(str.split, _read(folder / "memory.stat").splitlines()))
+                yield int(limit) - int(counts.get(usage, own))
+
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text().strip()
+    return ""
 
 
 def size_text(size: float) -> str:
