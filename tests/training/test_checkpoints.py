@@ -63,27 +63,48 @@ def test_a_finished_fit_resumes_without_training(small_data, tmp_path):
     assert np.array_equal(all_scores(again), all_scores(wanted))
 
 
-def test_other_data_or_settings_are_refused(small_data, tmp_path):
+def epochs_trained(model, data, folder, **keywords):
+    rows = []
+    model.fit(data, checkpoint=folder, callback=rows.append, **keywords)
+    return [row["epoch"] for row in rows]
+
+
+def test_matching_checkpoints_are_used_unless_refused(small_data, tmp_path):
     interrupt(MODEL, small_data, tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    fewer = small_data.select(np.arange(len(small_data)) > 0)
-    for model, data, cause in [
-        (MODEL, fewer, "other data"),
-        (MODEL.replace(dim=5, seed=1), small_data, "other seed, dim"),
-        (wr.LightGCN(dim=4, epochs=3, validation=0), small_data, "other model"),
-    ]:
-        with pytest.raises(wr.ModelFileError, match=cause):
-            model.fit(data, checkpoint=tmp_path, resume=True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert epochs_trained(MODEL, small_data, tmp_path) == [2, 3]
+    assert epochs_trained(MODEL, small_data, tmp_path, resume=False) == [1, 2, 3]
 
 
-def test_a_cut_checkpoint_is_refused_with_a_way_on(small_data, tmp_path):
+@pytest.mark.parametrize("cause", ["data", "seed, dim", "model"])
+def test_another_fits_checkpoints_wait_aside_for_it(cause, small_data, tmp_path, caplog):
+    model, data = {
+        "data": (MODEL, small_data.select(np.arange(len(small_data)) > 0)),
+        "seed, dim": (MODEL.replace(dim=5, seed=1), small_data),
+        "model": (wr.LightGCN(dim=4, epochs=3, validation=0), small_data),
+    }[cause]
+    interrupt(MODEL, small_data, tmp_path)
+    with caplog.at_level(logging.INFO, "winnowrec"):
+        assert epochs_trained(model, data, tmp_path, resume=True) == [1, 2, 3]
+    assert f"a fit with other {cause} have moved" in caplog.text
+    remove_checkpoints(tmp_path)
+    assert epochs_trained(MODEL, small_data, tmp_path) == [2, 3]
+
+
+def test_a_job_that_keeps_dying_keeps_a_bounded_number_and_says_so(small_data, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "winnowrec"):
+        for seed in range(6):
+            interrupt(MODEL.replace(seed=seed), small_data, tmp_path)
+    kept = [read_archive(path, "checkpoint", FORMAT)[0] for path in tmp_path.rglob("*-stage")]
+    assert sorted(header["identity"]["seed"] for header in kept) == [2, 3, 4, 5]
+    assert caplog.text.count("Deleting") == 2
+
+
+def test_a_cut_checkpoint_is_kept_and_does_not_block(small_data, tmp_path):
     interrupt(MODEL, small_data, tmp_path)
     (path,) = tmp_path.iterdir()
-    path.write_bytes(path.read_bytes()[:-10])
-    with pytest.raises(wr.ModelFileError, match=r"cut short.*leave out --resume"):
-        MODEL.fit(small_data, checkpoint=tmp_path, resume=True)
-    assert len(MODEL.fit(small_data, checkpoint=tmp_path).history) == 3
+    path.write_bytes(cut := path.read_bytes()[:-10])
+    assert epochs_trained(MODEL, small_data, tmp_path, resume=True) == [1, 2, 3]
+    assert [path.read_bytes() for path in tmp_path.glob("*/*")] == [cut]
 
 
 def test_a_half_written_file_is_ignored_and_a_users_file_is_kept(small_data, tmp_path, caplog):

@@ -1,64 +1,113 @@
-"""A folder with one file for each training stage of a fit."""
+"""A folder with one file for each training stage of a fit.
+
+A fit uses the checkpoints that match its data and settings. Those of other fits move to a
+subfolder, and come back when their own fit runs again.
+"""
 
 import logging
+import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from winnowrec.core.archive import Arrays, read_archive, write_archive
 from winnowrec.core.errors import ModelFileError, SettingsError
+from winnowrec.core.files import PathLike
+from winnowrec.core.released import released_settings
+
+if TYPE_CHECKING:
+    from winnowrec.data import Dataset
+    from winnowrec.training.model import Model
 
 log = logging.getLogger(__name__)
 
+Identity = dict[str, Any]
+
 FORMAT = 1
 _SUFFIX = ".winnow-stage"
+_ASIDE = "set-aside-"
+_MAX_ASIDE = 3  # fits whose checkpoints are kept, so that a job that keeps dying fills no disk
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoints:
     folder: Path
-    identity: dict[str, Any]
+    identity: Identity
     """The data's fingerprint and the settings, which a resumed fit must share."""
 
-    def start(self, resume: bool) -> None:
-        """Check that the stages on disk can be resumed, or drop them."""
+    def start(self, resume: bool | None) -> None:
+        """Leave only this fit's checkpoints in place, or none if `resume` is False."""
         if self.folder.exists() and not self.folder.is_dir():
             raise SettingsError(f"{self.folder} is in the way of this fit's checkpoints. Move it.")
-        stages = _stage_files(self.folder)
-        if resume and not stages:
-            log.info("There is no checkpoint in %s, so training starts afresh.", self.folder)
+        unusable = defaultdict(list)
+        for path in _stage_files(self.folder):
+            if reason := "are not to be resumed" if resume is False else self._objection(path):
+                unusable[reason].append(path)
+        for reason, paths in unusable.items():
+            aside = self.folder / f"{_ASIDE}{time.time_ns()}"
+            while aside.exists():  # Some clocks tick slowly.
+                aside = aside.with_name(f"{aside.name}-1")
+            _move(paths, aside)
+            log.info("Checkpoints that %s have moved to %s.", reason, aside)
+        if resume is not False and not _stage_files(self.folder):
+            self._bring_back()
+        for aside in _asides(self.folder)[_MAX_ASIDE:]:
+            log.info("Deleting %s: only the last %d such folders are kept.", aside, _MAX_ASIDE)
+            remove_checkpoints(aside)
+        if stages := _stage_files(self.folder):
+            # An earlier release's identity is kept, so that `resumable` knows it the next time.
+            self.identity = _identity_of(stages[0])
         elif resume:
-            for path in stages:
-                self.read(path.stem)
-        elif stages:
-            log.info("Starting afresh: without --resume, %s is replaced.", self.folder)
-            remove_checkpoints(self.folder)
+            log.info("There is no checkpoint of this fit in %s, so it starts afresh.", self.folder)
+
+    def _bring_back(self) -> None:
+        for aside in _asides(self.folder):
+            if (stages := _stage_files(aside)) and not any(map(self._objection, stages)):
+                _move(stages, self.folder)
+                remove_checkpoints(aside)
+                return
+
+    def _objection(self, path: Path) -> str | None:
+        """Why this fit cannot use the file, as the end of a sentence."""
+        try:
+            changed = self._changed(_identity_of(path))
+        except ModelFileError:
+            return "are damaged, or from a newer release,"
+        return f"belong to a fit with other {', '.join(changed)}" if changed else None
+
+    def _changed(self, before: Identity) -> list[str]:
+        changed = [name for name in before if before[name] != self.identity.get(name, before[name])]
+        return ["model"] if "model" in changed else changed
 
     def read(self, stage: str) -> tuple[dict[str, Any], Arrays] | None:
+        """The state and arrays that this fit last wrote for the stage."""
         path = self.folder / f"{stage}{_SUFFIX}"
         if not path.exists():
             return None
-        try:
-            header, arrays = read_archive(path, "checkpoint", FORMAT)
-        except ModelFileError as error:
-            raise ModelFileError(f"{error} To start afresh, leave out --resume.") from error
-        before = header["identity"]
-        if changed := [name for name in before if before[name] != self.identity.get(name)]:
-            raise ModelFileError(
-                f"The checkpoint in {self.folder} is from a fit with other {', '.join(changed)}. "
-                "Repeat that fit's command, or leave out --resume to start afresh."
-            )
-        return header["state"], arrays
+        header, arrays = read_archive(path, "checkpoint", FORMAT)
+        return None if self._changed(header["identity"]) else (header["state"], arrays)
 
     def write(self, stage: str, state: dict[str, Any], arrays: Arrays) -> None:
         header = {"identity": self.identity, "state": state}
         write_archive(self.folder / f"{stage}{_SUFFIX}", "checkpoint", FORMAT, header, arrays)
 
 
-def _stage_files(folder: Path) -> list[Path]:
-    """The whole files: one whose writer was killed has a name that starts with a dot."""
-    return sorted(folder.glob(f"[!.]*{_SUFFIX}"))
+def resumable(model: "Model", data: "Dataset", folder: PathLike | None) -> "Model":
+    """The model, with the defaults of release 0.1.0 if that release began this very fit."""
+    explicit = model.model_dump(mode="json", include=model.model_fields_set)
+    if folder is None or not (then := released_settings(model.name, explicit)):
+        return model
+    for path in _stage_files(Path(folder))[:1]:
+        with suppress(ModelFileError):
+            if _identity_of(path) == {"data": data.fingerprint(), "model": model.name} | then:
+                now = model.model_dump(mode="json")
+                changed = {key: old for key, old in then.items() if now.get(key, old) != old}
+                if changed:
+                    log.info("An earlier release began this fit, so it keeps %s.", changed)
+                return model.replace(**changed)
+    return model
 
 
 def remove_checkpoints(folder: Path) -> None:
@@ -67,3 +116,23 @@ def remove_checkpoints(folder: Path) -> None:
         path.unlink()
     with suppress(OSError):
         folder.rmdir()
+
+
+def _identity_of(path: Path) -> Identity:
+    return read_archive(path, "checkpoint", FORMAT)[0]["identity"]
+
+
+def _stage_files(folder: Path) -> list[Path]:
+    """The whole files. Release 0.1.0 gave a half-written one a name that starts with a dot."""
+    return sorted(folder.glob(f"[!.]*{_SUFFIX}"))
+
+
+def _asides(folder: Path) -> list[Path]:
+    """The subfolders of other fits' checkpoints, newest first."""
+    return sorted(folder.glob(f"{_ASIDE}*"), reverse=True)
+
+
+def _move(paths: list[Path], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for path in paths:
+        path.replace(folder / path.name)
