@@ -121,7 +121,7 @@ def test_sigterm_stops_a_fit_politely(at, message, fit, monkeypatch):
     monkeypatch.setattr(Trainer, "_epoch", doomed_epoch)
     done = fit(*QUICK)
     assert (done.status, done.out) == (143, "")
-    assert "with --resume" in done.err
+    assert "Repeat the command" in done.err
     assert signal.getsignal(signal.SIGTERM) == handler
     monkeypatch.setattr(Trainer, "_epoch", train_epoch)
     assert message in fit(*QUICK, "--resume").err

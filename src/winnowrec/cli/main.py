@@ -1,9 +1,13 @@
 """The entry point: gathers the subcommands, and turns errors into messages and exit statuses."""
 
+import errno
+import io
 import logging
-import os
 import pkgutil
+import re
+import signal
 import sys
+import traceback
 import warnings
 from importlib import import_module
 from importlib.metadata import version
@@ -14,6 +18,11 @@ import typer
 from winnowrec.cli import commands
 from winnowrec.cli.output import note
 from winnowrec.core.errors import WinnowError
+
+_NO_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|out of memory|bad_alloc|can't start new thread"
+    "|failed to map segment|cannot map zero-fill pages"
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in pkgutil.iter_modules(commands.__path__):
@@ -40,18 +49,50 @@ class _Notes(logging.Handler):
         note(record.getMessage())
 
 
+def _stop(number: int, _: object) -> None:
+    """Unwind, so that temporary files go, and exit with the shell's usual status."""
+    sys.exit(128 + number)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """PyTorch, threads and the loader of libraries each report it in their own way."""
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+def _message(error: WinnowError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"There is no room to write {error.filename or 'the output'}: {error.strerror}. "
+            "Free some space, or write somewhere else."
+        )
+    return str(error)
+
+
 def main() -> None:
     """Run the command line. A user's mistake ends it with one message and status 2."""
-    # PyTorch's threads spin while they wait. If another program has a core, they then starve each
-    # other, and a small fit takes many times as long. This is read when torch is first imported.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Windows gives a pipe its local code page, which cannot hold every id.
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=errors)
     logger = logging.getLogger("winnowrec")
     logger.handlers = [_Notes()]
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+    previous = signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="winnowrec")
     except (WinnowError, OSError) as error:
-        note(f"Error: {error}")
+        note(f"Error: {_message(error)}")
         sys.exit(2)
+    except (MemoryError, RuntimeError, ImportError) as error:
+        if not _is_out_of_memory(error):
+            raise
+        traceback.clear_frames(error.__traceback__)  # Printing needs some memory too.
+        note(
+            "Error: There is not enough memory for this job. Give it more, or keep fewer users "
+            "and items, for example with --min-count 5."
+        )
+        sys.exit(2)
+    finally:
+        if signal.getsignal(signal.SIGTERM) is _stop:
+            signal.signal(signal.SIGTERM, previous)

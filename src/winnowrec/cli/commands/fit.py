@@ -14,7 +14,8 @@ from winnowrec.cli.data_options import Events, Reading, Social, load_dataset, re
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
 from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
-from winnowrec.core.files import check_output
+from winnowrec.core.files import atomic_path, check_output
+from winnowrec.core.locks import locked
 from winnowrec.models.registry import model_class
 from winnowrec.settings import gather_settings
 
@@ -46,8 +47,13 @@ def command(
     device: Annotated[str | None, _option("NAME", "auto, cpu, cuda or cuda:N.")] = None,
     budget: Annotated[float | None, _option("SECONDS", "The time that auto may take.")] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from this command's last checkpoint.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--resume/--no-resume",
+            help="Go on from checkpoints of the same data and settings, as by default, or not.",
+            show_default=False,
+        ),
+    ] = None,
     history_out: Annotated[
         Path | None, _option("FILE", "Write each epoch's losses and score as a table.")
     ] = None,
@@ -77,17 +83,22 @@ def command(
             return
         _check_outputs(out, history_out, [events, social, config])
         data = load_dataset(events, social, reading)
-        try:
-            fitted = chosen.fit(data, checkpoint=folder, resume=resume)
-        except DivergedError:
-            remove_checkpoints(folder)  # they could only diverge again
-            raise
-        fitted.save(out)
-        if history_out and len(fitted.history):
-            write_table(fitted.history, history_out)
-        elif history_out:
-            note(f"{chosen.name} trained no epochs, so {history_out} is not written.")
-        remove_checkpoints(folder)
+        with locked(folder):
+            try:
+                fitted = chosen.fit(data, checkpoint=folder, resume=resume)
+            except DivergedError:
+                remove_checkpoints(folder)  # They could only diverge again.
+                raise
+            # A model that is replaced keeps the access that its owner gave it, as a server needs.
+            with atomic_path(out, like=None if out.exists() else [events, social]) as temporary:
+                fitted.save(temporary)
+            if history_out and len(fitted.history):
+                write_table(fitted.history, history_out)
+            elif history_out:
+                note(f"{chosen.name} trained no epochs, so {history_out} is not written.")
+            remove_checkpoints(folder)
+        if folder.exists():
+            note(f"{folder} still holds other fits' checkpoints. Delete it if you need none.")
     show_fit(fitted)
     note(f"Saved {out}")
 
@@ -120,7 +131,7 @@ def _stoppable() -> Iterator[None]:
     except KeyboardInterrupt as stop:
         terminated = isinstance(stop, _Terminated)
         how = "Stopped from outside" if terminated else "Interrupted"
-        note(f"{how}. Repeat the command with --resume to go on from its last checkpoint.")
+        note(f"{how}. Repeat the command to go on from its last checkpoint.")
         raise typer.Exit(128 + (signal.SIGTERM if terminated else signal.SIGINT)) from None
     except LostProcessError:
         previous = signal.SIG_IGN  # or torchrun's signal could cut off the message
