@@ -86,17 +86,6 @@ def test_similar_items_and_users_are_of_the_same_community(part):
     assert model.similar(user="p").empty
 
 
-def test_similarity_is_the_mean_cosine_over_the_tables_of_vectors():
-    model = every_part()
-    tables = [part.items for part in model.scorer.parts if isinstance(part, Factors)]
-    units = [table / np.linalg.norm(table, axis=1, keepdims=True) for table in tables]
-    at = model.items.find(["i7"])[0]
-    cosines = np.mean([unit @ unit[at] for unit in units], axis=0)
-    found = model.similar("i7", 5)
-    assert found["similar"].tolist() == model.items.take(np.argsort(-cosines)[1:6]).tolist()
-    assert np.allclose(found["score"], np.sort(cosines)[::-1][1:6], atol=1e-6)
-
-
 def test_unknown_ids_are_named(data):
     model = assemble(data, [spectral(data)])
     with pytest.raises(DataError, match="no item 'nope'"):

@@ -22,6 +22,7 @@ _MIN_ROWS = 64  # with fewer, the product waits on memory
 _GROUPS = 8  # for each wanted item: their best scores bound the k-th best from below
 _MIN_GROUPS = 512
 _SLACK = 1e-5  # relative rounding of a float32 dot product
+_NOISE = 1e-6  # of the largest possible dot product; a score nearer to zero is only rounding
 _RESCORED = 1 << 17  # floats gathered at a time
 
 
@@ -151,6 +152,22 @@ class Scorer:
             scores += extra
         return scores
 
+    def listable_scores(self, query: Query, banned: np.ndarray | None = None) -> np.ndarray:
+        """`scores`, with minus infinity for each item that `rank` would not list."""
+        users = self.user_vectors(query)
+        scores = self._listable(users, self._extra_scores(query), query, banned)
+        scores[np.abs(scores) < _NOISE * self._bounds(users)[:, None]] = 0
+        return scores
+
+    def pair_scores(self, query: Query, row: np.ndarray, item: np.ndarray) -> np.ndarray:
+        """The scores that `rank` gives these pairs. `row` counts the query's users, ascending."""
+        scores = np.empty(len(row), np.float32)
+        for rows in self.blocks(len(query)):
+            some, at = query.select(rows), slice(*np.searchsorted(row, [rows.start, rows.stop]))
+            terms = self.user_vectors(some), self._extra_scores(some)
+            scores[at] = self._rescored(*terms, row[at] - rows.start, item[at])
+        return scores
+
     @property
     def _block_size(self) -> int:
         return max(_MIN_ROWS, _BLOCK_SCORES // max(1, self.seen.shape[1]))
@@ -183,21 +200,36 @@ class Scorer:
         squares = np.einsum("ij,ij->i", self.item_vectors, self.item_vectors)
         return float(np.sqrt(squares.max(initial=0)))
 
-    def _rank_block(self, query: Query, k: int, banned: np.ndarray | None) -> Lists:
-        users, extra = self.user_vectors(query), self._extra_scores(query)
+    def _bounds(self, users: np.ndarray) -> np.ndarray:
+        """The largest dot product that each user's vector can have with an item's."""
+        return self._longest_item * np.sqrt(np.einsum("ij,ij->i", users, users))
+
+    def _listable(
+        self, users: np.ndarray, extra: np.ndarray | None, query: Query, banned: np.ndarray | None
+    ) -> np.ndarray:
         scores = _product(users, self.item_vectors)
         if extra is not None:
             scores += extra
         exclude(scores, query)
         ban(scores, banned)
         ban(scores, self.hidden)
-        slack = _SLACK * self._longest_item * np.linalg.norm(users, axis=1)
-        row, item = contenders(scores, k, slack)
-        # A matrix product rounds differently for each shape, so the contenders are scored again.
+        return scores
+
+    def _rescored(
+        self, users: np.ndarray, extra: np.ndarray | None, row: np.ndarray, item: np.ndarray
+    ) -> np.ndarray:
+        """Pairs' scores, whatever their block: a matrix product rounds by its shape."""
         score = _dots(users, self.item_vectors, row, item)
         if extra is not None:
             score += extra[row, item]
-        return best(row, item, score, k, self.popularity)
+        score[np.abs(score) < _NOISE * self._bounds(users)[row]] = 0
+        return score
+
+    def _rank_block(self, query: Query, k: int, banned: np.ndarray | None) -> Lists:
+        users, extra = self.user_vectors(query), self._extra_scores(query)
+        scores = self._listable(users, extra, query, banned)
+        row, item = contenders(scores, k, _SLACK * self._bounds(users))
+        return best(row, item, self._rescored(users, extra, row, item), k, self.popularity)
 
 
 def exclude(scores: np.ndarray, query: Query) -> None:

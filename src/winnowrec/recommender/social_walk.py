@@ -1,6 +1,7 @@
 """What the people around a user have. It needs no training, so it serves every model."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,6 +27,10 @@ class SocialWalk(Friends):
     """
 
     social: csr_array | None
+
+    @classmethod
+    def of(cls, scorer: Scorer) -> Self:
+        return cls(values=np.ones(scorer.seen.shape[1], np.float32), social=scorer.social)
 
     def votes(self, query: Query, seen: csr_array) -> csr_array:
         walk = _shares(query.friends)

@@ -14,7 +14,6 @@ from scipy.sparse import csr_array
 from winnowrec.core.sparse import (
     grown,
     half_precision,
-    largest_in_rows,
     row_sizes,
     scale_columns,
     take_rows,
@@ -30,13 +29,12 @@ from winnowrec.recommender.parts import (
     Transitions,
 )
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.similarity import overlap
+from winnowrec.recommender.similarity import closest_items
 from winnowrec.recommender.trends import item_features, item_scale
 
 _EXAMPLES = 2000  # at least, and four for each column
 _SHRINK = 1e-3
 _LINK_EXAMPLES = 256
-_BLOCK_SCORES = 1 << 22
 
 
 def updated(
@@ -188,14 +186,8 @@ def _updated_links(links: csr_array, new: Scorer) -> csr_array:
 
     def closest(some: np.ndarray) -> csr_array:
         """Items by items, with rows for `some`."""
-        step, pieces = max(1, _BLOCK_SCORES // items), []
-        for block in np.split(some, range(step, len(some), step)):
-            cosines = overlap(new.holders, new.seen, block)
-            cosines.data *= cosines.indices != np.repeat(block, np.diff(cosines.indptr))
-            top = largest_in_rows(cosines, count).tocoo()
-            pieces.append((top.data, block[top.row].astype(np.int32), top.col))
-        values, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
-        return csr_array((values, (rows, columns)), (items, items))
+        top = closest_items(new, some, count).tocoo()
+        return csr_array((top.data, (some[top.row].astype(np.int32), top.col)), (items, items))
 
     # New items are rare ones, so the examples are those nearest to them in popularity.
     distance = np.abs(new.popularity[:known] - np.median(new.popularity[known:]))
