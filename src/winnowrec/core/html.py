@@ -1,5 +1,6 @@
 """Self-contained HTML pages."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -32,3 +33,24 @@ def _percent(share: float) -> str:
 def _short(value: object) -> str:
     text = str(value)
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def small_table(title: str, rows: Mapping[str, object]) -> str:
+    """A table of names and values, for a notebook. Everything in it is escaped."""
+    return grid_table(title, (), rows.items())
+
+
+def grid_table(
+    title: str, columns: Sequence[str], rows: Iterable[Iterable[object]], note: str = ""
+) -> str:
+    """A table with a header, for a notebook. Floats get four places, and everything is escaped."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    return render(
+        "winnowrec.core", "table.html", title=title, columns=columns, rows=cells, note=note
+    )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return f"{value:,}" if type(value) is int else str(value)
