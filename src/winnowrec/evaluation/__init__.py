@@ -1,6 +1,7 @@
 """Metrics, protocols and significance."""
 
-from winnowrec.evaluation.full import Evaluation, evaluate
+from winnowrec.evaluation.full import evaluate
+from winnowrec.evaluation.result import Evaluation
 from winnowrec.evaluation.sampled import evaluate_sampled
 from winnowrec.evaluation.significance import compare
 

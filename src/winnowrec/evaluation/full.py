@@ -1,77 +1,24 @@
-"""Full ranking: every unseen item competes for each test user's list."""
+"""Full ranking: every item that a user's list may hold competes for it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.metrics import hit_table, ranking_metrics
+from winnowrec.core.sparse import row_sizes
 from winnowrec.data import Dataset
-from winnowrec.evaluation.rows import POLICY, WarmRows, counts_text, warm_rows
-from winnowrec.recommender import Recommender, Scorer
+from winnowrec.data.io.reading import Table
+from winnowrec.evaluation.baselines import Ranker, baselines
+from winnowrec.evaluation.result import Evaluation
+from winnowrec.evaluation.rows import ScoredRows, read_test, require_known_users, scored_rows
+from winnowrec.recommender import Recommender
 
 _BLOCK_ENTRIES = 1 << 20  # list entries held at a time
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Mapping[str, float]):
-    """Metrics by name, such as `result["ndcg@10"]`, and what they were computed from."""
-
-    metrics: dict[str, float]
-    per_user: pd.DataFrame
-    """One row for each test user: their id, training and test items, and every metric."""
-    rows: dict[str, int]
-    """How many test rows were scored, and why the others were not."""
-    popular: dict[str, float]
-    """The same metrics for the most popular items; empty if that was not asked for."""
-    popular_per_user: dict[str, np.ndarray] = field(default_factory=dict)
-    """Those metrics for each row of `per_user`."""
-
-    def __getitem__(self, name: str) -> float:
-        return self.metrics[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.metrics)
-
-    def __len__(self) -> int:
-        return len(self.metrics)
-
-    def __repr__(self) -> str:
-        return f"{self.to_frame().round(4)}\n{self.note()}"
-
-    def to_frame(self) -> pd.DataFrame:
-        columns = {"model": self.metrics, "popular": self.popular}
-        return pd.DataFrame({name: values for name, values in columns.items() if values})
-
-    def by_activity(self, groups: int | Iterable[int] = 4) -> pd.DataFrame:
-        """Mean metrics for users grouped by their training items, the least active first.
-
-        `groups` is a number of groups of about equal size, or the most items in each group but
-        the last. Users with equally many items share a group, and empty groups are left out.
-        """
-        activity = self.per_user["train_items"]
-        if isinstance(groups, Iterable):
-            limits = np.array(list(groups))
-        elif groups >= 1:
-            shares = np.linspace(0, 1, min(groups, len(activity)) + 1)[1:]
-            limits = np.quantile(activity, shares, method="lower")
-        else:
-            raise SettingsError(f"There must be 1 group or more, not {groups}.")
-        group = np.searchsorted(np.unique(limits), activity)
-        scores = self.per_user[[name for name in self.metrics if name in self.per_user]].assign(
-            **{f"popular_{name}": values for name, values in self.popular_per_user.items()}
-        )
-        spans = activity.groupby(group).agg(["min", "max", "size"]).to_numpy()
-        table = scores.groupby(group).mean().reset_index(drop=True)
-        table.insert(0, "train_items", [f"{a}" if a == b else f"{a}-{b}" for a, b, _ in spans])
-        table.insert(1, "users", spans[:, 2])
-        return table
-
-    def note(self) -> str:
-        return f"{len(self.per_user):,} users. Test rows: {counts_text(self.rows)}. {POLICY}"
+_MODEL = "model"
 
 
 def cutoffs(k: int | Iterable[int]) -> list[int]:
@@ -82,43 +29,128 @@ def cutoffs(k: int | Iterable[int]) -> list[int]:
 
 
 def evaluate(
-    model: Recommender, test: Any, k: int | Iterable[int] = (10, 20), *, baseline: bool = True
+    model: Recommender,
+    test: Dataset | Table,
+    k: int | Iterable[int] = (10, 20),
+    *,
+    repeats: bool = False,
+    baseline: bool = True,
 ) -> Evaluation:
-    """Score `model` on held-out rows (a `Dataset`, path or table), beside popularity."""
-    if not isinstance(model, Recommender):
-        raise SettingsError(
-            f"evaluate takes what `fit` returns or `load` reads, not {type(model).__name__}."
-        )
+    """Score the lists that `recommend` gives against held-out rows, beside simple baselines.
+
+    Args:
+        model: What `fit` returns or `load` reads.
+        test: The held-out events. A path or a table is read by the rules of the fit, such as
+            `min_rating` and `goal`. Only the rows that reach the goal count.
+        k: One list length or several.
+        repeats: Let lists hold what a user already has, and count it when they take it again.
+        baseline: Whether to score the baselines too.
+
+    Returns:
+        The metrics for known users. `new_users` and `everyone` have those for the others.
+
+    Example:
+        ```python
+        train, test = wr.Dataset("events.csv").split(0.1, by="time")
+        result = wr.evaluate(wr.Auto().fit(train), test, k=20)
+        result["ndcg@20"], result.everyone["ndcg@20"]
+        ```
+    """
     ks = cutoffs(k)
-    warm = warm_rows(model, test if isinstance(test, Dataset) else Dataset(test))
-    metrics, per_user = _measure(model.scorer, warm, ks)
-    about = {
-        "user": model.users.take(warm.users),
-        "train_items": np.diff(model.scorer.seen.indptr)[warm.users],
-        "test_items": np.diff(warm.wanted.indptr),
+    rows = scored_rows(model, read_test(model, test), repeats)
+    require_known_users(rows)
+    groups = evaluate_groups(model, rows, ks, baseline)
+    known = groups.pop("known")
+    return replace(known, groups=groups if "new" in groups else {})
+
+
+def evaluate_groups(
+    model: Recommender, rows: ScoredRows, ks: list[int], baseline: bool
+) -> dict[str, Evaluation]:
+    """An evaluation for each of `known`, `new` and `everyone` that has users."""
+    rankers, everyone = baselines(model, rows.repeats) if baseline else {}, len(rows.users)
+    spans = {"known": (0, rows.known), "new": (rows.known, everyone)}
+    spans = {group: span for group, span in spans.items() if span[0] < span[1]}
+    tallies = {group: _tally(model, rankers, rows, *span, ks) for group, span in spans.items()}
+    tallies["everyone"] = {
+        name: _Tally.joined([tally[name] for tally in tallies.values()])
+        for name in (_MODEL, *rankers)
     }
-    popular = _measure(model.by_popularity, warm, ks) if baseline else ({}, {})
-    return Evaluation(metrics, pd.DataFrame(about | per_user), warm.counts, *popular)
+    about = about_users(model, rows)
+
+    def evaluation(group: str) -> Evaluation:
+        users = about.iloc[slice(*spans.get(group, (0, everyone)))].reset_index(drop=True)
+        found = {name: _summary(model, t, users, rows) for name, t in tallies[group].items()}
+        return replace(found.pop(_MODEL), baselines=found)
+
+    return {group: evaluation(group) for group in tallies}
 
 
-def _measure(
-    scorer: Scorer, warm: WarmRows, ks: list[int]
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    users, items = scorer.seen.shape
+def about_users(model: Recommender, rows: ScoredRows) -> pd.DataFrame:
+    """The first columns of `Evaluation.per_user`."""
+    trained = np.where(rows.users < 0, 0, row_sizes(model.scorer.seen)[rows.users])
+    return pd.DataFrame(
+        {"user": rows.ids, "train_items": trained, "test_items": row_sizes(rows.wanted)}
+    )
+
+
+class _Tally(NamedTuple):
+    """What some users' lists scored, by k."""
+
+    per_user: dict[int, dict[str, np.ndarray]]
+    listings: dict[int, np.ndarray]
+
+    @classmethod
+    def joined(cls, tallies: list["_Tally"]) -> "_Tally":
+        if len(tallies) == 1:
+            return tallies[0]
+        per_user = {
+            k: {name: np.concatenate([t.per_user[k][name] for t in tallies]) for name in names}
+            for k, names in tallies[0].per_user.items()
+        }
+        return cls(per_user, {k: np.sum([t.listings[k] for t in tallies], 0) for k in per_user})
+
+
+def _tally(
+    model: Recommender,
+    rankers: dict[str, Ranker],
+    rows: ScoredRows,
+    start: int,
+    stop: int,
+    ks: list[int],
+) -> dict[str, _Tally]:
+    """Rank for the users from `start` to `stop`, by the model and by each baseline."""
+    items = len(model.items)
     depth = min(ks[-1], items)
-    listed = {k: np.zeros(items, np.int64) for k in ks}
-    blocks = []
-    for rows in scorer.blocks(len(warm.users), max(1, _BLOCK_ENTRIES // depth)):
-        lists, wanted = scorer.rank(scorer.query(warm.users[rows]), depth), warm.wanted[rows]
-        hits, relevant = hit_table(lists, wanted, depth), np.diff(wanted.indptr)
-        blocks.append({k: ranking_metrics(hits, relevant, k) for k in ks})
-        for k in ks:
-            listed[k] += np.bincount(lists.item[lists.rank < k], minlength=items)
-    metrics, per_user = {}, {}
-    for k in ks:
-        for name in blocks[0][k]:
-            per_user[f"{name}@{k}"] = np.concatenate([block[k][name] for block in blocks])
-            metrics[f"{name}@{k}"] = float(per_user[f"{name}@{k}"].mean())
-        metrics[f"coverage@{k}"] = float((listed[k] > 0).mean())
-        metrics[f"popularity@{k}"] = float(listed[k] @ scorer.popularity / listed[k].sum() / users)
-    return metrics, per_user
+    step = max(1, _BLOCK_ENTRIES // depth)
+    blocks: dict[str, list[_Tally]] = {name: [] for name in (_MODEL, *rankers)}
+    for first in range(start, stop, step):
+        block = slice(first, min(first + step, stop))
+        query, source = model.router.resolve(rows.users[block])
+        query, wanted = replace(query, repeats=rows.repeats), rows.wanted[block]
+        for name, found in blocks.items():
+            lists = (
+                model.router.rank(query, source, depth)
+                if name == _MODEL
+                else rankers[name](query, depth)
+            )
+            hits = hit_table(lists, wanted, depth)
+            per_user = {k: ranking_metrics(hits, row_sizes(wanted), k) for k in ks}
+            listings = {k: np.bincount(lists.item[lists.rank < k], minlength=items) for k in ks}
+            found.append(_Tally(per_user, listings))
+    return {name: _Tally.joined(found) for name, found in blocks.items()}
+
+
+def _summary(
+    model: Recommender, tally: _Tally, users: pd.DataFrame, rows: ScoredRows
+) -> Evaluation:
+    scorer, metrics, columns = model.scorer, {}, {}
+    for k, listings in tally.listings.items():
+        for name, values in tally.per_user[k].items():
+            columns[f"{name}@{k}"], metrics[f"{name}@{k}"] = values, float(values.mean())
+        listable = max(1, len(listings) - len(scorer.hidden))
+        metrics[f"coverage@{k}"] = float(np.count_nonzero(listings) / listable)
+        audience = listings @ scorer.popularity / max(1, listings.sum())
+        metrics[f"popularity@{k}"] = float(audience / len(model.users))
+    per_user = pd.concat([users, pd.DataFrame(columns, copy=False)], axis=1)
+    return Evaluation(metrics, per_user, rows.counts, listings=listings)

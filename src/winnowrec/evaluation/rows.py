@@ -5,49 +5,82 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.errors import DataError
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.core.sparse import ones_at, row_sizes
 from winnowrec.data import Dataset
-from winnowrec.recommender import Recommender
-
-POLICY = (
-    "Metrics cover the warm rows: those whose user and item both have interactions in training, "
-    "and which are not themselves in training."
-)
+from winnowrec.data.interactions import Role
+from winnowrec.data.io.reading import Table
+from winnowrec.recommender import Query, Recommender
 
 
 @dataclass(frozen=True, eq=False)
-class WarmRows:
-    """The test rows that count. They depend on the training data, never on the model."""
+class ScoredRows:
+    """The test rows that count. They depend on the training data, never on the model's scores."""
 
+    ids: np.ndarray
+    """The users who have such a row: first the known ones, then the new ones."""
     users: np.ndarray
-    """Positions in the model."""
+    """Their positions in the model, or -1."""
+    known: int
+    """How many of them have an interaction in training."""
     wanted: csr_array
     """Those users by the model's items."""
     counts: dict[str, int]
+    repeats: bool
+
+    def only_known(self) -> "ScoredRows":
+        first = slice(self.known)
+        some = self.ids[first], self.users[first], self.known, self.wanted[first]
+        return ScoredRows(*some, self.counts, self.repeats)
 
 
-def warm_rows(model: Recommender, test: Dataset) -> WarmRows:
-    seen = model.scorer.seen
-    user = model.users.find(test.users.labels)[test.interactions.user]
-    item = model.items.find(test.items.labels)[test.interactions.item]
-    new_user = (user < 0) | (np.diff(seen.indptr)[user] == 0)
-    new_item = ~new_user & (item < 0)
-    known = ~new_user & ~new_item
-    pairs = csr_array((np.ones(known.sum(), np.float32), (user[known], item[known])), seen.shape)
-    wanted = csr_array(pairs > seen)
-    counts = {
-        "warm": int(wanted.nnz),
-        "unseen_item": int(new_item.sum()),
-        "unseen_user": int(new_user.sum()),
-        "in_training": int(pairs.nnz - wanted.nnz),
-    }
-    if not wanted.nnz:
-        raise DataError(
-            f"No test row can be scored: {counts_text(counts)}. Test on held-out rows that use "
-            "the same user and item ids as training."
+def read_test(model: Recommender, test: Dataset | Table) -> Dataset:
+    """The test set. A table is read by the rules that the model was fitted with."""
+    if not isinstance(model, Recommender):
+        raise SettingsError(
+            f"Evaluation takes what `fit` returns or `load` reads, not {type(model).__name__}."
         )
-    users = np.flatnonzero(np.diff(wanted.indptr))
-    return WarmRows(users, wanted[users], counts)
+    return test if isinstance(test, Dataset) else Dataset(test, reading=model.info.get("reading"))
+
+
+def scored_rows(model: Recommender, test: Dataset, repeats: bool = False) -> ScoredRows:
+    """The distinct pairs of `test` that reached the goal, and that a list could hold."""
+    seen, events = model.scorer.seen, test.events
+    goals = events.ones(events.column("role") == Role.TAKEN).tocoo()
+    users, items = model.users.find(test.users.labels), model.items.find(test.items.labels)
+    known = (users >= 0) & (row_sizes(seen)[users] > 0)
+    items[np.bincount(seen.indices, minlength=seen.shape[1])[items] == 0] = -1
+    pairs = ones_at(goals.row, items[goals.col], (len(users), seen.shape[1]))
+    nobody = csr_array((len(users), seen.shape[0]), dtype=np.float32)
+    query = Query(users, model.scorer.events.of_users(users), nobody, repeats=repeats)
+    wanted = csr_array(pairs > query.excluded)
+    sizes, of_known = row_sizes(wanted), known[goals.row]
+    counts = {
+        "warm": int(sizes[known].sum()),
+        "unseen_item": int((of_known & (items[goals.col] < 0)).sum()),
+        "unseen_user": int((~of_known).sum()),
+        "in_training": int((row_sizes(pairs) - sizes)[known].sum()),
+    }
+    old, new = np.flatnonzero(known & (sizes > 0)), np.flatnonzero(~known & (sizes > 0))
+    old = old[np.argsort(users[old])]
+    rows, ids = np.concatenate([old, new]), np.asarray(model.users.take(users[old]))
+    if len(new):
+        newcomers = np.asarray(test.users.take(new))
+        same_type = model.users.integer == test.users.integer
+        ids = np.concatenate([ids, newcomers], dtype=None if same_type else object)
+    return ScoredRows(ids, users[rows], len(old), wanted[rows], counts, repeats)
+
+
+def require_known_users(rows: ScoredRows) -> None:
+    if rows.known:
+        return
+    if not any(rows.counts.values()):
+        raise DataError("No test row can be scored: none is of an event type that is a goal.")
+    repeats = " To count what users take again, add --repeats." * bool(rows.counts["in_training"])
+    raise DataError(
+        f"No test row can be scored: {counts_text(rows.counts)}. Test on held-out rows that use "
+        f"the same user and item ids as training.{repeats * (not rows.repeats)}"
+    )
 
 
 def counts_text(counts: dict[str, int]) -> str:

@@ -1,18 +1,18 @@
 """Real-plus-N: a user's test items are ranked together with N items that they never had."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import Dataset
+from winnowrec.data.io.reading import Table
 from winnowrec.data.splits import generator
-from winnowrec.evaluation.full import Evaluation, cutoffs
-from winnowrec.evaluation.rows import warm_rows
+from winnowrec.evaluation.full import about_users, cutoffs
+from winnowrec.evaluation.result import Evaluation
+from winnowrec.evaluation.rows import read_test, require_known_users, scored_rows
 from winnowrec.recommender import Recommender
 
 PREFIX = "sampled_"
@@ -21,7 +21,7 @@ PREFIX = "sampled_"
 
 def evaluate_sampled(
     model: Recommender,
-    test: Any,
+    test: Dataset | Table,
     k: int | Iterable[int] = 3,
     *,
     negatives: int = 100,
@@ -29,12 +29,24 @@ def evaluate_sampled(
 ) -> Evaluation:
     """Score `model` against sampled items, which depend on the data and `seed` alone.
 
-    A user who lacks fewer than `negatives` items gets them all. Ties count against a test item.
+    Args:
+        model: What `fit` returns or `load` reads.
+        test: The held-out events, as for `evaluate`.
+        k: One list length or several.
+        negatives: How many items to draw for each user. One who lacks fewer gets them all.
+        seed: Fixes the draw.
+
+    Returns:
+        The metrics for known users, named `sampled_...`. Ties count against a test item.
+
+    Example:
+        >>> evaluate_sampled(fitted, test, k=3)["sampled_ndcg@3"]
     """
-    ks, rng, scorer = cutoffs(k), generator(seed, "negatives"), model.scorer
+    ks, rng = cutoffs(k), generator(seed, "negatives")
     if not isinstance(negatives, int | np.integer) or negatives < 1:
         raise SettingsError(f"negatives must be a whole number, 1 or more, not {negatives!r}.")
-    warm = warm_rows(model, test if isinstance(test, Dataset) else Dataset(test))
+    warm, scorer = scored_rows(model, read_test(model, test)).only_known(), model.scorer
+    require_known_users(warm)
     depth, blocks = min(ks[-1], len(model.items)), []
     for rows in scorer.blocks(len(warm.users)):
         query, wanted = scorer.query(warm.users[rows]), warm.wanted[rows]
@@ -47,13 +59,8 @@ def evaluate_sampled(
         relevant = np.diff(wanted.indptr)
         blocks.append({n: v for k in ks for n, v in sampled_metrics(hits, relevant, k).items()})
     per_user = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    about = {
-        "user": model.users.take(warm.users),
-        "train_items": np.diff(scorer.seen.indptr)[warm.users],
-        "test_items": np.diff(warm.wanted.indptr),
-    }
     metrics = {name: float(values.mean()) for name, values in per_user.items()}
-    return Evaluation(metrics, pd.DataFrame(about | per_user), warm.counts, {})
+    return Evaluation(metrics, about_users(model, warm).assign(**per_user), warm.counts)
 
 
 def sampled_metrics(hits: np.ndarray, relevant: np.ndarray, k: int) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.significance import Difference, paired_tests
-from winnowrec.evaluation.full import Evaluation
+from winnowrec.evaluation.result import Evaluation
 
 
 def compare(first: Evaluation, second: Evaluation, *metrics: str) -> pd.DataFrame:
