@@ -9,7 +9,6 @@ import pandas as pd
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.metrics import hit_table, ranking_metrics
-from winnowrec.core.sparse import row_sizes
 from winnowrec.data import Dataset
 from winnowrec.data.io.reading import Table
 from winnowrec.evaluation.baselines import Ranker, baselines
@@ -88,9 +87,9 @@ def evaluate_groups(
 
 def about_users(model: Recommender, rows: ScoredRows) -> pd.DataFrame:
     """The first columns of `Evaluation.per_user`."""
-    trained = np.where(rows.users < 0, 0, row_sizes(model.scorer.seen)[rows.users])
+    trained = np.where(rows.users < 0, 0, np.diff(model.scorer.seen.indptr)[rows.users])
     return pd.DataFrame(
-        {"user": rows.ids, "train_items": trained, "test_items": row_sizes(rows.wanted)}
+        {"user": rows.ids, "train_items": trained, "test_items": np.diff(rows.wanted.indptr)}
     )
 
 
@@ -135,7 +134,7 @@ def _tally(
                 else rankers[name](query, depth)
             )
             hits = hit_table(lists, wanted, depth)
-            per_user = {k: ranking_metrics(hits, row_sizes(wanted), k) for k in ks}
+            per_user = {k: ranking_metrics(hits, np.diff(wanted.indptr), k) for k in ks}
             listings = {k: np.bincount(lists.item[lists.rank < k], minlength=items) for k in ks}
             found.append(_Tally(per_user, listings))
     return {name: _Tally.joined(found) for name, found in blocks.items()}

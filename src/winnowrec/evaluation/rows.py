@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.errors import DataError, SettingsError
-from winnowrec.core.sparse import ones_at, row_sizes
+from winnowrec.core.sparse import ones_at
 from winnowrec.data import Dataset
 from winnowrec.data.interactions import Role
 from winnowrec.data.io.reading import Table
@@ -48,26 +48,25 @@ def scored_rows(model: Recommender, test: Dataset, repeats: bool = False) -> Sco
     seen, events = model.scorer.seen, test.events
     goals = events.ones(events.column("role") == Role.TAKEN).tocoo()
     users, items = model.users.find(test.users.labels), model.items.find(test.items.labels)
-    known = (users >= 0) & (row_sizes(seen)[users] > 0)
+    known = (users >= 0) & (np.diff(seen.indptr)[users] > 0)
     items[np.bincount(seen.indices, minlength=seen.shape[1])[items] == 0] = -1
     pairs = ones_at(goals.row, items[goals.col], (len(users), seen.shape[1]))
     nobody = csr_array((len(users), seen.shape[0]), dtype=np.float32)
     query = Query(users, model.scorer.events.of_users(users), nobody, repeats=repeats)
     wanted = csr_array(pairs > query.excluded)
-    sizes, of_known = row_sizes(wanted), known[goals.row]
+    sizes, of_known = np.diff(wanted.indptr), known[goals.row]
     counts = {
         "warm": int(sizes[known].sum()),
         "unseen_item": int((of_known & (items[goals.col] < 0)).sum()),
         "unseen_user": int((~of_known).sum()),
-        "in_training": int((row_sizes(pairs) - sizes)[known].sum()),
+        "in_training": int((np.diff(pairs.indptr) - sizes)[known].sum()),
     }
     old, new = np.flatnonzero(known & (sizes > 0)), np.flatnonzero(~known & (sizes > 0))
     old = old[np.argsort(users[old])]
-    rows, ids = np.concatenate([old, new]), np.asarray(model.users.take(users[old]))
+    rows, ids = np.concatenate([old, new]), model.users.take(users[old])
     if len(new):
-        newcomers = np.asarray(test.users.take(new))
         same_type = model.users.integer == test.users.integer
-        ids = np.concatenate([ids, newcomers], dtype=None if same_type else object)
+        ids = np.concatenate([ids, test.users.take(new)], dtype=None if same_type else object)
     return ScoredRows(ids, users[rows], len(old), wanted[rows], counts, repeats)
 
 

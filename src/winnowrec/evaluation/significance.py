@@ -30,3 +30,10 @@ def compare(first: Evaluation, second: Evaluation, *metrics: str) -> pd.DataFram
         raise DataError("The two were scored on different users. Use the same split for both.")
     tests = paired_tests({name: one[name] - other[name] for name in metrics or shared})
     return pd.DataFrame(list(tests.values()), list(tests), Difference._fields)
+
+
+def difference_cells(test: Difference) -> list[str]:
+    """A test as cells of a table: the difference, its interval, the p-value and the users."""
+    interval = f"{test.low:+.4f} to {test.high:+.4f}"
+    p = "< 0.001" if test.p < 0.001 else f"{test.p:.3f}"
+    return [f"{test.difference:+.4f}", interval, p, f"{test.users:,}"]

@@ -1,14 +1,9 @@
 """The two kinds of fit that a study asks for. Either can run here or on another machine."""
 
-import hashlib
 import json
-import sys
 import time
 import warnings
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +17,15 @@ from winnowrec.data import Dataset
 from winnowrec.evaluation import evaluate
 from winnowrec.evaluation.sampled import evaluate_sampled
 from winnowrec.recommender import Recommender, Scorer
+from winnowrec.study.identity import model_identity, released_identity
 from winnowrec.study.loading import RunData
 from winnowrec.study.store import Record
 from winnowrec.training import Fold, Model, Run
 from winnowrec.training.run import choose_device
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+EXPOSURE_K = 20
+"""The length of the lists in which a pushed item counts as shown."""
 
 
 class FitError(WinnowError):
@@ -42,8 +40,8 @@ class TuningJob:
     train: Dataset
     fingerprint: str
 
-    def identity(self) -> dict[str, Any]:
-        return _model_identity(self.model) | {"job": "trial", "data": {"train": self.fingerprint}}
+    def task(self) -> dict[str, Any]:
+        return {"job": "trial", "data": {"train": self.fingerprint}}
 
     def perform(self) -> Record:
         model, started = self.model, time.perf_counter()
@@ -72,10 +70,13 @@ class FitJob:
     scores: tuple[str, ...]
     """The scores, "prediction" or "edge", to summarise for real and for fake interactions."""
 
-    def identity(self) -> dict[str, Any]:
+    @property
+    def train(self) -> Dataset:
+        return self.rows.train
+
+    def task(self) -> dict[str, Any]:
         protocol = {"full": self.full, "sampled": self.sampled, "scores": self.scores}
-        about = {"job": "fit", "data": self.rows.fingerprints, "protocol": protocol}
-        return _model_identity(self.model) | about
+        return {"job": "fit", "data": self.rows.fingerprints, "protocol": protocol}
 
     def perform(self) -> Record:
         epochs: list[dict[str, Any]] = []
@@ -100,6 +101,10 @@ class FitJob:
                 kind: separation(self._scores(kind, fitted), self.rows.fake) for kind in self.scores
             },
         }
+        if self.rows.pushed:
+            lists = fitted.recommend(results[0].per_user["user"].tolist(), EXPOSURE_K)
+            reached = lists["user"][lists["item"].isin(self.rows.pushed)].nunique()
+            facts["exposure"] = reached / len(results[0].per_user)
         per_user = {n: r.per_user[n].to_numpy(float) for r in results for n in r if n in r.per_user}
         return Record(facts, per_user)
 
@@ -113,13 +118,24 @@ class FitJob:
 Job = TuningJob | FitJob
 
 
+def identity(job: Job) -> dict[str, Any]:
+    """Everything that the job's result depends on."""
+    return model_identity(job.model) | job.task() | {"random_split": job.train.split_at_random}
+
+
+def identity_when_released(job: Job) -> dict[str, Any] | None:
+    """The identity under which release 0.1.0 stored the same job, if it could run it."""
+    model = released_identity(job.model)
+    return model and model | job.task()
+
+
 def perform(job: Job) -> Record | str:
     """The job's record, with the warnings that it gave, or the reason that it failed."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", WinnowWarning)
             facts, per_user = job.perform()
-        facts = json.loads(json.dumps(facts | job.identity(), default=float))  # as if stored
+        facts = json.loads(json.dumps(facts | identity(job), default=float))  # as if stored
     except Exception as error:  # a model from outside can fail in any way
         return str(error) if isinstance(error, WinnowError) else f"{type(error).__name__}: {error}"
     notes = [str(note.message) for note in caught if issubclass(note.category, WinnowWarning)]
@@ -144,22 +160,3 @@ def _predictions(scorer: Scorer) -> np.ndarray:
         seen = query.history.tocoo()
         found.append(scorer.scores(query)[seen.row, seen.col])
     return np.concatenate(found)
-
-
-def _model_identity(model: Model) -> dict[str, Any]:
-    kind = type(model)
-    return {
-        "model": f"{kind.__module__}:{kind.__qualname__}",
-        "settings": model.model_dump(mode="json", exclude={"device"}),
-        "code": _code(kind),
-    }
-
-
-@cache
-def _code(kind: type[Model]) -> list[str]:
-    """Our release, and a digest of each file outside it that defines the model or a base of it."""
-    names = [base.__module__ for base in kind.__mro__ if issubclass(base, Model)]
-    modules = [sys.modules.get(name) for name in names if name.partition(".")[0] != "winnowrec"]
-    files = filter(None, (getattr(module, "__file__", None) for module in modules))
-    digests = (hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files)
-    return [version("winnowrec"), *digests]

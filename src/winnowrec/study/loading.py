@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _FILTERS = {"min_rating", "min_count"}
 _LAYOUT = {"format", "directed"} | {key for key in DataEntry.model_fields if key.endswith("_col")}
+_SPLITS = {"random": "at random", "user": "of each user's rows", "time": "latest rows"}
 _PUBLISHED_SPLIT = {"douban-book"}  # of the data sets that are downloaded
 
 
@@ -38,6 +40,21 @@ class RunData:
     fake: np.ndarray
     """Which of the training interactions were injected."""
     fingerprints: dict[str, str]
+    pushed: Sequence[str | int] = ()
+    """The items that an injected campaign pushes."""
+
+
+class SplitSummary(NamedTuple):
+    """How one data set was split, and its sizes before any noise."""
+
+    data: str
+    split: str
+    validation: str
+    users: int
+    items: int
+    train_rows: int
+    test_rows: int
+    ties: int | None
 
 
 class DatasetLoader:
@@ -78,22 +95,45 @@ class DatasetLoader:
         with self._lock:
             return self._prepared(condition)
 
+    def summary(self, title: str, seed: int) -> SplitSummary:
+        (train, test), entry = self.split(title, seed), self.entries[title]
+        split = f"{100 * (entry.test_share or 0.2):g}% {_SPLITS[entry.split_by or 'random']}"
+        ordered = train.events.time is not None or "order" in train.events.columns
+        return SplitSummary(
+            title,
+            split if self.tables(title).test is None else "as given",
+            "on the latest rows" if ordered and not train.split_at_random else "at random",
+            *(len(train.users), len(train.items), len(train), len(test)),
+            None if train.ties is None else len(train.ties),
+        )
+
     def _new_split(self, title: str, seed: int) -> tuple[Dataset, Dataset]:
         (rows, test), entry = self.tables(title), self.entries[title]
         if test is not None:
+            rows.split_at_random = not _follows(test, rows)
             return rows, test
         return rows.split(entry.test_share or 0.2, by=entry.split_by or "random", seed=seed)
 
     def _prepare(self, condition: Condition) -> RunData:
         train, test = self._split(condition.data, condition.split_seed)
-        fake = np.zeros(len(train), bool)
+        fake, pushed = np.zeros(len(train), bool), []
         if condition.noise.level:
-            kind, level = condition.noise
-            train, fake, _ = inject_noise(
-                train, kind, level, seed=condition.noise_seed, avoid=[test]
-            )
+            noisy = inject_noise(train, *condition.noise, seed=condition.noise_seed, avoid=[test])
+            noisy.data.split_at_random = train.split_at_random
+            train, fake, pushed = noisy.data, noisy.fake_interactions, list(noisy.pushed)
         fingerprints = {"train": train.fingerprint(), "test": test.fingerprint()}
-        return RunData(train, test, fake, fingerprints)
+        return RunData(train, test, fake, fingerprints, pushed)
+
+
+def _follows(test: Dataset, train: Dataset) -> bool:
+    """Whether a given split is by time: no test row is earlier than a training row of its user."""
+    for name in ("time", "order"):
+        if name in train.events.columns and name in test.events.columns:
+            latest = np.full(len(train.users) + 1, -np.inf)  # the last is for unknown users
+            np.fmax.at(latest, train.events.user, train.events.columns[name])
+            user = train.users.find(test.users.labels)[test.events.user]
+            return not (test.events.columns[name] < latest[user]).any()
+    return False
 
 
 def _home(entry: DataEntry, folder: Path, local: Path | None) -> Path | None:

@@ -69,7 +69,7 @@ def markdown(title: str, sections: list[Section]) -> str:
 def latex(sections: list[Section]) -> str:
     lines = [r"% For \input in a document that has \usepackage{booktabs}."]
     for section in sections:
-        lines += ["", f"% {_latex(section.note)}"]
+        lines.append("")
         for table in section.tables:
             head, *body = (
                 " & ".join(map(_latex, r)) + r" \\" for r in [table.columns, *table.rows]
@@ -77,7 +77,7 @@ def latex(sections: list[Section]) -> str:
             alignment = "l" * table.labels + "r" * (len(table.columns) - table.labels)
             lines += [
                 r"\begin{table}[htbp]\centering",
-                rf"\caption{{{_latex(f'{section.title}: {table.title}')}}}",
+                rf"\caption{{{_latex(f'{section.title}: {table.title}. {section.note}')}}}",
                 rf"\begin{{tabular}}{{{alignment}}}",
                 *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
                 r"\end{tabular}",

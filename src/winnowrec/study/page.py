@@ -7,11 +7,12 @@ from markupsafe import Markup
 
 from winnowrec.core.charts import Dot, Line, box_chart, line_chart
 from winnowrec.core.html import render
+from winnowrec.data.datasets.noise import PUSH_KINDS
 from winnowrec.study.markup import Section, Strong
 from winnowrec.study.plan import point_text
-from winnowrec.study.results import Group, Results
+from winnowrec.study.results import FILES, Group, Results
 from winnowrec.study.spec import Noise
-from winnowrec.study.tables import condition_title, conditions
+from winnowrec.study.tables import condition_title, conditions, gather
 from winnowrec.training.validation import METRIC
 
 _CHARTED = 2  # how many of the study's metrics, from the first
@@ -21,6 +22,7 @@ def study_page(results: Results, sections: list[Section]) -> str:
     """The report as one HTML document that loads nothing and runs no script."""
     drawn = {
         "Robustness": _robustness(results),
+        "Campaigns": _exposure(results),
         "Sensitivity": _sensitivity(results),
         "Real and injected interactions": _scores(results),
         "Learning": _learning(results),
@@ -41,6 +43,7 @@ def study_page(results: Results, sections: list[Section]) -> str:
         results=results,
         sections=sections,
         figures=figures,
+        files=FILES,
         is_strong=lambda cell: isinstance(cell, Strong),
     )
 
@@ -84,6 +87,24 @@ def _robustness(results: Results) -> Iterator[Markup]:
                     ]
                     title = f"{data}: {prefix}{name}"
                     yield line_chart(title, f"{kind} noise added", lines, marks, form)
+
+
+def _exposure(results: Results) -> Iterator[Markup]:
+    """Exposure as a campaign grows: a chart for each data set and kind with several sizes."""
+    pushed = (g for g in results.groups if g.noise.kind in PUSH_KINDS and not g.point)
+    for title, groups in gather(pushed, lambda g: f"{g.data}, {g.noise.kind}").items():
+        groups.sort(key=lambda group: group.noise.level)
+        marks = {group.noise.level: f"{100 * group.noise.level:g}%" for group in groups}
+        lines = [
+            Line(
+                model,
+                _style(results, model),
+                [Dot(g.noise.level, *results.spread(g, "exposure")[:2]) for g in own],
+            )
+            for model, own in gather(groups, lambda group: group.model).items()
+        ]
+        if len(marks) > 1:
+            yield line_chart(f"{title}: exposure", "accounts added", lines, marks, ".1%")
 
 
 def _sensitivity(results: Results) -> Iterator[Markup]:

@@ -1,9 +1,11 @@
 """What a study found, as plain tables."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,22 +13,24 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.html import grid_table
 from winnowrec.core.significance import Difference, paired_tests
 from winnowrec.data import write_table
 from winnowrec.study.jobs import QUANTILES
+from winnowrec.study.loading import SplitSummary
 from winnowrec.study.plan import Cell, Point, point_text
 from winnowrec.study.spec import Noise, Study
 from winnowrec.study.store import Record
 from winnowrec.study.tuning import TrialResult
 
 NOT_RUN = "not run"
-_FRAMES = ("runs", "summary", "comparisons", "degradation", "scores", "trials")
+_FRAMES = ("runs", "summary", "comparisons", "leads", "degradation", "scores", "trials")
 _PAGES = ("tables.md", "tables.tex", "report.html")
 FILES = (*(f"{name}.csv" for name in _FRAMES), "per_user.parquet", *_PAGES)
 
 _WHERE = ["data", "noise", "level", "model"]
 _RUN = [*_WHERE, "variant", "split_seed", "noise_seed", "training_seed"]
-_MEASURES = ["validation", "seconds", "epoch_seconds", "epochs_run", "epochs_chosen"]
+_MEASURES = ["validation", "seconds", "epoch_seconds", "epochs_run", "epochs_chosen", "exposure"]
 
 
 class Outcome(NamedTuple):
@@ -37,6 +41,8 @@ class Outcome(NamedTuple):
     record: Record | None = None
     error: str = ""
     fresh: bool = False
+    other_code: bool = False
+    """Whether another version of winnowrec, or of the model, made the record."""
 
 
 class Group(NamedTuple):
@@ -65,16 +71,26 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """`runs`, `summary`, `comparisons`, `degradation`, `scores` and `trials` are DataFrames."""
+    """A study's results.
+
+    `runs`, `summary`, `comparisons`, `leads`, `degradation`, `scores` and `trials` are DataFrames,
+    the same as the CSV files of those names.
+    """
 
     study: Study
     outcomes: list[Outcome]
     searches: dict[Cell, list[TrialResult]]
+    datasets: list[SplitSummary]
 
     def __repr__(self) -> str:
         return f"Results({self.tally()})"
 
+    def _repr_html_(self) -> str:
+        summary = self.summary
+        return grid_table(self.study.title, [*summary], summary.itertuples(False), self.tally())
+
     def tally(self) -> str:
+        """How many runs were fitted, were found in the store, failed and were not run."""
         done = [outcome for outcome in self.outcomes if outcome.record]
         counts = {
             "fitted": sum(outcome.fresh for outcome in done),
@@ -84,7 +100,9 @@ class Results:
         }
         parts = (f"{count:,} {name}" for name, count in counts.items() if count)
         total = len(self.outcomes)
-        return f"{total:,} run{'s' * (total > 1)}: {', '.join(parts)}"
+        other = sum(outcome.other_code for outcome in done)
+        old = f" ({other:,} by another version of the code)" if other else ""
+        return f"{total:,} run{'s' * (total > 1)}: {', '.join(parts)}{old}"
 
     @property
     def failures(self) -> list[Outcome]:
@@ -116,7 +134,7 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """A row for each run, failed ones too."""
         rows = []
-        for cell, key, record, error, _ in self.outcomes:
+        for cell, key, record, error, *_ in self.outcomes:
             row = dict(zip(_RUN, _place(cell), strict=True)) | {"error": error}
             if record:
                 facts = record.facts
@@ -129,10 +147,11 @@ class Results:
                     "settings": json.dumps(facts["chosen"]),
                     "fingerprint": facts["data"]["train"][:16],
                     "key": key,
+                    "code": facts["code"][0],
                 }
             rows.append(row)
         about = ["users", "warm_rows", "other_rows", "device", "threads", "settings", "fingerprint"]
-        columns = [*_RUN, *self.study.metrics, *_MEASURES, *about, "key", "error"]
+        columns = [*_RUN, *self.study.metrics, *_MEASURES, *about, "key", "code", "error"]
         return pd.DataFrame(rows, columns=columns)
 
     @cached_property
@@ -149,17 +168,52 @@ class Results:
     def tests(self) -> dict[tuple[Group, str], Difference]:
         """Each model minus the reference, by metric. The whole study is one family of tests."""
         family: dict[tuple[Group, str], pd.Series] = {}
-        for group, repeats in self.groups.items():
-            base = self.groups.get(group._replace(model=self.reference), {})
-            shared = [seeds for seeds in repeats if seeds in base]
-            if shared and not group.point and group.model != self.reference:
-                gaps = pd.concat([_by_user(repeats[s]) - _by_user(base[s]) for s in shared])
-                means = gaps.groupby(level=0).mean()
-                family |= {(group, name): means[name].dropna() for name in self.study.metrics}
+        for group in self.groups:
+            if not group.point and group.model != self.reference:
+                gaps = self._gaps(group, group._replace(model=self.reference))
+                family |= {(group, name): values for name, values in gaps.items()}
         return paired_tests(family)
+
+    def _gaps(self, first: Group, second: Group) -> dict[str, pd.Series]:
+        """Each user's differences by metric, averaged over the seeds that both groups finished."""
+        ones, others = self.groups[first], self.groups.get(second, {})
+        gaps = [_by_user(ones[s]) - _by_user(others[s]) for s in ones if s in others]
+        if not gaps:
+            return {}
+        means = pd.concat(gaps).groupby(level=0).mean()
+        return {name: means[name].dropna() for name in self.study.metrics}
+
+    @cached_property
+    def lead_tests(self) -> dict[tuple[Group, str], dict[Group, Difference]]:
+        """For each condition and metric, the best model minus each other, the runner-up first.
+
+        The tests of one condition and metric are corrected together.
+        """
+        conditions, gaps, found = defaultdict(list), cache(self._gaps), {}
+        for group, repeats in self.groups.items():
+            if repeats and not group.point:
+                conditions[group.data, group.noise].append(group)
+        for groups, name in product(conditions.values(), self.study.metrics):
+            means = {group: self.spread(group, name).mean for group in groups}
+            best, *rest = sorted(groups, key=means.__getitem__, reverse=True)
+            found[best, name] = paired_tests(
+                {g: gaps(best, g)[name] for g in rest if gaps(best, g)}
+            )
+        return found
+
+    @cached_property
+    def leads(self) -> pd.DataFrame:
+        """The best model of each condition and metric, minus each other model."""
+        rows = [
+            (*best.columns(), other.model, name, *test)
+            for (best, name), tests in self.lead_tests.items()
+            for other, test in tests.items()
+        ]
+        return pd.DataFrame(rows, columns=[*_WHERE, "other", "metric", *Difference._fields])
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
+        """Each model minus the reference, with corrected intervals and p-values."""
         rows = [(*g.columns(), self.reference, n, *test) for (g, n), test in self.tests.items()]
         return pd.DataFrame(rows, columns=[*_WHERE, "reference", "metric", *Difference._fields])
 
@@ -174,6 +228,7 @@ class Results:
 
     @cached_property
     def degradation(self) -> pd.DataFrame:
+        """Each metric's relative change under noise."""
         rows = [
             (*group.columns(), name, *change)
             for group in self.groups
@@ -196,6 +251,7 @@ class Results:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
+        """A row for each tuning trial."""
         rows = [
             (*_place(cell), number, json.dumps(trial.settings), trial.score, trial.error)
             for cell, tried in self.searches.items()
@@ -249,6 +305,7 @@ def _measures(record: Record) -> dict[str, Any]:
         "epoch_seconds": facts["epoch_seconds"],
         "epochs_run": len(facts["history"]) or None,
         "epochs_chosen": facts["chosen"].get("epochs"),
+        "exposure": facts.get("exposure"),
     }
 
 

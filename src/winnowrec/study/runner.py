@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
 from winnowrec.core.files import PathLike, check_output
-from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob
-from winnowrec.study.loading import DatasetLoader
+from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob, identity, identity_when_released
+from winnowrec.study.loading import DatasetLoader, SplitSummary
 from winnowrec.study.plan import Cell, plan, tuned_on
 from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results
 from winnowrec.study.spec import Study, read_study
 from winnowrec.study.store import Record, Store, key_of
 from winnowrec.study.tuning import TrialResult, best, search
-from winnowrec.study.workers import Workers, cluster
+from winnowrec.study.workers import Workers, check_devices, cluster
 from winnowrec.training import Model
 from winnowrec.training.run import choose_device
 
@@ -35,7 +35,7 @@ def run_study(
     stored_only: bool = False,
     ray: str | None = None,
     ray_cpus: int = 1,
-    ray_gpus: float = 0,
+    ray_gpus: float | None = None,
 ) -> Results:
     """Run or resume a study, and write its tables and report.
 
@@ -45,10 +45,10 @@ def run_study(
         data: A folder that holds a subfolder for each named data set that is not to be downloaded.
         store: Where finished fits are kept, so that they are not repeated. By default `out/runs`.
         device: The device for all models: "auto", "cpu", "cuda" or "cuda:N".
-        stored_only: Fit nothing, and report on what the store holds.
+        stored_only: Fit nothing, and report on what the store holds, also from other versions.
         ray: The address of a running Ray cluster to fit on.
         ray_cpus: The CPUs for each fit on that cluster.
-        ray_gpus: The GPUs for each fit on that cluster.
+        ray_gpus: The GPUs for each fit on that cluster. By default 1, if it has any.
 
     Returns:
         The study's tables. A fit that failed is listed in `failures` and raises no error.
@@ -70,18 +70,22 @@ def run_study(
         check_output(Path(out) / name, [file, *loader.files()])
     kept = Store(Path(out) / "runs" if store is None else Path(store))
     local = ray is None or stored_only
+    if not local:
+        check_devices({cell.setup.model.device for cell in cells}, ray_gpus)
     with nullcontext(Workers()) if local else cluster(str(ray), ray_cpus, ray_gpus) as workers:
-        _check_data(cells, loader)
-        results = _Runner(study, cells, loader, kept, workers, stored_only).run()
+        datasets = _check_data(cells, loader)
+        results = _Runner(study, cells, loader, kept, workers, stored_only).run(datasets)
     results.save(out)
     return results
 
 
-def _check_data(cells: list[Cell], loader: DatasetLoader) -> None:
+def _check_data(cells: list[Cell], loader: DatasetLoader) -> list[SplitSummary]:
     """Read and split every data set now, so that a fault in the last does not wait for days."""
+    summaries = []
     for title, group in itertools.groupby(cells, lambda cell: cell.condition.data):
         own = list(group)
-        if loader.split(title, own[0].condition.split_seed)[0].ties is not None:
+        summaries.append(loader.summary(title, own[0].condition.split_seed))
+        if summaries[-1].ties is not None:
             continue
         for cell in own:
             if cell.condition.noise.kind.startswith("ties"):
@@ -91,10 +95,18 @@ def _check_data(cells: list[Cell], loader: DatasetLoader) -> None:
                     f"{cell.setup.entry.title} needs a social table, and {title} has none. "
                     "Give the model data = [...] with the labels of the data sets to run it on."
                 )
+    return summaries
 
 
 class _NotRun(Exception):
     """The store lacks a fit, and none is to be started."""
+
+
+class _Found(NamedTuple):
+    key: str
+    record: Record
+    fresh: bool = False
+    other_code: bool = False
 
 
 class _Runner:
@@ -110,10 +122,11 @@ class _Runner:
         self.study, self.cells, self.loader, self.store = study, cells, loader, store
         self.workers, self.stored_only = workers, stored_only
         self.searches: dict[Cell, list[TrialResult] | str] = {}
+        self._announced = False
         self._done = itertools.count(1)
         self._locks: dict[str, threading.Lock] = {}
 
-    def run(self) -> Results:
+    def run(self, datasets: list[SplitSummary]) -> Results:
         tuned = list(dict.fromkeys(tuned_on(self.study, c) for c in self.cells if c.setup.space))
         log.info("Searches for settings: %d. Runs: %d.", len(tuned), len(self.cells))
         self.searches = dict(zip(tuned, self.workers.map(self._search, tuned), strict=True))
@@ -122,16 +135,16 @@ class _Runner:
         late = [cell for cell, outcome in outcomes.items() if outcome is None]
         outcomes.update(zip(late, self.workers.map(self._run_late, late), strict=True))
         searches = {cell: s for cell, s in self.searches.items() if not isinstance(s, str)}
-        return Results(self.study, list(outcomes.values()), searches)
+        return Results(self.study, list(outcomes.values()), searches, datasets)
 
     def _search(self, cell: Cell) -> list[TrialResult] | str:
         assert self.study.tuning is not None
         numbers = itertools.count(1)
 
         def score(model: Model) -> float:
-            record, fresh = self._obtain(TuningJob(model, rows.train, rows.fingerprints["train"]))
-            number, value = next(numbers), record.facts["validation"]
-            if fresh:
+            found = self._obtain(TuningJob(model, rows.train, rows.fingerprints["train"]))
+            number, value = next(numbers), found.record.facts["validation"]
+            if found.fresh:
                 log.info("Tuning %s: trial %d scored %.4f", cell, number, value)
             return value
 
@@ -164,10 +177,9 @@ class _Runner:
     def _run(self, cell: Cell, late: bool = False) -> Outcome | None:
         try:
             job = self._job(cell)
-            key = key_of(job.identity())
-            if not late and self.store.was_cut_short(key):
+            if not late and self.store.was_cut_short(key_of(identity(job))):
                 return None
-            record, fresh = self._obtain(job)
+            key, record, fresh, other_code = self._obtain(job)
         except _NotRun:
             return Outcome(cell, error=NOT_RUN)
         except WinnowError as error:
@@ -182,19 +194,31 @@ class _Runner:
             *(how, notes),
         )
         shown = {name: record.per_user[name] for name in self.study.metrics}
-        return Outcome(cell, key, Record(facts, shown), fresh=fresh)
+        return Outcome(cell, key, Record(facts, shown), fresh=fresh, other_code=other_code)
 
-    def _obtain(self, job: Job) -> tuple[Record, bool]:
-        """The job's record, and whether it had to be made."""
-        key = key_of(job.identity())
+    def _obtain(self, job: Job) -> _Found:
+        """The job's record. One that other code made is reported, but never spares a fit."""
+        about = identity(job)
+        key = key_of(about)
         with self._locks.setdefault(key, threading.Lock()):  # two cells can be the same job
             if record := self.store.get(key):
-                return record, False
+                return _Found(key, record)
+            other = self.store.by_other_code(key, identity_when_released(job))
             if self.stored_only:
+                if other and (record := self.store.get(other)):
+                    return _Found(other, record, other_code=True)
                 raise _NotRun
+            if other and not self._announced:
+                self._announced = True
+                log.info(
+                    "The store has runs of this study by another version of the code. They are "
+                    "kept, and fitted again. --stored-only reports them without fitting."
+                )
             with self.store.running(key):
                 made = self.workers.perform(job)
                 if isinstance(made, str):
                     raise FitError(made)
+                if made.facts["code"] != about["code"]:
+                    raise FitError("The node that ran this fit has another version of the code.")
                 self.store.put(key, made)
-        return made, True
+        return _Found(key, made, fresh=True)

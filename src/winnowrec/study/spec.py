@@ -15,6 +15,7 @@ from winnowrec.core.errors import SettingsError, TooLargeError
 from winnowrec.core.files import PathLike
 from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import NOISE_KINDS
+from winnowrec.data.datasets.noise import PUSH_KINDS
 from winnowrec.evaluation.sampled import PREFIX, sampled_metrics
 
 _MAX_BYTES = 1 << 20
@@ -179,7 +180,10 @@ class Noise(NamedTuple):
     level: float = 0.0
 
     def __str__(self) -> str:
-        return f"{100 * self.level:g}% {self.kind} noise" if self.level else "no added noise"
+        if not self.level:
+            return "no added noise"
+        what = "accounts" if self.kind in PUSH_KINDS else "noise"
+        return f"{100 * self.level:g}% {self.kind} {what}"
 
 
 class NoiseEntry(_Table):

@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from winnowrec.core.files import check_output
 
 FORMAT = 1
 _KIND = "study run"
+_JOB_DIGITS = 28
 
 
 class Record(NamedTuple):
@@ -25,8 +27,13 @@ class Record(NamedTuple):
 
 
 def key_of(identity: dict[str, Any]) -> str:
-    text = json.dumps([FORMAT, identity], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    """A digest of the job and then one of the code, so that runs of one job start alike."""
+    job = {name: value for name, value in identity.items() if name != "code"}
+    return _digest(job)[:_JOB_DIGITS] + _digest(identity["code"])[:12]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps([FORMAT, value], sort_keys=True).encode()).hexdigest()
 
 
 class Store:
@@ -45,6 +52,18 @@ class Store:
         except ModelFileError as error:
             warnings.warn(f"{error} It counts as not run.", WinnowWarning, stacklevel=2)
             return None
+
+    def by_other_code(self, key: str, released: dict[str, Any] | None) -> str | None:
+        """The key of the same job's latest run by other code, or else of its run by 0.1.0."""
+        if (latest := self._latest.get(key[:_JOB_DIGITS], key)) != key:
+            return latest
+        old = _digest(released)[:32]
+        return old if self._path(old).exists() else None
+
+    @cached_property
+    def _latest(self) -> dict[str, str]:
+        files = sorted(self.folder.glob("*.run"), key=lambda file: file.stat().st_mtime_ns)
+        return {file.stem[:_JOB_DIGITS]: file.stem for file in files}
 
     def put(self, key: str, record: Record) -> None:
         write_archive(self._path(key), _KIND, FORMAT, *record)

@@ -1,9 +1,12 @@
 """A study's tables for reading, the same in every form of output."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+from winnowrec.data.datasets.noise import PUSH_KINDS
+from winnowrec.evaluation.significance import difference_cells
+from winnowrec.study.jobs import EXPOSURE_K
 from winnowrec.study.markup import Section, Strong, Table
 from winnowrec.study.plan import point_text
 from winnowrec.study.results import Group, Results, Spread
@@ -11,7 +14,6 @@ from winnowrec.study.spec import Noise
 from winnowrec.study.tuning import best
 from winnowrec.training.validation import METRIC
 
-_ALPHA = 0.05
 _NONE = "-"
 _LONGEST_REASON = 400
 
@@ -21,7 +23,7 @@ def study_tables(results: Results) -> list[Section]:
     reference, tests = results.reference, len(results.tests)
     marks = (
         f" ↑ and ↓ mark a model above or below {reference} in a paired test over users "
-        f"(p < {_ALPHA} after correction)."
+        "(p < 0.05 after correction)."
     )
     sections = [
         Section(
@@ -30,10 +32,34 @@ def study_tables(results: Results) -> list[Section]:
             _problems(results),
         ),
         Section(
+            "Other code",
+            "These runs were made by another version of winnowrec or of the model, so this one "
+            "may give other figures. Run the study without --stored-only to fit them again.",
+            _other_code(results),
+        ),
+        Section(
+            "Data",
+            "Sizes of the first split, before noise is added. A row is a distinct pair of a user "
+            "and an item. Validation rows are held out of the training rows.",
+            _datasets(results),
+        ),
+        Section(
             "Accuracy",
-            "On test rows: mean ± standard deviation over seeds, the highest in bold."
-            + marks * bool(tests),
-            accuracy_tables(results),
+            "On test rows: mean ± standard deviation over seeds. Bold marks the highest, and any "
+            "that a paired test over users cannot tell from it." + marks * bool(tests),
+            _accuracy(results),
+        ),
+        Section(
+            "The best against the runner-up",
+            "Student's paired test over users. The best model is tested against every other, and "
+            "the tests of one metric are corrected together.",
+            _leads(results),
+        ),
+        Section(
+            "Campaigns",
+            f"Exposure is the share of test users whose top {EXPOSURE_K} holds the pushed item: "
+            "mean ± standard deviation over seeds. Lower is better.",
+            _exposure(results),
         ),
         Section(
             "Robustness",
@@ -97,22 +123,68 @@ def _spread(spread: Spread, form: str = ".4f") -> str:
     return _number(spread.mean, form) + error
 
 
-def accuracy_tables(results: Results) -> list[Table]:
+def _accuracy(results: Results) -> list[Table]:
     metrics, tables = results.study.metrics, []
     for title, groups in conditions(results).items():
         rows = [[group.model] for group in groups]
         for name in metrics:
-            spreads = [results.spread(group, name) for group in groups]
-            top = max((spread.mean for spread in spreads if spread.seeds), default=None)
-            for row, group, spread in zip(rows, groups, spreads, strict=True):
-                text, test = _spread(spread), results.tests.get((group, name))
-                if test and test.p < _ALPHA:
+            top = [group for group in groups if (group, name) in results.lead_tests]
+            for leader in top[:1]:
+                top += [g for g, t in results.lead_tests[leader, name].items() if not t.significant]
+            for row, group in zip(rows, groups, strict=True):
+                text, test = _spread(results.spread(group, name)), results.tests.get((group, name))
+                if test and test.significant:
                     text += " ↑" if test.difference > 0 else " ↓"
-                row.append(Strong(text) if spread.mean == top else text)
+                row.append(Strong(text) if group in top else text)
         for row, group in zip(rows, groups, strict=True):
             row.append(str(len(results.groups[group])))
         tables.append(Table(title, ["model", *metrics, "seeds"], rows))
     return tables
+
+
+def _leads(results: Results) -> list[Table]:
+    rows = defaultdict(list)
+    for (leader, name), tests in results.lead_tests.items():
+        for second, test in list(tests.items())[:1]:
+            row = [name, leader.model, second.model, "yes" if test.significant else "no"]
+            rows[condition_title(leader)].append([*row, *difference_cells(test)[:3]])
+    columns = ["metric", "best", "runner-up", "clear lead", "difference", "interval", "p"]
+    return [Table(title, columns, body, 4) for title, body in rows.items()]
+
+
+def _exposure(results: Results) -> list[Table]:
+    pushed = (group for group in results.groups if group.noise.kind in PUSH_KINDS)
+    return [
+        Table(
+            title,
+            ["model", "setting", "exposure"],
+            [
+                [g.model, point_text(g.point), _spread(results.spread(g, "exposure"), ".1%")]
+                for g in groups
+            ],
+            2,
+        )
+        for title, groups in gather(pushed, condition_title).items()
+    ]
+
+
+def _datasets(results: Results) -> list[Table]:
+    columns = ["data", "test split", "validation", "users", "items", "train", "test", "ties"]
+    rows = [
+        [*about[:3], *(_NONE if size is None else f"{size:,}" for size in about[3:])]
+        for about in results.datasets
+    ]
+    return [Table("Splits and sizes", columns, rows, 3)]
+
+
+def _other_code(results: Results) -> list[Table]:
+    runs = Counter(
+        (outcome.cell.setup.entry.title, outcome.record.facts["code"][0])
+        for outcome in results.outcomes
+        if outcome.record and outcome.other_code
+    )
+    rows = [[*made, f"{count:,}"] for made, count in runs.items()]
+    return [Table("Stored runs", ["model", "winnowrec", "runs"], rows, 2)] if rows else []
 
 
 def _degradation(results: Results) -> list[Table]:
@@ -156,10 +228,7 @@ def _scores(results: Results) -> list[Table]:
 def _tests(results: Results) -> list[Table]:
     rows = defaultdict(list)
     for (group, name), test in results.tests.items():
-        interval = f"{test.low:+.4f} to {test.high:+.4f}"
-        p = "< 0.001" if test.p < 0.001 else f"{test.p:.3f}"
-        row = [group.model, name, f"{test.difference:+.4f}", interval, p, f"{test.users:,}"]
-        rows[condition_title(group)].append(row)
+        rows[condition_title(group)].append([group.model, name, *difference_cells(test)])
     columns = ["model", "metric", "difference", "interval", "p", "users"]
     return [Table(title, columns, body, 2) for title, body in rows.items()]
 

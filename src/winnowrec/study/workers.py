@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -25,11 +26,11 @@ class Workers(NamedTuple):
 
 
 @contextmanager
-def cluster(address: str, cpus: int, gpus: float) -> Iterator[Workers]:
+def cluster(address: str, cpus: int, gpus: float | None) -> Iterator[Workers]:
     """Workers on the running Ray cluster at `address`, each with so many CPUs and GPUs."""
     if not find_spec("ray"):
         raise NotSupportedError("A cluster needs Ray: pip install 'winnowrec[ray]'.")
-    if cpus < 1 or not (0 <= gpus <= 1):
+    if cpus < 1 or not 0 <= (gpus or 0) <= 1:
         raise SettingsError("A fit takes 1 CPU or more, and from 0 to 1 GPU.")
     _check_address(address)
     import ray
@@ -40,10 +41,14 @@ def cluster(address: str, cpus: int, gpus: float) -> Iterator[Workers]:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise SettingsError(f"Cannot join a Ray cluster at {address}: {error}") from None
-    remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=1)(perform)
+    remote = ray.remote(num_cpus=cpus, max_retries=1)(perform)
+    resources = ray.cluster_resources()
 
     def perform_there(job: Job) -> Record | str:
-        pending = remote.remote(job)
+        reserved = _reserved_gpus(job.model.device, gpus, resources.get("GPU", 0))
+        if not reserved:  # Ray would let the fit see the node's GPUs all the same
+            job = replace(job, model=job.model.replace(device="cpu"))
+        pending = remote.options(num_gpus=reserved).remote(job)
         try:
             while not ray.wait([pending], timeout=0.5)[0]:
                 if stop.is_set():
@@ -54,7 +59,7 @@ def cluster(address: str, cpus: int, gpus: float) -> Iterator[Workers]:
             return f"{type(error).__name__}: {error}"
 
     # A thread waits on each fit. There are spare ones, so that an autoscaler sees demand.
-    slots = math.ceil(ray.cluster_resources().get("CPU", 0) / cpus)
+    slots = math.ceil(resources.get("CPU", 0) / cpus)
     threads = ThreadPoolExecutor(min(_MAX_IN_FLIGHT, 2 * slots + 4))
     try:
         yield Workers(perform_there, threads.map)
@@ -63,6 +68,21 @@ def cluster(address: str, cpus: int, gpus: float) -> Iterator[Workers]:
         threads.shutdown(cancel_futures=True)
         if ours:
             ray.shutdown()
+
+
+def check_devices(devices: set[str], gpus: float | None) -> None:
+    """Refuse a device that a fit on a cluster cannot have."""
+    for device in devices - {"auto", "cpu"}:
+        if device not in ("cuda", "cuda:0"):
+            raise SettingsError(f"Ray chooses each fit's GPU. Write cuda, not {device}.")
+        if gpus == 0:
+            raise SettingsError(f"The device {device} needs --ray-gpus above 0.")
+
+
+def _reserved_gpus(device: str, asked: float | None, in_cluster: float) -> float:
+    if device == "cpu":
+        return 0
+    return float(device != "auto" or in_cluster > 0) if asked is None else asked
 
 
 def _check_address(address: str) -> None:

@@ -28,11 +28,13 @@ def command(
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this running Ray cluster.")
     ] = None,
     ray_cpus: Annotated[int, typer.Option(metavar="N", help="CPUs for each fit on Ray.")] = 1,
-    ray_gpus: Annotated[float, typer.Option(metavar="X", help="GPUs for each fit on Ray.")] = 0,
+    ray_gpus: Annotated[
+        float | None, typer.Option(metavar="X", help="GPUs for each fit on Ray: 1 if it has any.")
+    ] = None,
 ) -> None:
     """Compare models over data sets, noise and seeds. Run it again to resume."""
     from winnowrec.study import run_study
-    from winnowrec.study.tables import accuracy_tables
+    from winnowrec.study.tables import study_tables
 
     results = run_study(
         study,
@@ -45,10 +47,13 @@ def command(
         ray_cpus=ray_cpus,
         ray_gpus=ray_gpus,
     )
-    for table in accuracy_tables(results):
-        show(table.title)
-        show_table(table.columns, table.rows)
-        show()
+    for section in study_tables(results):
+        if section.title in ("Accuracy", "Campaigns", "The best against the runner-up"):
+            show(f"{section.title}. {section.note}\n")
+            for table in section.tables:
+                show(table.title)
+                show_table(table.columns, table.rows)
+                show()
     note(f"{results.tally()}. Open {out / 'report.html'}")
     if results.failures:
         raise typer.Exit(1)
