@@ -1,6 +1,7 @@
 """Made-up tables with long tails, communities and known noise."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,50 +10,44 @@ import pyarrow as pa
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.sparse import key_pairs, pair_keys
+from winnowrec.data.datasets.communities import TASTES, Communities, Drift
 from winnowrec.data.datasets.noise import BURST_SECONDS
+from winnowrec.data.datasets.products import made_up_catalogue
 from winnowrec.data.datasets.sampling import distinct, new_pairs
 from winnowrec.data.io.limits import check_limit
 from winnowrec.data.splits import generator
 
 _START, _YEAR = 1_704_067_200, 365 * 86_400  # times fall in 2024
-_TASTES = (0.6, 0.2, 0.1)  # shares of a user's three communities; the rest follows popularity
 _BOT_SHARE = 0.15  # of the fake interactions
 
 
-class Synthetic(NamedTuple):
-    """Two tables, and which of their rows are fake."""
-
+class _Tables(NamedTuple):
     events: pd.DataFrame
     social: pd.DataFrame
     fake_events: np.ndarray
     fake_ties: np.ndarray
     stray_events: np.ndarray
-    """Real rows that followed popularity to an item outside their user's communities."""
     stray_ties: np.ndarray
-    """Real ties between two people of whom neither belongs to a community of the other."""
 
 
-class _Communities:
-    """Weighted members of equal-sized communities; member m belongs to m * count // members."""
+class Synthetic(_Tables):
+    """Made-up tables, and which of their rows are fake.
 
-    def __init__(self, weights: np.ndarray, count: int, rng: np.random.Generator) -> None:
-        self.rng = rng
-        self.of = np.arange(len(weights)) * count // len(weights)
-        # Members repeated by weight make each draw one look-up, not a search.
-        self.urn = np.repeat(
-            np.arange(len(weights), dtype=np.int32),
-            np.ceil(8 * weights / weights.mean()).astype(int),
-        )
-        bounds = np.searchsorted(self.of[self.urn], np.arange(count + 1))
-        # One more community, numbered `count`, holds everyone.
-        self.start = np.append(bounds[:-1], 0)
-        self.size = np.append(np.diff(bounds), len(self.urn))
+    Attributes:
+        events: `user`, `item` and `timestamp`, in order of time.
+        social: `user` and `friend`.
+        items: `item`, `title`, `category`, `brand`, `price` and `available`.
+        fake_events: For each row of `events`, whether it is fake.
+        fake_ties: The same for `social`.
+        stray_events: Real rows that followed popularity to an item outside their user's tastes.
+        stray_ties: Real ties between people of whom neither belongs to a community of the other.
+    """
 
-    def draw(self, tastes: np.ndarray, users: np.ndarray) -> np.ndarray:
-        """For each user, a member of one of that user's communities."""
-        taste = np.searchsorted(np.cumsum(_TASTES), self.rng.random(len(users), np.float32))
-        community = tastes[users, taste]
-        return self.urn[self.start[community] + self.rng.integers(self.size[community])]
+    _catalogue: Callable[[], pd.DataFrame]
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        return self._catalogue()
 
 
 def synthetic(
@@ -62,11 +57,32 @@ def synthetic(
     ties: int = 9000,
     noise: float = 0.1,
     seed: int = 0,
+    *,
+    drift: bool = False,
 ) -> Synthetic:
-    """Generate exactly this many distinct interactions and mutual ties, `noise` of each fake.
+    """Generate a year of events, a social table and a catalogue, with known noise.
 
     Each user mixes three communities of items, and befriends people of those communities. Fake
     rows ignore taste; some of the fake interactions come from a few bots, in bursts.
+
+    Args:
+        users: The number of users.
+        items: The number of items.
+        interactions: The exact number of distinct pairs of a user and an item.
+        ties: The exact number of mutual ties.
+        noise: The share of the interactions, and of the ties, that is fake.
+        seed: The same seed gives the same tables.
+        drift: Let items be released and fade, users join, and tastes change. Without it, the
+            times of real rows are random.
+
+    Returns:
+        The tables, and masks of their fake rows.
+
+    Example:
+        ```python
+        made = synthetic(drift=True)
+        data = Dataset(made.events, made.social, items=made.items)
+        ```
     """
     if min(users, items) < 2 or interactions < 1 or ties < 0 or not 0 <= noise < 1:
         raise SettingsError(
@@ -83,11 +99,15 @@ def synthetic(
     count = min(max(4, round(people**0.5 / 2.5)), people, items)
 
     activity = rng.lognormal(0, 0.9, people)
-    crowd = _Communities(activity**0.7, count, rng)
-    shelves = _Communities(rng.lognormal(0, 1.2, items), count, rng)
+    crowd = Communities(activity**0.7, count, rng)
+    appeal = rng.lognormal(0, 1.2, items)
+    shelves = Communities(appeal, count, rng)
     # The second taste is a neighbouring community, so that communities overlap as genres do.
     near = (crowd.of + rng.choice([-1, 1], people)) % count
     tastes = np.stack([crowd.of, near, rng.integers(count, size=people), np.full(people, count)], 1)
+    year = Drift(appeal, tastes, count, rng) if drift else None
+    if year:
+        activity = activity * np.sqrt(year.presence)
 
     def active(total: int, least: int = 0) -> np.ndarray:
         least = min(least, total // people)
@@ -101,12 +121,16 @@ def synthetic(
         return keys
 
     nothing = np.empty(0, np.int64)
-    real = add(active(interactions - fakes, 3), lambda u: shelves.draw(tastes, u), nothing, False)
+    choose = year.draw if year else partial(shelves.draw, tastes)
+    real = add(active(interactions - fakes, 3), choose, nothing, False)
     fakers = np.append(active(fakes - bots * burst), np.repeat(np.arange(people, users), burst))
     fake = add(fakers, lambda u: rng.integers(items, size=len(u)), real, False)
     user, item = key_pairs(np.concatenate([real, fake]))
     time = rng.integers(_YEAR, size=interactions)
     by_bot = user >= people
+    if year:
+        is_real = np.flatnonzero(~by_bot) < len(real)
+        time[~by_bot] = _YEAR * year.when(user[~by_bot], item[~by_bot], is_real)
     start = rng.integers(_YEAR - BURST_SECONDS, size=bots)
     time[by_bot] = start[user[by_bot] - people] + time[by_bot] % BURST_SECONDS
     order = np.argsort(time * interactions + np.arange(interactions))
@@ -130,18 +154,20 @@ def synthetic(
     social = pa.table({"user": user_names.take(ends[0]), "friend": user_names.take(ends[1])})
 
     def foreign(who: np.ndarray, community: np.ndarray) -> np.ndarray:
-        return np.all([tastes[who, taste] != community for taste in range(len(_TASTES))], axis=0)
+        return np.all([tastes[who, taste] != community for taste in range(len(TASTES))], axis=0)
 
     stray_events, stray_ties = np.zeros(interactions, bool), np.zeros(ties, bool)
     # In a crowded table a real row can fall to a bot, which has no tastes of its own.
     owner, one, other = (np.minimum(who, people - 1) for who in (user, *key_pairs(true)))
     stray_events[: len(real)] = foreign(owner, shelves.of[item])[: len(real)]
     stray_ties[: len(true)] = foreign(one, crowd.of[other]) & foreign(other, crowd.of[one])
-    return Synthetic(
+    made = Synthetic(
         *(events.to_pandas(), social.to_pandas()),
         *(order >= len(real), shuffle >= len(true)),
         *(stray_events[order], stray_ties[shuffle]),
     )
+    made._catalogue = partial(made_up_catalogue, item_names, shelves.of, generator(seed, "items"))
+    return made
 
 
 def _names(prefix: str, count: int, rng: np.random.Generator) -> pa.Array:
