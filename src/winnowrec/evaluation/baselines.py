@@ -13,6 +13,7 @@ from winnowrec.recommender import Query, Recommender, Scorer
 
 Ranker = Callable[[Query, int], Lists]
 
+TITLES = {"popular": "popular", "popular_lately": "popular lately", "own_items": "own items"}
 _HALF_LIFE = 0.2  # of an own event's weight, as a share of all training events
 
 

@@ -123,10 +123,10 @@ def identity(job: Job) -> dict[str, Any]:
     return model_identity(job.model) | job.task() | {"random_split": job.train.split_at_random}
 
 
-def identity_when_released(job: Job) -> dict[str, Any] | None:
-    """The identity under which release 0.1.0 stored the same job, if it could run it."""
-    model = released_identity(job.model)
-    return model and model | job.task()
+def identity_when_released(job: Job, fingerprints: dict[str, str]) -> dict[str, Any] | None:
+    """The identity under which 0.1.0 stored the job, given its fingerprints of the same data."""
+    model, task = released_identity(job.model), job.task()
+    return model and model | task | {"data": {part: fingerprints[part] for part in task["data"]}}
 
 
 def perform(job: Job) -> Record | str:

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import pandas as pd
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import CATALOGUE, Dataset, inject_noise, load_folder, load_public
 from winnowrec.study.plan import Condition
-from winnowrec.study.spec import DataEntry
+from winnowrec.study.spec import READING, DataEntry
 
 log = logging.getLogger(__name__)
 
@@ -60,18 +60,31 @@ class SplitSummary(NamedTuple):
 class DatasetLoader:
     """Paths are under `folder`; a name is first looked for as a folder under `local`."""
 
-    def __init__(self, entries: list[DataEntry], folder: Path, local: Path | None) -> None:
+    def __init__(
+        self, entries: list[DataEntry], folder: Path, local: Path | None, bare: bool = False
+    ) -> None:
         if local is not None and not local.is_dir():
             raise SettingsError(f"--data {local} is not a folder.")
         self.entries, self._folder = {entry.title: entry for entry in entries}, folder
         self._homes = {entry.title: _home(entry, folder, local) for entry in entries}
+        self._local, self._bare = local, bare
         self._tables: dict[str, Tables] = {}
         self._lock = threading.Lock()
         self._split, self._prepared = lru_cache(2)(self._new_split), lru_cache(2)(self._prepare)
 
+    @cached_property
+    def released(self) -> "DatasetLoader":
+        """The same data as release 0.1.0 read it: the bare liked pairs, of any event type."""
+        entries = [
+            entry.model_copy(update={"event_col": "", "goal": None}) if entry.events else entry
+            for entry in self.entries.values()
+        ]
+        return DatasetLoader(entries, self._folder, self._local, bare=True)
+
     def files(self) -> list[Path]:
         """Every local file that may be read."""
-        named = [n for e in self.entries.values() for n in (e.events, e.social, e.test) if n]
+        entries = self.entries.values()
+        named = [name for e in entries for name in (e.events, e.social, e.test, e.items) if name]
         found = [file for home in self._homes.values() if home for file in home.iterdir()]
         return [self._folder / name for name in named] + found
 
@@ -79,7 +92,13 @@ class DatasetLoader:
         if title not in self._tables:
             entry = self.entries[title]
             tables = _read(entry, self._folder, self._homes[title])
+            if self._bare:
+                tables = Tables(*(t.with_events(t.interactions) for t in tables if t is not None))
             if tables.test is not None and (entry.test_share or entry.split_by):
+                if tables.rows.event_types or entry.order_col:
+                    raise SettingsError(
+                        f"{title}: to split these events anew, give them as one file."
+                    )
                 tables = Tables(_joined(tables.rows, tables.test))
             if entry.min_count_once:
                 tables = tables._replace(rows=_one_pass(tables.rows, entry.min_count_once))
@@ -158,13 +177,14 @@ def _home(entry: DataEntry, folder: Path, local: Path | None) -> Path | None:
 
 
 def _read(entry: DataEntry, folder: Path, home: Path | None) -> Tables:
-    reading = entry.model_dump(include=_FILTERS | _LAYOUT, exclude_none=True)
+    reading = entry.model_dump(include=_FILTERS | _LAYOUT | READING, exclude_none=True)
     if entry.events:
         social = folder / entry.social if entry.social else None
-        rows = Dataset(folder / entry.events, social, **reading)
+        items = folder / entry.items if entry.items else None
+        rows = Dataset(folder / entry.events, social, items=items, **reading)
         for line in rows.report.lines():
             log.info("%s", line)
-        loose: dict[str, Any] = reading | {"min_count": None}
+        loose: dict[str, Any] = reading | {"min_count": None, "reading": rows.reading}
         return Tables(rows, Dataset(folder / entry.test, **loose) if entry.test else None)
     if home is not None:
         if entry.name in CATALOGUE:
@@ -187,7 +207,7 @@ def _joined(*parts: Dataset, **filters: Any) -> Dataset:
     if "rating" in events and "min_rating" not in filters:  # they have passed their filter
         events = events.drop(columns="rating")
     social = first.social_frame() if first.ties else None
-    return Dataset(events, social, directed=first.directed, **filters)
+    return Dataset(events, social, items=first.catalogue, directed=first.directed, **filters)
 
 
 def _one_pass(data: Dataset, least: int) -> Dataset:

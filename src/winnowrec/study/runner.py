@@ -13,7 +13,7 @@ from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
 from winnowrec.core.files import PathLike, check_output
 from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob, identity, identity_when_released
 from winnowrec.study.loading import DatasetLoader, SplitSummary
-from winnowrec.study.plan import Cell, plan, tuned_on
+from winnowrec.study.plan import Cell, Condition, plan, tuned_on
 from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results
 from winnowrec.study.spec import Study, read_study
 from winnowrec.study.store import Record, Store, key_of
@@ -142,7 +142,8 @@ class _Runner:
         numbers = itertools.count(1)
 
         def score(model: Model) -> float:
-            found = self._obtain(TuningJob(model, rows.train, rows.fingerprints["train"]))
+            job = TuningJob(model, rows.train, rows.fingerprints["train"])
+            found = self._obtain(job, cell.condition)
             number, value = next(numbers), found.record.facts["validation"]
             if found.fresh:
                 log.info("Tuning %s: trial %d scored %.4f", cell, number, value)
@@ -179,7 +180,7 @@ class _Runner:
             job = self._job(cell)
             if not late and self.store.was_cut_short(key_of(identity(job))):
                 return None
-            key, record, fresh, other_code = self._obtain(job)
+            key, record, fresh, other_code = self._obtain(job, cell.condition)
         except _NotRun:
             return Outcome(cell, error=NOT_RUN)
         except WinnowError as error:
@@ -196,14 +197,17 @@ class _Runner:
         shown = {name: record.per_user[name] for name in self.study.metrics}
         return Outcome(cell, key, Record(facts, shown), fresh=fresh, other_code=other_code)
 
-    def _obtain(self, job: Job) -> _Found:
+    def _obtain(self, job: Job, condition: Condition) -> _Found:
         """The job's record. One that other code made is reported, but never spares a fit."""
         about = identity(job)
         key = key_of(about)
         with self._locks.setdefault(key, threading.Lock()):  # two cells can be the same job
             if record := self.store.get(key):
                 return _Found(key, record)
-            other = self.store.by_other_code(key, identity_when_released(job))
+            other = self.store.by_other_code(key)
+            if not other and self.store.has_released:
+                fingerprints = self.loader.released.prepared(condition).fingerprints
+                other = self.store.by_release(identity_when_released(job, fingerprints))
             if self.stored_only:
                 if other and (record := self.store.get(other)):
                     return _Found(other, record, other_code=True)

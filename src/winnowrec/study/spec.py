@@ -19,6 +19,8 @@ from winnowrec.data.datasets.noise import PUSH_KINDS
 from winnowrec.evaluation.sampled import PREFIX, sampled_metrics
 
 _MAX_BYTES = 1 << 20
+READING = {"event_col", "order_col", "goal", "sep", "encoding", "date_format"}
+_OF_OWN_FILES = {"social", "test", "items", *READING}
 
 
 def _printable(text: str) -> str:
@@ -106,6 +108,7 @@ class DataEntry(_Table):
     events: str | None = None
     social: str | None = None
     test: str | None = None
+    items: str | None = None
     test_share: float | None = Field(None, gt=0, lt=1)
     split_by: Literal["random", "user", "time"] | None = None
     min_rating: float | None = None
@@ -116,16 +119,22 @@ class DataEntry(_Table):
     item_col: str | None = None
     rating_col: str | None = None
     time_col: str | None = None
+    event_col: str | None = None
+    order_col: str | None = None
+    goal: Annotated[list[str], BeforeValidator(_listed)] | None = None
     social_user_col: str | None = None
     friend_col: str | None = None
     format: str | None = None
+    sep: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(map(bool, (self.name, self.folder, self.events))) != 1:
             raise ValueError("give one of name, folder and events")
-        if not self.events and (self.social or self.test):
-            raise ValueError("social and test go with events")
+        if not self.events and (given := self.model_fields_set & _OF_OWN_FILES):
+            raise ValueError(f"{min(given)} goes with events")
         return self
 
     @property

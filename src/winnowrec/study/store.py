@@ -17,7 +17,7 @@ from winnowrec.core.files import check_output
 
 FORMAT = 1
 _KIND = "study run"
-_JOB_DIGITS = 28
+_JOB_DIGITS, _RELEASED_DIGITS = 28, 32
 
 
 class Record(NamedTuple):
@@ -53,12 +53,20 @@ class Store:
             warnings.warn(f"{error} It counts as not run.", WinnowWarning, stacklevel=2)
             return None
 
-    def by_other_code(self, key: str, released: dict[str, Any] | None) -> str | None:
-        """The key of the same job's latest run by other code, or else of its run by 0.1.0."""
-        if (latest := self._latest.get(key[:_JOB_DIGITS], key)) != key:
-            return latest
-        old = _digest(released)[:32]
-        return old if self._path(old).exists() else None
+    def by_other_code(self, key: str) -> str | None:
+        """The key of the same job's latest run, if other code made it."""
+        latest = self._latest.get(key[:_JOB_DIGITS], key)
+        return None if latest == key else latest
+
+    @cached_property
+    def has_released(self) -> bool:
+        """Whether release 0.1.0 stored any run here."""
+        return any(len(key) == _RELEASED_DIGITS for key in self._latest.values())
+
+    def by_release(self, identity: dict[str, Any] | None) -> str | None:
+        """The key of the run that 0.1.0 stored under this identity, if there is one."""
+        key = _digest(identity)[:_RELEASED_DIGITS]
+        return key if self._path(key).exists() else None
 
     @cached_property
     def _latest(self) -> dict[str, str]:

@@ -31,6 +31,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Measure a model on held-out rows, beside simple baselines."""
+    from winnowrec.evaluation.baselines import TITLES
     from winnowrec.evaluation.full import cutoffs, evaluate
     from winnowrec.recommender import load
 
@@ -46,7 +47,7 @@ def command(
             facts["by_activity"] = result.by_activity().to_dict("records")
         print(json.dumps(facts, indent=2))
         return
-    columns = [name, *(baseline.replace("_", " ") for baseline in result.baselines)]
+    columns = [name, *(TITLES[rule] for rule in result.baselines)]
     show_table(["metric", *columns], result.to_frame().itertuples())
     show(f"\n{result.note()}")
     if result.new_users:

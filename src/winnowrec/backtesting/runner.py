@@ -1,0 +1,209 @@
+"""Carrying out a backtest: for each period, fit on everything before it and score on it."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from winnowrec.backtesting import lists
+from winnowrec.backtesting.periods import Periods, check_periods, cut
+from winnowrec.backtesting.result import FILES, Backtest, PeriodResult
+from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.core.files import PathLike, check_output
+from winnowrec.data import Dataset
+from winnowrec.data.catalogue import AVAILABLE, Catalogue
+from winnowrec.data.io.reading import Table
+from winnowrec.evaluation.baselines import TITLES
+from winnowrec.evaluation.full import cutoffs, evaluate_groups
+from winnowrec.evaluation.rows import scored_rows
+from winnowrec.models.registry import model_class
+from winnowrec.training import Model
+
+log = logging.getLogger(__name__)
+
+Models = str | Model | Sequence[str | Model] | Mapping[str, str | Model]
+_OWN = {"events", "model", "periods", "days", "k", "repeats", "out"}  # the rest are for `Dataset`
+
+
+def backtest(
+    events: Dataset | Table,
+    social: Table | None = None,
+    *,
+    model: Models = "auto",
+    periods: int = 3,
+    days: float | None = None,
+    k: int = 20,
+    repeats: bool = False,
+    out: PathLike | None = None,
+    items: Table | Catalogue | None = None,
+    user_col: str | None = None,
+    item_col: str | None = None,
+    rating_col: str | None = None,
+    time_col: str | None = None,
+    event_col: str | None = None,
+    order_col: str | None = None,
+    social_user_col: str | None = None,
+    friend_col: str | None = None,
+    goal: str | Sequence[str] | None = None,
+    format: str | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    min_rating: float | None = None,
+    directed: bool = False,
+) -> Backtest:
+    """Measure how well models would have predicted the last few periods of a log.
+
+    For each period, each model is fitted on everything before it. Its lists are scored on the
+    period, for known and new users, beside simple baselines. The keywords from `items` on say how
+    to read the tables, as they do for `Dataset`.
+
+    Args:
+        events: A `Dataset`, or a path or table of events with times or an order.
+        social: A table of who knows whom.
+        model: A model or its name, a list of them, or a dict of them by label.
+        periods: How many periods to predict.
+        days: The length of a period. By default each holds a tenth of the events.
+        k: The length of the lists.
+        repeats: Let lists hold what a user already has, and count it when they take it again.
+        out: A folder for the report and its tables.
+
+    Returns:
+        The scores with their intervals, for each period and over all periods.
+
+    Example:
+        ```python
+        result = wr.backtest("events.csv", model=["auto", "ridge"], days=7, out="backtest")
+        print(result.verdict, result.summary)
+        ```
+    """
+    reading = {name: v for name, v in locals().items() if name not in _OWN and v is not None}
+    models = _labelled(model)
+    check_periods(periods, days)
+    (k,) = cutoffs([k])
+    if not isinstance(events, Dataset):
+        data = Dataset(events, **reading)
+    elif given := [name for name, value in reading.items() if value is not False]:
+        raise SettingsError(f"The Dataset has been read already. Give {given[0]} to Dataset(...).")
+    else:
+        data = events
+    sources = [*data.files.values(), *([items] if isinstance(items, str | Path) else [])]
+    if out is not None:
+        check_folder(out, sources)
+    cuts = cut(data.events, periods, days)
+    found = [_period(data, cuts, n + 1, models, k, repeats) for n in range(len(cuts.labels))]
+    if not any(found):
+        raise DataError(
+            "No period has a row that can be scored: one that reaches the goal, with an item that "
+            "occurs earlier" + ("." if repeats else " and that is new to its user. Try --repeats.")
+        )
+    notes = _notes(data, cuts, found, periods, repeats)
+    result = Backtest([*filter(None, found)], list(models), k, repeats, notes, sources)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def check_folder(out: PathLike, inputs: Sequence[PathLike | None]) -> None:
+    """Refuse, before any fit, a folder in which the results cannot be written."""
+    for name in FILES:
+        check_output(Path(out) / name, inputs)
+
+
+def _labelled(given: Models) -> dict[str, Model]:
+    """The models by label. One that has a baseline's name gets another."""
+
+    def built(model: str | Model) -> Model:
+        if not isinstance(model, str | Model):
+            raise SettingsError(
+                "A backtest fits its own models. Give a name such as 'auto', or an unfitted model "
+                f"such as wr.Auto(), not {type(model).__name__}."
+            )
+        return model_class(model)() if isinstance(model, str) else model
+
+    if isinstance(given, Mapping):
+        pairs = [(str(label), built(model)) for label, model in given.items()]
+    else:
+        several = given if isinstance(given, list | tuple) else [given]
+        pairs = [(model.name, model) for model in map(built, several)]
+    models = {f"{n} (model)" if n in TITLES.values() else n: model for n, model in pairs}
+    if not models or len(models) < len(pairs):
+        raise SettingsError("Name one model or more, each once. In Python, a dict gives labels.")
+    return models
+
+
+def _period(
+    data: Dataset, cuts: Periods, number: int, models: dict[str, Model], k: int, repeats: bool
+) -> PeriodResult | None:
+    """The result of one period, counted from 1, or None if nothing in it can be scored."""
+    before, during = cuts.of_event < number, cuts.of_event == number
+    if not (before & data.events.liked).any():
+        return None
+    past, future = (data.with_events(data.events.select(mask)) for mask in (before, during))
+    past.catalogue, past.split_at_random = _all_available(data.catalogue), False
+    result = PeriodResult(number, cuts.labels[number - 1], int(before.sum()), int(during.sum()))
+    for name, model in models.items():
+        log.info("Period %d of %d (%s): fitting %s.", number, len(cuts.labels), result.label, name)
+        started = time.perf_counter()
+        fitted = model.fit(past)
+        result.seconds[name] = time.perf_counter() - started
+        result.validation[name] = (fitted.info["validation"] or {}).get("score", np.nan)
+        rows = scored_rows(fitted, future, repeats)
+        if not len(rows.users):
+            return None
+        groups = evaluate_groups(fitted, rows, [k], baseline=not result.scores)
+        result.add(name, groups)
+        everyone = groups["everyone"]
+        result.spread["what users took"] = lists.spread(fitted, rows.wanted.sum(axis=0))
+        baselines = {TITLES[rule]: scored for rule, scored in everyone.baselines.items()}
+        for label, scored in {name: everyone, **baselines}.items():
+            assert scored.listings is not None
+            result.spread[label] = lists.spread(fitted, scored.listings)
+        for user, sample in lists.samples(name, fitted, past, rows, k).items():
+            result.samples.setdefault(user, sample).lists.update(sample.lists)
+    return result
+
+
+def _all_available(catalogue: Catalogue | None) -> Catalogue | None:
+    """The catalogue without today's availability, which was not known in the past."""
+    if catalogue is None:
+        return None
+    names = [name for name in catalogue.columns if name != AVAILABLE]
+    columns, kinds = catalogue.columns, catalogue.kinds
+    return replace(
+        catalogue, columns={n: columns[n] for n in names}, kinds={n: kinds[n] for n in names}
+    )
+
+
+def _notes(
+    data: Dataset, cuts: Periods, found: list[PeriodResult | None], asked: int, repeats: bool
+) -> list[str]:
+    """What the reader must know to trust the figures."""
+    notes = []
+    if goal := data.reading["goal"]:
+        notes.append(f"Only events of the type {' or '.join(goal)} count as hits.")
+    if not cuts.timed:
+        notes.append(
+            "The events have an order but no clock, so a period is one step of every user. A fit "
+            "may see another user's event that really came later."
+        )
+    if undated := int(np.isnan(cuts.of_event).sum()):
+        what = "time" if cuts.timed else "order"
+        notes.append(f"{undated:,} events have no {what}. They are in no fit and no period.")
+    if (scored := sum(map(bool, found))) < asked:
+        notes.append(f"Only {scored} of the {asked} periods could be cut and had rows to score.")
+    counts = [period.rows for period in found if period]
+    again, warm = (sum(rows[kind] for rows in counts) for kind in ("in_training", "warm"))
+    if not repeats and again >= 0.01 * (again + warm) > 0:
+        notes.append(
+            f"{again / (again + warm):.0%} of the known users' rows are items that they already "
+            "had, and do not count. With --repeats they count, and lists may hold such items."
+        )
+    if data.ties is not None:
+        notes.append("Ties have no times, so every fit sees all of them, even later ones.")
+    if data.catalogue is not None:
+        notes.append("Every fit sees today's items table, and takes every item as available.")
+    return notes
