@@ -13,7 +13,7 @@ from winnowrec.core.archive import read_archive
 from winnowrec.training.checkpoints import FORMAT
 
 RELEASE = Path(__file__).with_name("0.1.0")
-STUDIED = ["popular", "bpr", "dcdsr"]
+STUDIED = ["popular", "bpr", "dcdsr", "ridge", "auto"]
 
 
 def assert_same_lists(found, wanted):

@@ -5,12 +5,15 @@ import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pandas as pd
 import pytest
 
 from winnowrec.core.errors import SettingsError
-from winnowrec.study import run_study
+from winnowrec.models.bpr import BPR
+from winnowrec.study import run_study, workers
+from winnowrec.study.jobs import TuningJob
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
 
@@ -82,3 +85,33 @@ def test_a_wrong_address_is_refused_at_once(study):
         for address in ("", "local", f"127.0.0.1:{unheard.getsockname()[1]}"):
             with pytest.raises(SettingsError, match="no Ray cluster"):
                 run_study(study(), "out", ray=address)
+
+
+@pytest.mark.parametrize(
+    ("device", "asked", "in_cluster", "reserved"),
+    [
+        ("auto", None, 4, 1),
+        ("auto", 0.5, 4, 0.5),
+        ("cuda", None, 0, 1),
+        ("auto", 0, 4, 0),
+        ("cpu", None, 4, 0),
+        ("auto", None, 0, 0),
+    ],
+)
+def test_a_fit_uses_only_a_gpu_that_it_reserved(device, asked, in_cluster, reserved, monkeypatch):
+    ray = MagicMock()
+    ray.cluster_resources.return_value = {"CPU": 2, "GPU": in_cluster}
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setattr(workers, "find_spec", bool)
+    with workers.cluster("auto", 1, asked) as pool:
+        pool.perform(TuningJob(BPR(device=device), None, ""))
+    options = ray.remote.return_value.return_value.options
+    options.assert_called_once_with(num_gpus=reserved)
+    (job,) = options.return_value.remote.call_args.args
+    assert job.model.device == (device if reserved else "cpu")
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("cuda", 0), ("cuda:1", None)])
+def test_a_device_that_ray_cannot_give_is_refused(device, gpus):
+    with pytest.raises(SettingsError, match=device):
+        workers.check_devices({device}, gpus)

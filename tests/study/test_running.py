@@ -241,3 +241,29 @@ def test_a_model_can_give_its_own_edge_scores(study):
     (row,) = results.scores.to_dict("records")
     assert row["score"] == "edge"
     assert 0 <= row["fake_50"] < row["real_50"] <= 1
+
+
+def test_the_winner_is_tested_against_the_runner_up(study):
+    twins = [{"label": name, "settings": {"blur": 0.5, "salt": n}} for n, name in enumerate("AB")]
+    results = run_study(study({"label": "poor"}, *twins, metrics=["ndcg@20"]), "out")
+    users = results.per_user().pivot_table("ndcg@20", "user", "model")
+    best, second, _ = users.mean().sort_values(ascending=False).index
+    lead = results.leads.iloc[0]
+    assert (lead["model"], lead["other"]) == (best, second)
+    assert lead["p"] == pytest.approx(stats.ttest_rel(users[best], users[second]).pvalue)
+    assert lead["p"] > 0.05
+    tables = Path("out/tables.md").read_text()
+    assert re.findall(r"\| (\w+) \| \*\*", tables) == ["A", "B"]
+    assert f"| ndcg@20 | {best} | {second} | no |" in tables
+    assert "| events.csv | 20% at random | at random | 120 |" in tables
+    assert re.search(r"caption\{Accuracy.*Bold marks.*uparrow", Path("out/tables.tex").read_text())
+
+
+def test_a_campaign_is_measured_by_its_exposure(study):
+    model = POPULAR | {"settings": {"defend": False}}
+    noise = {"kind": "push-short", "levels": [0, 0.02, 0.5]}
+    exposure = run_study(study(model, noise=noise), "out").runs["exposure"]
+    assert pd.isna(exposure[0])
+    assert exposure[1] == 0
+    assert exposure[2] > 0.8
+    assert "push-short: exposure" in Path("out/report.html").read_text()

@@ -1,0 +1,137 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import winnowrec as wr
+from winnowrec.backtesting import backtest
+from winnowrec.backtesting.result import FILES
+from winnowrec.data import write_table
+
+TITLE = "<img src=x onerror=document.title=1> $x$ " + "w" * 60
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
+KNN = wr.model("itemknn", validation=0)
+
+
+@pytest.fixture(scope="module")
+def made():
+    return wr.synthetic(150, 120, 2500, 300, drift=True)
+
+
+@pytest.fixture(scope="module")
+def result(made):
+    items = made.items.assign(title=TITLE + made.items["item"], available=False)
+    return backtest(made.events, items=items, model={TITLE: KNN, "popular": "popular"}, k=10)
+
+
+def test_a_period_is_a_plain_fit_and_evaluation(made, result):
+    plain = wr.evaluate(KNN.fit(made.events[:2000]), made.events[2000:2250], 10)
+    second = result.periods.query("period == 2").set_index(["group", "model"])
+    for group, found in {"known": plain, **plain.groups}.items():
+        assert second.at[(group, TITLE), "ndcg@10"] == pytest.approx(found["ndcg@10"])
+        lately = found.baselines["popular_lately"]
+        assert second.at[(group, "popular lately"), "recall@10"] == lately["recall@10"]
+    interval = stats.ttest_1samp(plain.per_user["ndcg@10"], 0).confidence_interval()
+    assert second.loc[("known", TITLE), ["low", "high"]].tolist() == pytest.approx(interval)
+
+
+def test_later_rows_change_nothing_in_earlier_periods(made, result):
+    changed = made.events.copy()
+    changed.loc[2250:, "item"] = changed["item"][2250:].to_numpy()[::-1]
+    other = backtest(changed, model=KNN, k=10).periods.query("model == 'itemknn'")
+    same = other["ndcg@10"].to_numpy() == result.periods.query("model == @TITLE")["ndcg@10"]
+    assert same[other["period"].to_numpy() < 3].all()
+    assert not same.all()
+
+
+def test_the_summary_counts_each_user_once(made, result):
+    row = result.summary.query("group == 'everyone' and model == @TITLE").iloc[0]
+    each = result.periods.query("group == 'everyone' and model == @TITLE")
+    assert each["users"].max() < row["users"] <= made.events["user"][1750:].nunique()
+    assert row["low"] < row["ndcg@10"] < row["high"]
+    assert result.names == [TITLE, "popular (model)", "popular", "popular lately"]
+    assert np.allclose([shares.sum() for shares in result.results[0].spread.values()], 1)
+
+
+def test_the_verdict_admits_a_loss(made):
+    assert backtest(made.events, model="popular").verdict.startswith(
+        "popular (model) loses to the best baseline, popular lately"
+    )
+
+
+def test_repeats_are_noted_or_counted(made):
+    again = made.events[1000:].assign(timestamp=lambda rows: rows["timestamp"] + 5 * 86_400)
+    table = pd.concat([made.events, again])
+    assert "--repeats" in backtest(table, model=KNN, periods=1).notes[0]
+    counted = backtest(table, model=KNN, periods=1, repeats=True).summary
+    known = counted.query("group == 'known'").set_index("model")["ndcg@20"]
+    assert known["own items"] > 1.3 * known["popular lately"]
+
+
+def test_a_goal_and_an_order(made):
+    table = made.events.drop(columns="timestamp").assign(step=range(2500))
+    carts = table.assign(event="cart", step=table["step"] - 0.5)
+    table = pd.concat([carts, table.assign(event="order")])
+    result = backtest(table, model=KNN, periods=1, order_col="step", goal="order")
+    assert result.periods["span"][0] == "last step"
+    assert result.summary.set_index("model")["ndcg@20"]["own items"].tolist() == [1, 1]
+    assert "(cart)" in next(iter(result.results[0].samples.values())).recent[0].name
+
+
+def test_the_command_writes_what_the_library_finds(made, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_table(made.events, "events.csv")
+    flags = "--model", "itemknn", "--set", "validation=0", "--days", 30, "--periods", 2
+    done = cli("backtest", "events.csv", *flags, "--out", "out")
+    assert done.status == 0, done.err
+    assert {path.name for path in Path("out").iterdir()} == set(FILES)
+    ours = backtest("events.csv", model=KNN, days=30, periods=2)
+    assert pd.read_csv("out/summary.csv")["ndcg@20"].tolist() == pytest.approx(
+        ours.summary["ndcg@20"].tolist()
+    )
+    assert ours.verdict in done.out
+    assert ours.verdict in ours._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"periods": 0}, "--periods"),
+        ({"days": float("nan")}, "--days"),
+        ({"k": 0}, "k must"),
+        ({"model": []}, "one model or more"),
+        ({"model": ["ridge", "ridge"]}, "each once"),
+        ({"model": wr.Popular}, "unfitted model"),
+        ({"goal": "buy"}, "read already"),
+        ({"out": __file__}, "not a folder"),
+    ],
+)
+def test_bad_arguments_are_refused(made, keywords, message):
+    with pytest.raises(wr.SettingsError, match=message):
+        backtest(wr.Dataset(made.events), **keywords)
+
+
+def test_a_log_of_only_new_items_is_refused(made):
+    with pytest.raises(wr.DataError, match="No period has a row"):
+        backtest(made.events.assign(item=range(2500)), model="popular")
+
+
+def test_in_a_browser(result, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on the PATH")
+    result.save(tmp_path)
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=program, args=FLAGS).new_page()
+        errors, requests = [], []
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert (page.locator("figure").count(), page.locator("img").count()) == (8, 0)
+        assert page.locator(".sample ol li").first.inner_text().startswith(TITLE)
+        page.set_viewport_size({"width": 380, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        assert (errors, requests) == ([], [page.url])
