@@ -62,6 +62,8 @@ class Period:
     task: Task
     past: pd.DataFrame
     future: pd.DataFrame
+    any_item: bool = False
+    """Items that do not occur in the past count too."""
 
     def _goals(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["event"] == self.task.goal] if self.task.goal else rows
@@ -80,7 +82,7 @@ class Period:
     @cached_property
     def relevant(self) -> pd.DataFrame:
         rows = self._goals(self.future)
-        return rows[rows["item"].isin(self.items) & ~_among(rows, self.excluded)]
+        return rows[(rows["item"].isin(self.items) | self.any_item) & ~_among(rows, self.excluded)]
 
     @cached_property
     def users(self) -> pd.Index:

@@ -8,6 +8,7 @@ DATA holds the tasks' folders. Results go to results/logs-MODEL.json and results
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,9 @@ def run_model(name: str, task: Task, root: Path, items: Path | None) -> dict[str
     started = time.process_time()
     fitted = model.fit(data)
     seconds = time.process_time() - started
-    figures = period.score(fitted.recommend(list(period.users), task.k, **asking))
+    wider = replace(period, any_item=True)
+    lists = fitted.recommend(list(wider.users), task.k, **asking)
+    figures = period.score(lists) | {"ndcg_counting_new_items": wider.score(lists)["ndcg"]}
     if validation := fitted.info["validation"]:
         figures["validation"] = validation["score"]
         figures["validation_over_test"] = validation["score"] / max(figures["ndcg"], 1e-9)
