@@ -92,7 +92,8 @@ class DatasetLoader:
         if title not in self._tables:
             entry = self.entries[title]
             tables = _read(entry, self._folder, self._homes[title])
-            if self._bare:
+            # The papers' protocol is on pairs: it knows no repeats and no rejections.
+            if self._bare or not (tables.rows.event_types or _by_time(entry, tables)):
                 tables = Tables(*(t.with_events(t.interactions) for t in tables if t is not None))
             if tables.test is not None and (entry.test_share or entry.split_by):
                 if tables.rows.event_types or entry.order_col:
@@ -142,6 +143,12 @@ class DatasetLoader:
             train, fake, pushed = noisy.data, noisy.fake_interactions, list(noisy.pushed)
         fingerprints = {"train": train.fingerprint(), "test": test.fingerprint()}
         return RunData(train, test, fake, fingerprints, pushed)
+
+
+def _by_time(entry: DataEntry, tables: Tables) -> bool:
+    if tables.test is None or entry.test_share or entry.split_by:
+        return entry.split_by == "time"
+    return _follows(tables.test, tables.rows)
 
 
 def _follows(test: Dataset, train: Dataset) -> bool:

@@ -44,7 +44,7 @@ def command(
     models = [model_class(name)(**settings) for name in model or ["auto"]]
     check_periods(periods, days)
     check_folder(out, [events, social, items])
-    data = load_dataset(events, social, reading | {"items": items})
+    data = load_dataset(events, social, reading, items=items)
     result = backtest(data, model=models, periods=periods, days=days, k=k, repeats=repeats, out=out)
     summary = result.summary
     show_table([name.replace("_", " ") for name in summary], summary.itertuples(index=False))

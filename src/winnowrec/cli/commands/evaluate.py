@@ -37,7 +37,7 @@ def command(
 
     lengths, fitted = cutoffs(k or (10, 20)), load(model)
     name = fitted.info["model"]
-    data = load_dataset(test, None, reading | {"reading": fitted.info.get("reading")})
+    data = load_dataset(test, None, reading, earlier=fitted.info.get("reading"))
     result = evaluate(fitted, data, lengths, repeats=repeats)
     if as_json:
         facts = {"model": name, "rows": result.rows, **_figures(result)}
