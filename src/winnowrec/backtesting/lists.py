@@ -1,5 +1,6 @@
 """What the lists look like: a few users' own, and how all of them spread over the catalogue."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,9 @@ def samples(
     for row in np.random.default_rng(0).permutation(rows.known)[:_USERS]:
         user = str(rows.ids[row])
         wanted = model.items.labels[rows.wanted[[row]].indices].tolist()
-        listed = model.recommend([user], min(k, _ITEMS), repeats=rows.repeats)["item"].astype(str)
+        query, source = model.router.resolve(rows.users[[row]])
+        best = model.router.rank(replace(query, repeats=rows.repeats), source, min(k, _ITEMS))
+        listed = model.items.labels[best.item]
         lists = {name: [Shown(_title(past, item), item in wanted) for item in listed]}
         taken = [Shown(_title(past, item)) for item in wanted[:_ITEMS]]
         found[user] = Sample(user, _recent(past, user), lists, taken, len(wanted))
