@@ -43,7 +43,17 @@ def pairs(data):
         "Sales,,\n,,\nitem,user,\na,u1,\nb,u1,\n,,\na,u2,\n",
         '"user", "item"\n"u1", "a"\n u1 , b\n"u2", "a"\n',
         'user,note,item\nu1,"two\nlines",a\nu1,5" disk,b\nu2,,a\n',
-        "user,item,note\nu1,a\nu1,b,x\nu2,a,,\n",
+        "user,item\nu1,a,\nu1,b,\nu2,a,\n",
+        "user,item,\nu1,a\nu1,b\nu2,a\n",
+        "u1::a::5\nu1::b::3\nu2::a::4\n",
+        "% bip unweighted\n% 3 2 2\nu1 a\nu1 b \nu2 a\n",
+        "# Nodes: 4, Edges: 3\n# FromNodeId\tToNodeId\nu1\ta\n# a\tnote\nu1\tb\n#end\nu2\ta\n",
+        "# item user\na u1\nb u1\na u2\n",
+        "#item,user\na,u1\nb,u1\na,u2\n",
+        "#\titem\tuser\n1\ta\tu1\n2\tb\tu1\n3\ta\tu2\n",
+        "%%MatrixMarket matrix coordinate pattern general\n2 2 3\nu1 a\nu1 b\nu2 a\n",
+        "\ufeffuser,item\nu1,a\nu1,b\n\ufeffuser,item\nu2,a\n",
+        'user,item,"a long\nname"\nu1,a,"Good, and\nyes, cheap, too"\nu1,b,\nu2,a,\n',
         "user,item\nu1,a\nu1,b\nuser,item\nu2,a\n",
         "user_id:token\titem_id:token\nu1\ta\nu1\tb\nu2\ta\n",
         ",user,item\n0,u1,a\n1,u1,b\n2,u2,a\n",
@@ -88,7 +98,13 @@ def test_naming_two_columns_is_enough_in_every_form(file, tmp_path):
     ("content", "message"),
     [
         ("user,item\nu1,a\nu1,b\nu2,a\nu3,\n", "events.csv, line 5, column 'item'"),
-        ('T\n\nuser,item,n\nu1,a,"x\ny"\n\nu3\n', "line 7, column 'item'"),
+        ('T\n\nuser,item,n\nu1,a,"x\ny"\n\nu3\n', "line 7, column 2: the row has 1 cell,"),
+        ("no,user,item\n#1,u1,a\n#2,u1 b\n", "line 3, column 3: the row has 2 cells"),
+        ("user,item,note\nu1,a,x\nu2,a,,\n", "line 3, column 4"),
+        ('user,item,n\nu1,a,x\nu1,"b,x\nu2,c,x\nu3,12",x\n', "line 3: a double quote"),
+        ('user,n,item\nu1,"x,a\nu2,12",b\nu3,x,c\n', "line 2: a double quote"),
+        ('user,item,n\nu1,a,"x\nu2,b,"y"\nu3,c,z\n', "line 2: a double quote"),
+        ('user,item\nu1,"a\nu2,b\n', "line 2: a double quote"),
         ("user,item\nu1,a\nu2,b,c\n", "line 3, column 3"),
         ('user,item,n\nu1,a,"open\nu2,b,x\n', "line 2: a double quote"),
         ("user,item,rating\nu1,a,1\nu2,b,good\n", "line 3, column 'rating': 'good'"),
@@ -108,7 +124,7 @@ def test_naming_two_columns_is_enough_in_every_form(file, tmp_path):
         ("1 2 3\n2 5\n3 4 5 6\n", "--format adjacency"),
         ("", "is empty"),
         ("user,item\n\n", "is empty"),
-        ("user,item\nu1,a\n".encode("utf-16"), "UTF-16"),
+        ("user,item\nu1,a\n".encode("utf-16"), "--encoding utf-16"),
         ("user,item\nu1,a\nu2,café\n".encode("cp1252"), "line 3: not UTF-8"),
     ],
 )
@@ -120,14 +136,14 @@ def test_bad_text_is_named(file, content, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("e.xlsx", b"PK", "spreadsheet workbook"),
+        ("e.xlsx", b"PK", "not a whole Excel workbook"),
         ("e.parquet", b"PAR1 cut short", "not a whole Parquet"),
         ("e.csv.gz", gzip.compress(b"user,item\n1,2\n")[:-6], "not a whole gzip"),
         ("e.jsonl", '{"user": 1, "item": 2}\n\n{"user": 1,\n', "line 3, column"),
         ("e.jsonl", '{"user": 1, "item": 2}\n{"user": 1}\n', "line 2, column 'item'"),
         ("e.jsonl", '{"user": 1, "item": [2]}\n', "not an exact id"),
         ("e.jsonl", '{"user": 1, "item": "\\ud800"}\n', "not valid text"),
-        ("e.json", '[{"user": 1, "item": 2}]', "one JSON object"),
+        ("e.json", '[{"user": 1, "item": 2}, 3]', "row 2: the array must hold"),
     ],
 )
 def test_bad_files_are_named(file, name, content, message):
@@ -139,7 +155,7 @@ def test_bad_arguments(file, tmp_path):
     good = file("user,item\nu1,a\n")
     for source, options, message in [
         (tmp_path / "none.csv", {}, "does not exist"),
-        (tmp_path, {}, "not a plain file"),
+        (tmp_path, {}, "is a folder"),
         (7, {}, "must be a path"),
         (good, {"item_col": "isbn"}, "no column 'isbn'"),
         (good, {"min_rating": 3}, "no rating column"),
@@ -164,9 +180,8 @@ def test_limits(file, monkeypatch, limit, amount):
         Dataset(file(gzip.compress(content.encode()), "e.csv.gz"))
 
 
-def test_lines_are_counted_across_blocks_and_readers(file, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 64)
-    monkeypatch.setattr(text, "BLOCK_CELLS", 10)
+def test_lines_are_counted_across_blocks(file, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     lines = ["title", "user,item", *(f"u{n},i{n}" for n in range(90))]
     lines[20:20], lines[60:60] = [""], ["  "]
     data = Dataset(file("\n".join(lines)))

@@ -34,7 +34,7 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     ),
     "social_user_col": (str | None, "COLUMN", "The social table's user column."),
     "friend_col": (str | None, "COLUMN", "The social table's friend column."),
-    "format": (str | None, "FORM", "csv, tsv, parquet, jsonl, adjacency or no-header."),
+    "format": (str | None, "FORM", "csv, tsv, parquet, jsonl, adjacency, no-header or unquoted."),
     "sep": (str | None, "TEXT", "The separator of a text file."),
     "encoding": (str | None, "NAME", "The encoding of a text file that is not UTF-8."),
     "date_format": (str | None, "FORMAT", "The form of the dates, such as %d/%m/%Y."),

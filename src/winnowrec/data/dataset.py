@@ -47,7 +47,7 @@ class Dataset:
         social_user_col: The social table's user column.
         friend_col: The social table's friend column.
         goal: The event types that lists are to predict.
-        format: "csv", "tsv", "parquet", "jsonl", "adjacency" or "no-header".
+        format: "csv", "tsv", "parquet", "jsonl", "adjacency", "no-header" or "unquoted".
         sep: The separator of a text file.
         encoding: The encoding of a text file that is not UTF-8.
         date_format: The form of the dates, as for `strptime`.
@@ -108,6 +108,9 @@ class Dataset:
         for read in (table, friends):
             if read is not None and not len(read.fate):
                 raise DataError(f"{read.source.where} is empty: it has no data rows.")
+        if (sep or encoding) and social is None and items is None and not table.source.is_text:
+            name = "--sep" if sep else "--encoding"
+            raise SettingsError(f"{name} is for text files, and {table.source.where} is not one.")
         ends = friends.cells.ids if friends else []
         users, (user, *tied) = encode([table.cells.ids[0], *ends], table.cells.integer[0])
         item_ids, kept = table.gathered(users, user, min_count)

@@ -91,12 +91,8 @@ class _Table:
             **facts,
         )
 
-    def column_lines(self) -> list[str]:
-        """The part of the report that shows the columns."""
-        return self._report().lines("pair")
-
     def _origin(self, report: TableReport) -> Origin:
-        table = self.table
+        table = getattr(self.source, "table", self.table)  # a lazy table is computed only once
         if isinstance(table, str | os.PathLike):
             table = Path(table).absolute()
         elif isinstance(table, pd.DataFrame):
@@ -262,9 +258,8 @@ class EventTable(_Table):
     def reading(self) -> dict[str, Any]:
         """How the table was read, as plain JSON values."""
         options = self.options
-        given = {
-            name: getattr(options, name) for name in ("format", "sep", "encoding", "date_format")
-        }
+        given = {name: getattr(options, name) for name in ("format", "encoding", "date_format")}
+        given["sep"] = options.separator
         return {
             **options.earlier,
             **{name: value for name, value in given.items() if value is not None},

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data.ids import decoded, ids_text
 from winnowrec.data.io.columns import Options, flag, id_parts, listed, plain_name
+from winnowrec.data.io.headerless import DATE
 from winnowrec.data.io.limits import check_limit
 from winnowrec.data.io.numbers import Place, read_numbers
 from winnowrec.data.io.sources import TableReader
@@ -70,6 +71,8 @@ def read_cells(source: TableReader, kind: str, options: Options) -> Cells:
     ids = [pa.chunked_array(read[part], pa.string()) for part in names]
     if source.separator and last and len(ids) == 2:
         _refuse_totals(source, names, ids, last)
+    if kind == "events":
+        _refuse_dates(source, ids, options)
     cells = Cells(ids, list(integer.values()))
     for part in ("rating", "order"):
         if read.get(part):
@@ -121,6 +124,19 @@ def _refuse_totals(
             raise DataError(
                 f"{source.place(last_line, part)}: {final!r} looks like a row of totals. "
                 "Delete the line or, if it is data, move it further up."
+            )
+
+
+def _refuse_dates(source: TableReader, ids: list[pa.ChunkedArray], options: Options) -> None:
+    for part, column in zip(id_parts("events"), ids, strict=True):
+        if options.column("events", part) is not None or part in source.recalled:
+            continue
+        sample = column[:100].drop_null().unique().to_pylist()
+        if len(sample) > 2 * source.header and all(map(DATE.fullmatch, sample)):
+            raise DataError(
+                f"{source.where}: column {source.parts[part] + 1} holds dates such as "
+                f"{listed(sample[:1])}, but would be the {part}s. Give the {part} column's name or "
+                f"number with {flag('events', part)}, even if it is this one."
             )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from winnowrec.core.errors import DataError, SettingsError
 
-FORMATS = ("csv", "tsv", "parquet", "jsonl", "adjacency", "no-header")
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "adjacency", "no-header", "unquoted")
 
 # The usual names for each part, best first, as `plain_name` spells them.
 _USER = ("user uid", "customer visitor reviewer", "username client shopper")
@@ -86,11 +86,24 @@ class Options:
                 f"--date-format is written as for strptime, such as %d/%m/%Y; "
                 f"not {self.date_format!r}."
             )
+        if self.sep is not None and (not self.sep or re.search(r'["\r\n\0]', self.sep)):
+            raise SettingsError(f"--sep cannot be {self.sep!r}.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise SettingsError(
+                f"--encoding is a name such as latin-1, cp1252 or utf-16; not {self.encoding!r}."
+            ) from None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
         """The options among a function's keyword arguments, given as its `locals()`."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    @property
+    def separator(self) -> str | None:
+        """`sep`, in which a tab or a space may be spelled out."""
+        return {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}.get(self.sep or "", self.sep)
 
     @property
     def goals(self) -> list[str]:
@@ -104,7 +117,8 @@ class Options:
 
     def beside(self) -> "Options":
         """The options for a table that comes with the events, and may be in another form."""
-        form = {"sep": self.sep, "encoding": self.encoding}
+        form = {"sep": self.separator, "encoding": self.encoding}
+        form["format"] = self.format if self.format == "unquoted" else None
         earlier = {**self.earlier, **{name: v for name, v in form.items() if v is not None}}
         form_of_both = self.format if self.format == "no-header" else None
         return replace(self, format=form_of_both, sep=None, encoding=None, earlier=earlier)
@@ -244,31 +258,9 @@ def _as_before(
     return kept
 
 
-def default_names(where: str, width: int, kind: str, options: Options, rated: bool) -> list[str]:
-    """Names for a table without a header: the ids, a rating if `rated`, then column numbers.
-
-    A table as wide as the earlier one has its columns in the same places.
-    """
-    names = [str(number) for number in range(1, width + 1)]
-    usual = {part: at for at, part in enumerate([*id_parts(kind), "rating"][: 2 + rated])}
-    table, ids = options.recalled(kind), id_parts(kind)
-    if table:
-        same = len(table["names"]) == width
-        turned = table["parts"][ids[0]] > table["parts"][ids[1]]
-        unnamed = all(options.column(kind, part) is None for part in ids)
-        if unnamed and turned and same == table["header"]:
-            raise DataError(
-                f"{where} has no header, and the model's table had the {ids[1]} before the "
-                f"{ids[0]}. Give the columns' numbers with {flag(kind, ids[0])} and "
-                f"{flag(kind, ids[1])}."
-            )
-        if same:
-            usual = table["parts"]
-    named = {options.column(kind, part) for part in _USUAL[kind]}
-    for part, position in usual.items():
-        if position < width and options.column(kind, part) is None and names[position] not in named:
-            names[position] = options.recalled_name(kind, part) or part
-    return names
+def may_be_an_id(name: str) -> bool:
+    """Whether a usual name is also a plain word, as `book` is and `bookId` is not."""
+    return name.casefold() in f"{_USER[1]} {_USER[2]} {_ITEM[1]}".split()
 
 
 def listed(cells: Sequence[object], most: int = 12) -> str:

@@ -1,8 +1,8 @@
 """Keeping text as text in a spreadsheet, in a way that our readers can undo.
 
-A cell that could start a formula gets a leading apostrophe. White space at either end, which the
-readers trim, is guarded by one too. A cell that already looks guarded gets one more, so `escape`
-and `unescape` are exact inverses, and an ordinary `'tis` is changed by neither.
+A cell that could start a formula, and is no number, gets a leading apostrophe. White space at
+either end, which the readers trim, is guarded by one too. A cell that already looks guarded gets
+one more, so `escape` and `unescape` are exact inverses, and an ordinary `'tis` is left alone.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 _SPACE = r"\s\p{Z}\x0b\x1c-\x1f\x85"
 _RISKY = rf"[=+\-@{_SPACE}]"
-_NEGATIVE = r"^-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def holds(column: pa.Array, *marks: bytes) -> bool:
@@ -30,13 +30,19 @@ def escape(column: pa.Array) -> pa.Array:
         return column
     guarded = pc.replace_substring_regex(column, rf"^('*{_RISKY})", r"'\1", max_replacements=1)
     guarded = pc.replace_substring_regex(guarded, rf"([{_SPACE}]'*)$", r"\1'")
-    return pc.if_else(pc.match_substring_regex(column, _NEGATIVE), column, guarded)
+    return pc.if_else(pc.match_substring_regex(column, _NUMBER), column, guarded)
 
 
 def unescape(column: pa.Array) -> pa.Array:
-    """Trim the cells of a text column and take off their guards."""
-    column = pc.utf8_trim_whitespace(column)
+    """Take the guards off the cells of a text column."""
     if not holds(column, b"'"):
         return column
     column = pc.replace_substring_regex(column, rf"([{_SPACE}]'*)'$", r"\1")
     return pc.replace_substring_regex(column, rf"^'('*{_RISKY})", r"\1", max_replacements=1)
+
+
+def were_escaped(cells: pa.Array) -> bool:
+    """Whether `escape` can have written these distinct cells. If not, an apostrophe is text."""
+    bare = cells.filter(pc.match_substring_regex(cells, r"^[=+\-@]"))
+    only_numbers = pc.all(pc.match_substring_regex(bare, _NUMBER), min_count=0).as_py()
+    return only_numbers and len(unescape(cells).unique()) == len(cells)

@@ -1,75 +1,92 @@
 """Working out, from its first lines, how a text table is laid out."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import pyarrow as pa
 
 from winnowrec.core.errors import DataError
-from winnowrec.data.io.columns import Options, candidates, default_names, flag, id_parts, listed
+from winnowrec.data.io.columns import Options, candidates, flag, id_parts, listed, may_be_an_id
+from winnowrec.data.io.delimited import COMMENT, WHOLE_LINE, Dialect, Layout, Record, sample_records
 from winnowrec.data.io.formulas import unescape
+from winnowrec.data.io.headerless import NUMBER, guess_names, stands_out, starts_with_data
 from winnowrec.data.io.limits import check_limit
 
 SAMPLE_LINES = 200
-WHOLE_LINE = "\0"  # a separator that no text file holds
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
-_DECORATION = re.compile(r"[(\[].*[)\]]|[-=:]+|")
-
-Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
+_DECORATION = re.compile(r"[(\[].*[)\]]|[-=:+]+|")
 
 
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: list[str]
-    header: bool
-    skip: int
-    """How many lines lie before the data, the header among them."""
+def find_layout(where: str, lines: Sequence[str], kind: str, options: Options) -> Layout | None:
+    """Find the separator and the header, passing over a title and comments. A doubt is an error.
 
-
-def find_layout(where: str, lines: Sequence[str], kind: str, options: Options) -> Layout:
-    """Find the separator and the header, passing over a title. A doubt is an error."""
-    is_list = len(id_parts(kind)) == 1
-    separators = {"csv": ",", "tsv": "\t"}.get(options.format or "", "\t;,|" + " " * (not is_list))
-    readings = {separator: _records(where, lines, separator) for separator in separators}
-    separators = "".join(sorted(readings, key=lambda s: -_fit(s, readings[s])))
-    for separator in separators:
-        records = readings[separator]
-        for at, (line, cells) in enumerate(records[:30]):
-            # Below the first line of a list, a lone `item` is an id.
-            if _is_header(cells, kind, options) and (len(cells) > 1 or not at):
-                _refuse_units(where, records[at + 1 :])
-                names = unescape(pa.array(cells, pa.string())).to_pylist()
-                return Layout(separator if len(names) > 1 else WHOLE_LINE, names, True, line)
-    if kind == "items":
-        line, cells = readings[separators[0]][0]
-        return Layout(separators[0], cells, True, line)  # the columns' own error is the clearest
-    if is_list:
-        records = readings[separators[0]]
+    None means that the lines are adjacency lists, as those of the earlier table were.
+    """
+    is_list = kind in ("user", "item")
+    comments = 0 if is_list else _count_comments(lines)
+    body = ["\n"] * comments + list(lines[comments:])
+    dialects = _dialects(body, is_list, options)
+    readings = {dialect: sample_records(body, dialect) for dialect in dialects}
+    dialects.sort(key=lambda dialect: -_fit(dialect.separator, readings[dialect]))
+    best, records = dialects[0], readings[dialects[0]]
+    layout = _under_header(where, readings, dialects, kind, options)
+    if layout is None and comments and records:
+        # The last comment may name the columns.
+        last = sample_records([lines[comments - 1].lstrip("#% \t")], best)
+        cells = last[0][1] if last else []
+        if len(cells) == len(records[0][1]) and _is_header(cells, kind, options):
+            layout = Layout(best, cells, True, comments)
+    if layout is None and is_list:
         if _usual_width(records)[1] == len(records) > 1:
             raise DataError(
                 f"{where} has several columns, but none named {kind!r}. Give one id on each line, "
                 "in double quotes if it holds a separator."
             )
-        return Layout(WHOLE_LINE, [kind], False, 0)
-    return _headerless(where, readings[separators[0]], separators[0], kind, options)
+        return Layout(replace(best, separator=WHOLE_LINE), [kind], False, 0)
+    if layout is None:
+        was_adjacency = kind == "events" and options.earlier.get("format") == "adjacency"
+        if not records or (was_adjacency and best.separator in " \t" and not options.format):
+            return None
+        layout = _headerless(where, records, best, kind, options)
+    return replace(layout, skip=max(layout.skip, comments), commented=comments > 0)
 
 
-def _records(where: str, lines: Sequence[str], separator: str) -> list[Record]:
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    records = []
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                records.append((reader.line_num, [cell.strip() for cell in cells]))
-    except csv.Error:  # a huge cell; if this is the separator, reading names its line
-        pass
-    return records
+def _count_comments(lines: Sequence[str]) -> int:
+    """How many lines at the top are comments. `#,user,item` and `#tag,ann` are rows."""
+    count = 0
+    for at, line in enumerate(lines):
+        is_heading = re.match(r"#\t", line) is not None
+        if (COMMENT.match(line) and not is_heading) or (count and line[0] in "#%"):
+            count = at + 1
+        elif line.strip():
+            break
+    # Matrix Market puts the matrix's size below the comments.
+    return count + lines[0].startswith("%%MatrixMarket")
+
+
+def _dialects(lines: Sequence[str], is_list: bool, options: Options) -> list[Dialect]:
+    if fixed := options.separator or {"csv": ",", "tsv": "\t"}.get(options.format or ""):
+        separators = [fixed]
+    else:
+        separators = [
+            options.earlier.get("sep", ""),
+            "\t",
+            "::",
+            ";",
+            ",",
+            "|",
+            " " * (not is_list),
+        ]
+    text = "".join(lines)
+    quotes = "unquoted" not in (options.format, options.earlier.get("format"))
+    if options.format is None and re.match(r'\s*"', text):
+        quotes = True
+    found = [s for s in dict.fromkeys(separators) if s and s in text] or [fixed or "\t"]
+    return [
+        Dialect(s, quotes and s != "::", re.search(rf'{re.escape(s)} +"[^"]', text) is not None)
+        for s in found
+    ]
 
 
 def _usual_width(records: list[Record]) -> tuple[int, int]:
@@ -85,7 +102,7 @@ def _fit(separator: str, records: list[Record]) -> float:
         return count
     # Spaces also occur in names and after commas, so they lose a tie, except as in `1 2 3,5`.
     rows = [cells for _, cells in records if len(cells) == width]
-    return count + 0.5 if all(map(_NUMBER.fullmatch, rows[-1])) else count / 2
+    return count + 0.5 if all(map(NUMBER.fullmatch, rows[-1])) else count / 2
 
 
 def _is_header(cells: list[str], kind: str, options: Options) -> bool:
@@ -93,64 +110,95 @@ def _is_header(cells: list[str], kind: str, options: Options) -> bool:
     return bool(by_name) and all(candidates(cells, kind, part, options) for part in by_name)
 
 
+def _under_header(
+    where: str,
+    readings: dict[Dialect, list[Record]],
+    dialects: list[Dialect],
+    kind: str,
+    options: Options,
+) -> Layout | None:
+    """The layout, if one of the first rows has the names of the id columns."""
+    for dialect in dialects:
+        records = readings[dialect]
+        width, _ = _usual_width(records)
+        found = [at for at, (_, row) in enumerate(records[:30]) if _is_header(row, kind, options)]
+        if len(id_parts(kind)) == 1:
+            # One name is little evidence: `book` may be an id, a category or a word of a title.
+            found = [at for at in found if _heads_list(records, at, width, dialect, kind)]
+        if found:
+            # A title may hold the same words, but is seldom as wide as the table.
+            at = next((at for at in found if len(records[at][1]) == width), found[0])
+            return _with_header(where, records[at:], dialect)
+    return None
+
+
+def _heads_list(records: list[Record], at: int, width: int, dialect: Dialect, kind: str) -> bool:
+    cells = records[at][1]
+    if len(cells) == 1:
+        return (
+            at == 0
+            and not may_be_an_id(cells[0])
+            and (kind != "items" or width == 1 or dialect.separator == " ")
+        )
+    return all(sum(map(bool, above)) < len(cells) for _, above in records[:at]) and (
+        dialect.separator != " " or len(cells) == width
+    )
+
+
+def _with_header(where: str, records: list[Record], dialect: Dialect) -> Layout:
+    (line, cells), below = records[0], [row for _, row in records[1:]]
+    _refuse_units(where, records[1:])
+    names = unescape(pa.array(cells, pa.string())).to_pylist()
+    if len(names) == 1:
+        return Layout(replace(dialect, separator=WHOLE_LINE), names, True, line)
+    # Some programs end every data row, or only the header, with a separator.
+    if below and all(len(row) == len(names) + 1 and not row[-1] for row in below):
+        names.append("")
+    elif below and not names[-1] and all(len(row) == len(names) - 1 for row in below):
+        names.pop()
+    return Layout(dialect, names, True, line)
+
+
 def _headerless(
-    where: str, records: list[Record], separator: str, kind: str, options: Options
+    where: str, records: list[Record], dialect: Dialect, kind: str, options: Options
 ) -> Layout:
     width, _ = _usual_width(records)
-    first, second = id_parts(kind)
-    if width < 2:
+    parts = id_parts(kind)
+    if width < len(parts):
         raise DataError(
-            f"{where} has one column, but needs a {first} and a {second} in each row, "
-            "separated by a comma, semicolon, tab or space."
+            f"{where} has one column, but needs a {parts[0]} and a {parts[1]} in each row. "
+            "If it has both, name their separator with --sep."
         )
     skip = 0
-    while len(records) > 1 and (len(records[0][1]) == 1 or records[0][1][0] == "#"):
+    while len(records) > 1 and len(row := records[0][1]) != width:
+        if len(row) > 1 and not row[0].startswith(("#", "%")):
+            break
         skip, records = records[0][0], records[1:]  # a title or a comment
     line, cells = records[0]
     check_limit(f"{where}, line {line}", "columns", len(cells))
     rows = [row for _, row in records]
-    named = [p for p in (first, second) if not (options.column(kind, p) or "1").isdecimal()]
-    if options.format != "no-header" and not _starts_with_data(rows):
-        if named:  # the caller expects a header, so the columns' own error is the clearest
-            return Layout(separator, cells, True, line)
-        missing = [p for p in (first, second) if not candidates(cells, kind, p, options)]
+    chosen = [options.column(kind, part) for part in parts]
+    word_above_digits = any(stands_out(rows, column) for column in range(len(cells)))
+    was_bare = options.recalled(kind).get("header") is False and not word_above_digits
+    if options.format != "no-header" and not was_bare and not starts_with_data(rows):
+        # If the caller expects a header, the columns' own error is the clearest.
+        named = any(name and not name.isdecimal() for name in chosen)
+        if named or (all(chosen) and word_above_digits) or kind == "items":
+            return _with_header(where, records, dialect)
+        missing = [part for part in parts if not candidates(cells, kind, part, options)]
         raise DataError(
             f"{where}, line {line}: {listed(cells)} may be a header, but has no usual name for "
-            f"the {' or '.join(missing)} column. If it is a header, name the columns with "
-            f"{flag(kind, first)} and {flag(kind, second)}. If it is data, add --format no-header."
+            f"the {' or '.join(missing)} column. If it is a header, give the columns' names with "
+            f"{flag(kind, parts[0])} and {flag(kind, parts[1])}. If it is data, add "
+            "--format no-header."
         )
-    if separator == " " and len({len(row) for row in rows}) > 2:
+    if dialect.separator == " " and len({len(row) for row in rows}) > 2:
         raise DataError(
             f"{where}: the lines have different lengths. If each holds a user and then all "
             "that user's items, add --format adjacency."
         )
-    rated = any(_NUMBER.fullmatch(row[2]) for row in rows if len(row) > 2)
-    return Layout(separator, default_names(where, width, kind, options, rated), False, skip)
-
-
-def _shape(cell: str) -> str:
-    """What like ids share: `u1` and `u25` have one shape, as do all numbers and long codes."""
-    if _NUMBER.fullmatch(cell) or len(re.findall(r"\d", cell)) > 2:
-        return "0"
-    return re.sub(r"\d+", "0", cell)
-
-
-def _stands_out(rows: list[list[str]], column: int) -> bool:
-    """Whether the first row has a plain word where every later row has a digit."""
-    has_digit = [bool(re.search(r"\d", row[column])) for row in rows if column < len(row)]
-    return len(has_digit) > 1 and not has_digit[0] and all(has_digit[1:])
-
-
-def _starts_with_data(rows: list[list[str]]) -> bool:
-    """Whether the first row is plainly like the rows below it."""
-    first, rest = rows[0], rows[1:]
-    if not rest:
-        return any(re.search(r"\d", cell) for cell in first)
-    alike = []
-    for column, cell in enumerate(first):
-        below = {_shape(row[column]) for row in rest if column < len(row)}
-        alike.append(_shape(cell) in below)
-    return any(alike) and not any(_stands_out(rows, column) for column in range(len(first)))
+    even = [row for row in rows if len(row) == width]
+    return Layout(dialect, guess_names(where, even or rows, kind, options), False, skip)
 
 
 def _refuse_units(where: str, records: list[Record]) -> None:
@@ -161,7 +209,7 @@ def _refuse_units(where: str, records: list[Record]) -> None:
         all(map(_DECORATION.fullmatch, row)) for row in rows[1:]
     )
     wordy = len(rows) > 3 and not re.search(r"\d", "".join(cells))
-    if decorated or (wordy and sum(_stands_out(rows, c) for c in range(len(cells))) > 1):
+    if decorated or (wordy and sum(stands_out(rows, c) for c in range(len(cells))) > 1):
         raise DataError(
             f"{where}, line {line}: {listed(cells)} looks like units or a second header, "
             "not data. Delete the line or, if it is data, move it further down."

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 from scipy.sparse import sparray, spmatrix
 
-from winnowrec.core.errors import DataError
 from winnowrec.core.files import PathLike
 from winnowrec.data.ids import encode
 from winnowrec.data.interactions import Interactions
@@ -74,25 +73,6 @@ def read_ids(source: Table, column_kind: str = "item", options: Options | None =
     options = options or Options()
     cells = read_cells(open_source(source, column_kind, options), column_kind, options)
     return cells.ids[0].unique().to_pylist()
-
-
-def has_columns(source: Table, kind: str, options: Options | None = None) -> bool:
-    """Whether a table has a header that names the id columns of an "events" or "social" table."""
-    try:
-        return open_source(source, kind, options or Options()).header
-    except DataError:
-        return False
-
-
-def read_listed_pairs(
-    source: Table, options: Options, reading: Mapping[str, Any] | None = None
-) -> tuple[list[str | None], list[str]]:
-    """The user and the item of every row, in the table's order. A missing user is None."""
-    bare = replace(options.after(reading), rating_col="", time_col="", event_col="", order_col="")
-    table = EventTable(source, bare)
-    log.info("\n".join(table.column_lines()))
-    users, items = table.cells.ids
-    return users.to_pylist(), items.to_pylist()
 
 
 def read_pairs(

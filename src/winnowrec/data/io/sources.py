@@ -1,8 +1,12 @@
 """Files and in-memory tables of every form, behind one interface."""
 
+import glob
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,19 +16,35 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from scipy import sparse
 
-from winnowrec.core.errors import DataError
+from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data.ids import id_text
-from winnowrec.data.io import text
-from winnowrec.data.io.columns import Options, assign, default_names, id_parts, listed
-from winnowrec.data.io.formulas import unescape
+from winnowrec.data.io.columns import Options, assign, id_parts, listed
+from winnowrec.data.io.delimited import DelimitedRows
+from winnowrec.data.io.formulas import unescape, were_escaped
+from winnowrec.data.io.headerless import guess_names
 from winnowrec.data.io.layout import SAMPLE_LINES, find_layout
 from winnowrec.data.io.limits import check_limit
-from winnowrec.data.io.text import BLOCK_CELLS, Block
+from winnowrec.data.io.text import (
+    BLOCK_CELLS,
+    Block,
+    EncodingError,
+    Records,
+    Text,
+    adjacency,
+    json_array,
+    json_lines,
+)
+from winnowrec.data.io.workbook import sheets
 
-_BY_SUFFIX = {"parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
+_BY_SUFFIX = {
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "jsonl"),
+    **dict.fromkeys(("xlsx", "xlsm"), "workbook"),
+}
 _UNREAD = {
-    **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), "a spreadsheet workbook. Save it as CSV UTF-8"),
+    **dict.fromkeys(("xls", "ods"), "an older kind of workbook. Save it as .xlsx or CSV UTF-8"),
     **dict.fromkeys(("zip", "tar", "tgz", "bz2", "xz", "zst", "7z"), "an archive. Unpack it first"),
 }
 
@@ -49,6 +69,7 @@ class TableReader:
     names: list[str]
     unit = "row"
     header = True
+    is_text = False
     separator: str | None = None
 
     def __init__(self, where: str) -> None:
@@ -80,63 +101,95 @@ class TableReader:
         )
 
 
-class _Text(TableReader):
+class _Delimited(TableReader):
     unit = "line"
+    is_text = True
 
-    def __init__(self, where: str, path: Path, kind: str, options: Options) -> None:
-        super().__init__(where)
-        self.path, self.layout = path, None
+    def __init__(self, text: Text, kind: str, options: Options) -> None:
+        super().__init__(text.where)
+        self.text, self.kind, self.layout = text, kind, None
         self.names, self.header = id_parts(kind), False
-        if options.format == "adjacency":
-            return
-        with text.open_text(path) as stream:
-            lines = list(islice(stream.readlines(2**20), SAMPLE_LINES))
-        if not any(line.strip() for line in lines) and len(lines) < SAMPLE_LINES:
-            return  # an empty file, in which the adjacency reader finds no rows
-        self.layout = layout = find_layout(where, lines, kind, options)
-        self.names, self.header, self.separator = layout.names, layout.header, layout.separator
-        self.title_lines = layout.skip - layout.header
+        if options.format != "adjacency" and (lines := _first_lines(text)):
+            self.layout = find_layout(self.where, lines, kind, options)
+        if layout := self.layout:
+            self.names, self.header = layout.names, layout.header
+            self.separator, self.title_lines = layout.dialect.separator, layout.skip - layout.header
+
+    @property
+    def _ids(self) -> list[int]:
+        return [self.parts[part] for part in id_parts(self.kind)]
+
+    def _rows(self) -> Iterable[Block]:
+        if self.layout is None:  # also an empty file, in which this finds no rows
+            return adjacency(self.text)
+        return DelimitedRows(self.text, self.layout, self._ids)
+
+    @cached_property
+    def _guarded(self) -> bool:
+        """Whether apostrophes guard formulas here, as in our own files. This takes a pass."""
+        cells = [pc.utf8_trim_whitespace(c[i]).unique() for c, _ in self._rows() for i in self._ids]
+        return were_escaped(pa.chunked_array(cells).unique())
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         self.empty_rows = count = 0
-        for cells, lines in (
-            text.delimited(self.where, self.path, self.layout)
-            if self.layout
-            else text.adjacency(self.path)
-        ):
-            count += len(lines)
-            check_limit(self.where, "rows", count)
-            cells = [unescape(column) for column in cells]
-            empty = _rows_equal(cells, [""] * len(cells))
+        for cells, lines in (rows := self._rows()):
+            check_limit(self.where, "rows", count := count + len(lines))
+            empty = _rows_among(cells, [[""]] * len(cells))
             if self.header:  # joined files repeat it
-                empty |= _rows_equal(cells, self.names)
+                empty |= _rows_among(cells, [[name, "\ufeff" + name] for name in self.names])
+            if self.layout and self.layout.commented:
+                comment = pc.match_substring_regex(cells[0], r"^[#%](\s|$)")
+                empty |= comment.to_numpy(zero_copy_only=False)
             self.empty_rows += int(empty.sum())
             kept = [cells[i].filter(~empty) if empty.any() else cells[i] for i in columns]
-            yield kept, lines[~empty]
+            yield [self._plain(column) for column in kept], lines[~empty]
+        self.empty_rows += getattr(rows, "passed_over", 0)
+
+    def _plain(self, column: pa.Array) -> pa.Array:
+        bare = unescape(column := pc.utf8_trim_whitespace(column))
+        return column if bare is column or bare.equals(column) or not self._guarded else bare
 
 
-def _rows_equal(columns: list[pa.Array], row: list[str]) -> np.ndarray:
-    equal = np.ones(len(columns[0]), bool)
-    for column, cell in zip(columns, row, strict=True):
-        if equal.any():
-            equal &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
-    return equal
+def _first_lines(text: Text) -> list[str]:
+    """The lines to judge a file by, however long its comments are. None if it is blank."""
+    lines: list[str] = []
+    rows = size = 0
+    with text.open() as stream:
+        while rows < SAMPLE_LINES and size < 2**20 and (line := stream.readline()):
+            lines.append(line)
+            rows, size = rows + (line[0] not in "#%" and not line.isspace()), size + len(line)
+    return lines if any(map(str.strip, lines)) else []
 
 
-class _JsonLines(TableReader):
-    unit = "line"
+def _rows_among(columns: list[pa.Array], allowed: list[list[str]]) -> np.ndarray:
+    """Mark the rows in which every cell, trimmed, is one of its column's `allowed`."""
+    marked, rows = np.zeros(len(columns[0]), bool), None
+    for column, values in zip(columns, allowed, strict=True):
+        cells = pc.utf8_trim_whitespace(column if rows is None else column.take(rows))
+        fits = np.any([pc.equal(cells, v).to_numpy(zero_copy_only=False) for v in values], axis=0)
+        rows = np.flatnonzero(fits) if rows is None else rows[fits]
+    marked[rows] = True
+    return marked
 
-    def __init__(self, where: str, path: Path, kind: str) -> None:
-        super().__init__(where)
-        self.path = path
-        self.names = self._keys(islice(text.json_lines(where, path), 1)) or id_parts(kind)
 
-    def _keys(self, blocks: Iterator[tuple[list[dict[str, Any]], np.ndarray]]) -> list[str]:
+class _Json(TableReader):
+    is_text = True
+
+    def __init__(self, text: Text, kind: str) -> None:
+        super().__init__(text.where)
+        self.text, self.array = text, json_array(text) if text.is_array else None
+        self.unit = "row" if text.is_array else "line"
+        self.names = self._keys(islice(self._records(), 1)) or id_parts(kind)
+
+    def _records(self) -> Iterable[Records]:
+        return json_lines(self.text) if self.array is None else self.array
+
+    def _keys(self, blocks: Iterable[Records]) -> list[str]:
         return list(dict.fromkeys(key for records, _ in blocks for r in records for key in r))
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         self.empty_rows = 0
-        for records, lines in text.json_lines(self.where, self.path):
+        for records, lines in self._records():
             filled = np.array([bool(record) for record in records])
             self.empty_rows += int((~filled).sum())
             cells = [[r.get(self.names[i]) for r in records if r] for i in columns]
@@ -147,33 +200,41 @@ class _JsonLines(TableReader):
             yield arrays, lines[filled]
 
     def frame(self) -> pd.DataFrame:
-        self.names = self._keys(text.json_lines(self.where, self.path)) or self.names
+        self.names = self._keys(self._records()) or self.names
         check_limit(self.where, "columns", len(self.names))
         return super().frame()
 
 
 class _Parquet(TableReader):
+    """One file, or a folder of parts, whose `name=value` folders are columns too."""
+
     def __init__(self, where: str, path: Path) -> None:
         super().__init__(where)
         self.path = path
         with self._open() as file:
-            self.names = file.schema_arrow.names
-            check_limit(where, "rows", file.metadata.num_rows)
+            self.names = (file.schema if path.is_dir() else file.schema_arrow).names
+            rows = file.count_rows() if path.is_dir() else file.metadata.num_rows
+            check_limit(where, "rows", rows)
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self) -> Iterator[Any]:
         try:
-            with pq.ParquetFile(self.path) as file:
-                yield file
+            if self.path.is_dir():
+                from pyarrow.dataset import dataset  # slow to import
+
+                yield dataset(self.path, format="parquet", partitioning="hive")
+            else:
+                with pq.ParquetFile(self.path) as file:
+                    yield file
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{self.where} is not a whole Parquet file: {error}") from None
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         names, done, size = [self.names[i] for i in columns], 0, 0
         with self._open() as file:
-            for batch in file.iter_batches(columns=names):
-                size += batch.nbytes
-                check_limit(self.where, "bytes", size)
+            batches = file.to_batches if self.path.is_dir() else file.iter_batches
+            for batch in batches(columns=names, use_threads=False):
+                check_limit(self.where, "bytes", size := size + batch.nbytes)
                 yield [batch[name] for name in names], np.arange(len(batch)) + done + 1
                 done += len(batch)
 
@@ -181,13 +242,16 @@ class _Parquet(TableReader):
 class _Memory(TableReader):
     def __init__(self, table: Any, kind: str, options: Options) -> None:
         super().__init__(f"The {kind} table")
-        if not isinstance(table, pd.DataFrame):
+        if sparse.issparse(table):
+            table = _entries(table, kind)
+        elif not isinstance(table, pd.DataFrame):
+            lazy = hasattr(table, "collect")
             try:
-                table = pa.table(table)
+                table = pa.table(table.collect() if lazy else table)
             except (TypeError, ValueError):
                 raise DataError(
-                    f"{self.where} must be a path, or a pandas, Polars or Arrow table, "
-                    f"not {type(table).__name__}."
+                    f"{self.where} must be a path, a pandas, Polars or Arrow table, or a SciPy "
+                    f"matrix, not {type(table).__name__}."
                 ) from None
         self.table = table
         check_limit(self.where, "rows", len(table))
@@ -195,11 +259,9 @@ class _Memory(TableReader):
         self.names = [str(name) for name in names]
         unnamed = bool(names) and names == list(range(len(names)))
         if unnamed and all(options.column(kind, part) is None for part in id_parts(kind)):
-            rated = len(names) > 2 and pd.api.types.is_numeric_dtype(table[2])
-            self.names, self.header = (
-                default_names(self.where, len(names), kind, options, rated),
-                False,
-            )
+            rows = [list(map(str, row)) for row in table[:SAMPLE_LINES].itertuples(index=False)]
+            self.names = guess_names(self.where, rows or [self.names], kind, options, ask=False)
+            self.header = False
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         for start in range(0, len(self.table), BLOCK_CELLS):
@@ -215,30 +277,43 @@ class _Memory(TableReader):
         return super().frame()
 
 
+def _entries(matrix: Any, kind: str) -> pd.DataFrame:
+    """A row for each nonzero entry. Its value is a weight, unless all are one."""
+    if len(id_parts(kind)) != 2 or matrix.ndim != 2:
+        raise DataError("A SciPy matrix must be users by items, or users by users for ties.")
+    entries = sparse.csr_array(matrix).tocoo()
+    frame = pd.DataFrame(dict(zip(id_parts(kind), (entries.row, entries.col), strict=True)))
+    frame = frame.assign(weight=entries.data.astype(float))[entries.data != 0]
+    return frame.drop(columns="weight") if (frame.weight == 1).all() else frame
+
+
 class _Files(TableReader):
-    """Several files as one table. Their columns are matched by name."""
+    """Several files as one table. Their columns are matched by their parts, then by name."""
 
     def __init__(self, where: str, paths: Sequence[Path], kind: str, options: Options) -> None:
         super().__init__(where)
-        self.files = [open_source(path, kind, options) for path in paths]
-        self.current = first = self.files[0]
+        files = [open_source(path, kind, options) for path in paths]
+        self.current = first = next((file for file in files if file.header), files[0])
         self.names, self.header, self.separator = list(first.names), first.header, first.separator
-        for file in self.files[1:]:
+        self.files: list[tuple[TableReader, list[str]]] = []
+        for file in files:
+            names = list(file.names)
             for part in file.parts.keys() & first.parts.keys():
-                file.names[file.parts[part]] = first.names[first.parts[part]]
-            self.names += [name for name in file.names if name not in self.names]
-        self.title_lines = sum(file.title_lines for file in self.files)
+                names[file.parts[part]] = first.names[first.parts[part]]
+            self.names += [name for name in names if name not in self.names]
+            self.files.append((file, names))
+        self.is_text = first.is_text
+        self.title_lines = sum(file.title_lines for file in files)
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         self.empty_rows = count = 0
-        for file in self.files:
-            self.current, names = file, [self.names[i] for i in columns]
-            present = [name for name in names if name in file.names]
-            for cells, numbers in file.blocks([file.names.index(name) for name in present]):
-                count += len(numbers)
-                check_limit(self.where, "rows", count)
+        wanted = [self.names[i] for i in columns]
+        for file, names in self.files:
+            self.current, present = file, [name for name in wanted if name in names]
+            for cells, numbers in file.blocks([names.index(name) for name in present]):
+                check_limit(self.where, "rows", count := count + len(numbers))
                 found = dict(zip(present, cells, strict=True))
-                yield [found.get(n, pa.nulls(len(numbers), pa.string())) for n in names], numbers
+                yield [found.get(n, pa.nulls(len(numbers), pa.string())) for n in wanted], numbers
             self.empty_rows += file.empty_rows
 
     def place(self, number: int, part: str) -> str:
@@ -246,15 +321,22 @@ class _Files(TableReader):
 
 
 def open_source(table: Any, kind: str, options: Options) -> TableReader:
-    """Open a path or an in-memory table, and find the columns that its kind needs."""
-    is_path = isinstance(table, str | os.PathLike)
+    """Open a path, several paths or an in-memory table, and find the columns of its kind."""
     source: TableReader
-    if isinstance(table, list) and table and all(isinstance(t, str | os.PathLike) for t in table):
+    if isinstance(table, str | os.PathLike):
+        source = _open_path(Path(table), kind, options)
+    elif isinstance(table, list | tuple) and table and all(map(_is_path, table)):
         source = _Files(" and ".join(map(str, table)), [Path(t) for t in table], kind, options)
-    elif is_path:
-        source = _open_file(Path(table), kind, options)
     else:
         source = _Memory(table, kind, options)
+    return _with_parts(source, kind, options)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _with_parts(source: TableReader, kind: str, options: Options) -> TableReader:
     check_limit(source.where, "columns", len(source.names))
     if len(source.names) == len(id_parts(kind)) == 1:
         source.parts = {id_parts(kind)[0]: 0}
@@ -264,17 +346,64 @@ def open_source(table: Any, kind: str, options: Options) -> TableReader:
     return source
 
 
+def _open_path(path: Path, kind: str, options: Options) -> TableReader:
+    where = str(path)
+    if path.is_file():
+        return _open_file(path, kind, options)
+    if path.is_dir():
+        if (path / "_delta_log").exists():
+            raise DataError(f"{where} is a Delta table, which keeps old rows. Export it first.")
+        # Spark and its kin leave markers that start with an underscore or a dot.
+        found = [p for p in path.rglob("*") if p.is_file() and p.name[0] not in "._"]
+        forms = {_BY_SUFFIX.get(suffix_of(file)) for file in found}
+        if found and (forms == {"parquet"} or options.format == "parquet"):
+            return _Parquet(where, path)
+        if not found or not all(p.name.startswith("part-") and p.parent == path for p in found):
+            raise DataError(
+                f"{where} is a folder, but not one of Parquet files or of files named part-*. "
+                f"Name a file, or several by a pattern in quotes, as in '{path / '*.csv'}'."
+            )
+    elif path.exists():
+        raise DataError(f"{where} is not a plain file. Save it to one first.")
+    elif not (found := [Path(p) for p in glob.glob(where, recursive=True)]):  # noqa: PTH207
+        raise DataError(f"{where} does not exist.")
+    return _Files(where, sorted(found), kind, options)
+
+
 def _open_file(path: Path, kind: str, options: Options) -> TableReader:
     where, suffix = str(path), suffix_of(path)
-    if not path.is_file():
-        problem = "is not a plain file" if path.exists() else "does not exist"
-        raise DataError(f"{where} {problem}.")
     if suffix in _UNREAD:
         raise DataError(f"{where} is {_UNREAD[suffix]}.")
     check_limit(where, "bytes", path.stat().st_size)
-    form = options.format if options.format != "no-header" else None
-    form = form or ("jsonl" if suffix == "json" else _BY_SUFFIX.get(suffix))
+    form = options.format if options.format not in ("no-header", "unquoted") else None
+    form = form or _BY_SUFFIX.get(suffix)
     if form == "parquet":
         return _Parquet(where, path)
-    text.check_text(where, path)
-    return _JsonLines(where, path, kind) if form == "jsonl" else _Text(where, path, kind, options)
+    if form == "workbook":
+        return _open_workbook(path, kind, options)
+    try:
+        text = Text(where, path, options.encoding, json=form == "jsonl")
+    except EncodingError:
+        # The encoding that was given for another table holds for those that are not UTF-8.
+        if options.encoding or not options.earlier.get("encoding"):
+            raise
+        text = Text(where, path, options.earlier["encoding"], json=form == "jsonl")
+    return _Json(text, kind) if form == "jsonl" else _Delimited(text, kind, options)
+
+
+def _open_workbook(path: Path, kind: str, options: Options) -> TableReader:
+    """The first sheet that has the columns of this kind."""
+    found, errors = sheets(str(path), path), []
+    for name, data in found.items():
+        try:
+            text = Text(f"{path}, sheet {name!r}", data)
+            source = _Delimited(text, kind, replace(options, sep=","))
+            _with_parts(source, kind, options).unit = "row"
+        except DataError as error:
+            errors.append(error)
+            continue
+        if others := [other for other in found if other != name]:
+            message = f"{path}: read the sheet {name!r}, and not {listed(others)}."
+            warnings.warn(message, WinnowWarning, stacklevel=2)
+        return source
+    raise errors[0] if errors else DataError(f"{path} is empty.")

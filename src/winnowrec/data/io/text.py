@@ -1,154 +1,103 @@
-"""Text files as blocks of cells, each row with the number of its line."""
+"""Text files as checked UTF-8, and the two forms that are read line by line."""
 
 import codecs
-import csv
-import gzip
+import io
 import json
-import zlib
-from collections.abc import Generator, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from winnowrec.core.errors import DataError
-from winnowrec.data.io.formulas import holds
-from winnowrec.data.io.layout import WHOLE_LINE, Layout
 from winnowrec.data.io.limits import LIMITS, check_limit
 
 Block = tuple[list[pa.Array], np.ndarray]  # columns, and the line or row number of each row
+Records = tuple[list[dict[str, Any]], np.ndarray]
 BLOCK_CELLS = 250_000
-_BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 4 * 2**20
 
 
-def _gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+class EncodingError(DataError):
+    """A file is not text in the encoding that it was read in."""
 
 
-def open_text(path: Path) -> IO[str]:
-    opener: Any = gzip.open if _gzipped(path) else open
-    return opener(path, "rt", encoding="utf-8-sig", newline="")
+class Text:
+    """UTF-8 text in a file or in memory. One past a limit, cut short or not text is refused."""
 
+    def __init__(
+        self, where: str, source: Path | pa.Buffer, encoding: str | None = None, json: bool = False
+    ) -> None:
+        self.where, self.source = where, source
+        self.gzipped = isinstance(source, Path) and source.suffix.lower() == ".gz"
+        if encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+            recoded = pa.BufferOutputStream()
+            for chunk in self._decoded(encoding):
+                recoded.write(chunk.encode(errors="replace"))
+            self.source, self.gzipped = recoded.getvalue(), False
+        self.has_quotes = False
+        # A JSON array may be one long line.
+        start = next(self._decoded("utf-8")) if json else ""
+        self.is_array = start.lstrip("\ufeff \t\r\n").startswith("[")
+        self._check_lines()
 
-def check_text(where: str, path: Path) -> None:
-    """One quick pass that refuses a file that is past a limit, cut short or not UTF-8."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    size = lines = unfinished = 0
-    opener: Any = gzip.open if _gzipped(path) else open
-    try:
-        with opener(path, "rb") as stream:
-            while chunk := stream.read(LIMITS["bytes in a line"]):
-                if b"\0" in chunk:
-                    raise DataError(
-                        f"{where} is not UTF-8 text: it holds zero bytes, as UTF-16 and binary "
-                        "files do. Save it as CSV UTF-8."
-                    )
-                decoder.decode(chunk)
-                end = b"\n" if b"\n" in chunk else b"\r"
-                first = chunk.find(end) if end in chunk else len(chunk)
-                check_limit(f"{where}, line {lines + 1}", "bytes in a line", unfinished + first)
-                unfinished = len(chunk.rpartition(end)[2]) + (end not in chunk) * unfinished
-                size, lines = size + len(chunk), lines + chunk.count(end)
-                check_limit(where, "bytes", size)
-                check_limit(where, "rows", lines - 1)
-            decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        line = lines + error.object[: error.start].count(b"\n") + 1
-        raise DataError(f"{where}, line {line}: not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{where} is not a whole gzip file: {error}.") from None
+    def binary(self) -> pa.NativeFile:
+        return pa.input_stream(self.source, compression="gzip" if self.gzipped else None)
 
+    def open(self) -> IO[str]:
+        return io.TextIOWrapper(self.binary(), encoding="utf-8-sig", newline="")
 
-def delimited(where: str, path: Path, layout: Layout) -> Iterator[Block]:
-    """Arrow reads while the rows are regular; from the first that is not, `csv` takes over."""
-    done = yield from _regular(path, layout)
-    if done is not None:
-        yield from _irregular(where, path, layout, done)
+    def line_groups(self) -> Iterator[tuple[list[str], np.ndarray]]:
+        """The lines, some at a time, with their numbers."""
+        done = 0
+        with self.open() as stream:
+            while lines := stream.readlines(BLOCK_BYTES):
+                yield lines, np.arange(done + 1, done + 1 + len(lines))
+                done += len(lines)
 
-
-def _regular(path: Path, layout: Layout) -> Generator[Block, None, int | None]:
-    """Read rows of full width, one to a line. Return the lines read, unless that was all."""
-    done, names = layout.skip, [str(i) for i in range(len(layout.names))]
-    if layout.separator == WHOLE_LINE:
-        return done
-    try:
-        with pa.input_stream(path, compression="gzip" if _gzipped(path) else None) as stream:
-            for batch in pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=_BLOCK_BYTES, skip_rows=done, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            ):
-                for column in batch.columns:
-                    padded = layout.separator == " " and pc.any(pc.equal(column, "")).as_py()
-                    if padded or holds(column, b"\n", b"\r", b' "'):
-                        return done
-                yield batch.columns, np.arange(done + 1, done + 1 + len(batch))
-                done += len(batch)
-    except pa.ArrowInvalid:
-        return done
-    return None
-
-
-def _irregular(where: str, path: Path, layout: Layout, done: int) -> Iterator[Block]:
-    width, line = len(layout.names), done + 1
-    rows: list[list[str]] = []
-    numbers: list[int] = []
-    with open_text(path) as stream:
-        reader = csv.reader(
-            islice(stream, done, None),
-            delimiter=layout.separator,
-            skipinitialspace=True,
-            strict=True,
-        )
+    def _decoded(self, encoding: str) -> Iterator[str]:
+        decoder, size, line = codecs.getincrementaldecoder(encoding)(), 0, 1
         try:
-            for cells in reader:
-                if len(cells) != width:
-                    if any(map(str.strip, cells[width:])):
-                        raise DataError(
-                            f"{where}, line {line}, column {width + 1}: the row has {len(cells)} "
-                            f"cells but the table has {width} columns. Put double quotes around "
-                            f"a cell that holds {layout.separator!r}."
-                        )
-                    cells = cells[:width] + [""] * (width - len(cells))
-                rows.append(cells)
-                numbers.append(line)
-                line = done + reader.line_num + 1
-                if len(rows) * width >= BLOCK_CELLS:
-                    yield _block(rows, numbers)
-                    rows, numbers = [], []
-        except csv.Error as error:
-            raise DataError(
-                f"{where}, line {line}: a double quote is out of place or never closed ({error})."
+            with self.binary() as stream:
+                while chunk := stream.read(LIMITS["bytes in a line"]):
+                    check_limit(self.where, "bytes", size := size + len(chunk))
+                    if "\0" in (text := decoder.decode(chunk)):
+                        raise UnicodeError
+                    yield text
+                    line += text.count("\n")
+                yield decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raw, start = getattr(error, "object", chunk), getattr(error, "start", 0)
+            line += raw[:start].count(b"\n")
+            example = "utf-16" if b"\0" in raw else "latin-1"
+            raise EncodingError(
+                f"{self.where}, line {line}: not {encoding.upper()} text. Name its encoding, as "
+                f"in --encoding {example}, or save it as CSV UTF-8."
             ) from None
-    if rows:
-        yield _block(rows, numbers)
+        except OSError as error:
+            if not self.gzipped or error.errno:
+                raise
+            raise DataError(f"{self.where} is not a whole gzip file: {error}.") from None
+
+    def _check_lines(self) -> None:
+        lines = unfinished = 0
+        for chunk in self._decoded("utf-8"):
+            end = "\n" if "\n" in chunk else "\r"
+            first = chunk.find(end) if end in chunk else len(chunk)
+            length = 0 if self.is_array else unfinished + first
+            check_limit(f"{self.where}, line {lines + 1}", "bytes in a line", length)
+            unfinished = len(chunk) - chunk.rfind(end) - 1 + (end not in chunk) * unfinished
+            check_limit(self.where, "rows", (lines := lines + chunk.count(end)) - 1)
+            self.has_quotes |= '"' in chunk
 
 
-def _block(rows: list[list[str]], numbers: list[int]) -> Block:
-    return [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], np.array(numbers)
-
-
-def _line_groups(path: Path) -> Iterator[tuple[list[str], np.ndarray]]:
-    done = 0
-    with open_text(path) as stream:
-        while lines := stream.readlines(_BLOCK_BYTES):
-            yield lines, np.arange(done + 1, done + 1 + len(lines))
-            done += len(lines)
-
-
-def adjacency(path: Path) -> Iterator[Block]:
+def adjacency(text: Text) -> Iterator[Block]:
     """Lines of `user item item ...` as one row for each pair; a user alone gives a blank row."""
-    for lines, numbers in _line_groups(path):
-        cells = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(lines, pa.string())))
+    for lines, numbers in text.line_groups():
+        cells = pc.utf8_trim_whitespace(pa.array(lines, pa.string()))
+        cells = pc.utf8_split_whitespace(pc.replace_substring_regex(cells, r"^[#%]\s.*", ""))
         flat, starts = cells.flatten(), cells.offsets.to_numpy()
         line = pc.list_parent_indices(cells).to_numpy()
         is_item = np.arange(len(flat)) != starts[line]
@@ -157,19 +106,35 @@ def adjacency(path: Path) -> Iterator[Block]:
         yield [column.filter(is_item | alone) for column in pair], numbers[line[is_item | alone]]
 
 
-def json_lines(where: str, path: Path) -> Iterator[tuple[list[dict[str, Any]], np.ndarray]]:
+def json_lines(text: Text) -> Iterator[Records]:
     """Blocks of objects. Arrow's reader is not used: it turns ids into dates and floats."""
-    for lines, numbers in _line_groups(path):
+    for lines, numbers in text.line_groups():
         records = []
         for line, number in zip(lines, numbers.tolist(), strict=True):
-            try:
-                record = {} if line.isspace() else json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise DataError(
-                    f"{where}, line {number}, column {getattr(error, 'colno', 1)}: "
-                    "not valid JSON. JSON Lines holds one whole object on each line."
-                ) from None
+            record = {} if line.isspace() else _json(text.where, line.rstrip(), number)
             if not isinstance(record, dict):
-                raise DataError(f"{where}, line {number}: each line must hold one JSON object.")
+                raise DataError(f"{text.where}, line {number}: a line must hold one JSON object.")
             records.append(record)
         yield records, numbers
+
+
+def json_array(text: Text) -> list[Records]:
+    """Blocks of the objects in one array."""
+    with text.open() as stream:
+        records = _json(text.where, stream.read(), 1)
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise DataError(f"{text.where}, row {number}: the array must hold JSON objects.")
+    blocks = (records[at : at + BLOCK_CELLS] for at in range(0, len(records), BLOCK_CELLS))
+    return [(some, np.arange(len(some)) + n * BLOCK_CELLS + 1) for n, some in enumerate(blocks)]
+
+
+def _json(where: str, text: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise DataError(
+            f"{where}, line {line}, column {getattr(error, 'colno', 1)}: not valid JSON. "
+            "Give an array of objects, or one whole object on each line."
+        ) from None

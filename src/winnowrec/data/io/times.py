@@ -2,7 +2,6 @@
 
 import re
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -204,9 +203,7 @@ def _seconds(moments: pa.Array) -> np.ndarray:
 
 
 def _parsed(cells: list[str] | np.ndarray, form: str) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):
-        moments = pd.to_datetime(cells, format=form, utc=True, errors="coerce")
-    return _seconds(pa.array(moments))
+    return _seconds(pa.array(pd.to_datetime(cells, format=form, utc=True, errors="coerce")))
 
 
 def _by_format(cells: pa.Array, form: str) -> np.ndarray:

@@ -41,12 +41,24 @@ def write_table(
     *,
     header: bool = True,
 ) -> None:
-    """Write a table, or its blocks in turn, to a file in the form of its name or to a stream as
-    CSV. In CSV and TSV, no text cell can become a spreadsheet formula."""
+    """Write a table as UTF-8. In CSV and TSV, no text cell can become a spreadsheet formula.
+
+    Args:
+        frames: The table, or its blocks in turn.
+        target: A file, written whole or not at all in the form of its name, or a stream for CSV.
+        header: Whether CSV and TSV start with the column names.
+
+    Example:
+        >>> write_table(train.to_frame(), "train.parquet")
+    """
     blocks = _blocks([frames] if isinstance(frames, pd.DataFrame) else frames)
     if not isinstance(target, str | os.PathLike):
+        # A pipe gets UTF-8, as a file does, whatever the stream's own encoding is.
+        raw = None if target.isatty() else getattr(target, "buffer", None)
+        target.flush()
         for chunk in _encoded(blocks, "csv", header):
-            target.write(chunk.decode())
+            raw.write(chunk) if raw else target.write(chunk.decode())
+        target.flush()
         return
     form = table_format(target)
     with atomic_path(target) as temporary, temporary.open("wb") as file:
