@@ -4,6 +4,7 @@ import pytest
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import NOISE_KINDS, Dataset, inject_noise, synthetic
+from winnowrec.data.datasets.noise import PUSH_KINDS
 
 
 def pairs(frame):
@@ -45,7 +46,7 @@ def test_the_last_free_pairs_are_found_and_one_more_is_an_error():
 
 
 @pytest.mark.parametrize("directed", [False, True])
-@pytest.mark.parametrize("kind", NOISE_KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in NOISE_KINDS if kind not in PUSH_KINDS])
 def test_noise_is_seeded_and_reads_back(made, kind, directed):
     data = Dataset(made.events, made.social, directed=directed)
     noisy, fake, fake_ties = inject_noise(data, kind, 0.25, seed=3)
@@ -78,6 +79,32 @@ def test_matched_noise_follows_degree_and_bots_come_in_bursts(made):
     noisy, fake, _ = inject_noise(data, "bots", 0.1, seed=0)
     assert noisy.interactions.user[fake].min() == len(data.users)
     assert noisy.to_frame()[fake].groupby("user").timestamp.agg(np.ptp).max() <= 600
+
+
+@pytest.mark.parametrize("kind", PUSH_KINDS)
+def test_a_campaign_adds_accounts_that_all_take_one_obscure_item(made, kind):
+    events = made.events.assign(rating=np.arange(len(made.events)) % 3 + 3)
+    data = Dataset(events, made.social)
+    result = inject_noise(data, kind, 0.05, seed=1)
+    noisy, fake, fake_ties = result
+    rows, audience = noisy.to_frame()[fake], events.item.value_counts()
+    pushes, cover = (rows[(rows.item == result.pushed[0]) == side] for side in (True, False))
+    assert pairs(noisy.to_frame()[~fake]) == pairs(events) and not fake_ties.any()
+    assert sorted(pushes.user) == sorted(result.fake_accounts) == sorted(set(rows.user))
+    assert (len(pushes), set(pushes.rating), noisy.social.shape) == (20, {5}, (420, 420))
+    assert audience[result.pushed[0]] <= audience.median()
+    days = (events.timestamp.max() - rows.timestamp) / 86_400
+    assert days.min() >= 0 and 0.8 < days.max() / (90 if "slow" in kind else 3) <= 1
+    histories = cover.groupby("user").item.agg(frozenset)
+    if "copied" in kind:
+        real = events[events.item != result.pushed[0]].groupby("user").item.agg(frozenset)
+        assert set(histories) <= set(real)
+    else:
+        size, head = {"random": (20, 300), "popular": (5, 30), "short": (3, 3)}[kind.split("-")[1]]
+        assert histories.map(len).max() == size
+        assert audience[cover.item].min() >= audience.iloc[:head].min()
+    assert noisy.fingerprint() == inject_noise(data, kind, 0.05, seed=1).data.fingerprint()
+    assert inject_noise(data, kind, 0, seed=1).data.fingerprint() == data.fingerprint()
 
 
 def test_synthetic_tables(made):

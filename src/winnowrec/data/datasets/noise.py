@@ -1,7 +1,7 @@
 """Adding known fake edges to a data set, to measure what they cost and whether they are found."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -10,43 +10,103 @@ import numpy as np
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.sparse import key_pairs, pair_keys
 from winnowrec.data.dataset import Dataset
-from winnowrec.data.datasets.sampling import distinct, new_pairs
+from winnowrec.data.datasets.campaigns import COVERS, campaign, obscure_item
+from winnowrec.data.datasets.sampling import among, distinct, new_pairs
 from winnowrec.data.edges import Edges
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.limits import check_limit
 from winnowrec.data.splits import generator
 
-NOISE_KINDS = ("uniform", "popular", "bots", "ties-uniform", "ties-degree")
+PUSH_KINDS = tuple(f"push-{cover}{pace}" for pace in ("", "-slow") for cover in COVERS)
+NOISE_KINDS = ("uniform", "popular", "bots", "ties-uniform", "ties-degree", *PUSH_KINDS)
 BURST_SECONDS = 600
 
 
-class Noisy(NamedTuple):
-    """A data set with noise, and which of its interactions and ties are fake."""
-
+class _Masks(NamedTuple):
     data: Dataset
     fake_interactions: np.ndarray
     fake_ties: np.ndarray | None
 
 
+class Noisy(_Masks):
+    """A data set with noise. It unpacks as `data, fake_interactions, fake_ties`.
+
+    Attributes:
+        data: The real rows and the fake ones.
+        fake_interactions: For each of `data.interactions`, whether it is fake.
+        fake_ties: For each of `data.ties`, whether it is fake. None without a social table.
+        fake_accounts: The ids of the accounts that were added.
+        pushed: The ids of the items that a campaign pushes.
+    """
+
+    fake_accounts: Sequence[str | int] = ()
+    pushed: Sequence[str | int] = ()
+
+
 def inject_noise(
     data: Dataset, kind: str, share: float, *, seed: int, avoid: Iterable[Dataset] = ()
 ) -> Noisy:
-    """Add exactly `round(share * count)` fake interactions or ties, none in `data` or `avoid`.
+    """Add fake interactions, ties or accounts to a data set.
 
-    Every id keeps its position; bots are added after the real users.
+    Every id keeps its position, and new accounts come after the real users.
+
+    Args:
+        data: The data set, which is left as it is.
+        kind: `uniform` or `popular` gives real users items that are drawn evenly or by popularity.
+            `bots` adds accounts that take items at random. `ties-uniform` or `ties-degree` adds
+            ties. `push-random`, `push-popular`, `push-short` or `push-copied` adds accounts that
+            all take one obscure item in the log's last three days. As cover they take random
+            items, 5 of the 30 most popular, the 3 most popular, or a real user's history. With
+            `-slow` after its name, a campaign takes 90 days.
+        share: Exactly `round(share * count)` are added, where the count is that of the real
+            interactions, of the real ties or, for a campaign, of the users with an interaction.
+        seed: The same seed gives the same noise.
+        avoid: Data sets, such as a test set, whose pairs and user ids no fake may repeat.
+
+    Returns:
+        The new data set, and what in it is fake.
+
+    Example:
+        >>> noisy = inject_noise(Dataset(synthetic().events), "push-popular", 0.02, seed=0)
+        >>> len(noisy.fake_accounts), len(noisy.pushed)
+        (30, 1)
     """
     if kind not in NOISE_KINDS:
         raise SettingsError(f"Noise is one of {', '.join(NOISE_KINDS)}; not {kind!r}.")
     if not (math.isfinite(share) and share >= 0):
         raise SettingsError(f"The share of noise must be 0 or more, not {share}.")
-    social = kind.startswith("ties")
-    real = data.ties if social else data.interactions
+    rng, avoid = generator(seed, "noise"), list(avoid)
+    add = _with_campaign if kind in PUSH_KINDS else _with_edges
+    noisy = add(data, kind, share, avoid, rng)
+    added = np.arange(len(data.users), len(noisy.data.users))
+    noisy.fake_accounts = noisy.data.users.take(added).tolist()
+    return noisy
+
+
+def _with_campaign(
+    data: Dataset, kind: str, share: float, avoid: list[Dataset], rng: np.random.Generator
+) -> Noisy:
+    real = data.interactions
+    check_limit(f"A noise share of {share}", "rows", round((1 + share) * len(real)))
+    accounts = round(share * len(distinct(real.user)))
+    if not accounts:
+        return _with_events(data, data.users, real.select(np.zeros(len(real), bool)))
+    pushed = obscure_item(real, rng)
+    fakes = campaign(real, accounts, pushed, kind.split("-")[1], kind.endswith("-slow"), rng)
+    noisy = _with_events(data, _more_users(data, accounts, avoid), fakes)
+    noisy.pushed = data.items.take([pushed]).tolist()
+    return noisy
+
+
+def _with_edges(
+    data: Dataset, kind: str, share: float, avoid: list[Dataset], rng: np.random.Generator
+) -> Noisy:
+    real = data.ties if kind.startswith("ties") else data.interactions
     if real is None:
         raise DataError(f"Noise of kind {kind!r} needs a social table.")
     wanted = round(share * len(real))
     check_limit(f"A noise share of {share}", "rows", wanted + len(real))
-    rng, avoid = generator(seed, "noise"), list(avoid)
     users, keys = data.users, np.empty(0, np.int64)
     if wanted:
         if isinstance(real, Edges):
@@ -62,17 +122,29 @@ def inject_noise(
         at = np.searchsorted(pair_keys(real.source, real.target), keys)
         source, target = key_pairs(keys)
         ends = np.insert(real.source, at, source), np.insert(real.target, at, target)
-        ties = Edges(*ends, np.insert(real.row, at, 0))
-        noisy = Dataset.from_edges(users, data.items, data.events, ties, data.directed)
+        noisy = _rebuilt(data, users, data.events, Edges(*ends, np.insert(real.row, at, 0)))
         return Noisy(
             noisy, np.zeros(len(data), bool), np.insert(np.zeros(len(real), bool), at, True)
         )
     fakes = _fakes(real, keys, (len(users), len(data.items)), rng, bursts=kind == "bots")
-    noisy = Dataset.from_edges(
-        users, data.items, data.events.union(fakes), data.ties, data.directed
-    )
-    fake = np.isin(pair_keys(noisy.interactions.user, noisy.interactions.item), keys)
+    return _with_events(data, users, fakes)
+
+
+def _with_events(data: Dataset, users: Ids, fakes: Interactions) -> Noisy:
+    noisy = _rebuilt(data, users, data.events.union(fakes), data.ties)
+    keys = pair_keys(noisy.interactions.user, noisy.interactions.item)
+    fake = among(keys, pair_keys(fakes.user, fakes.item))
     return Noisy(noisy, fake, None if data.ties is None else np.zeros(len(data.ties), bool))
+
+
+def _rebuilt(data: Dataset, users: Ids, events: Interactions, ties: Edges | None) -> Dataset:
+    return Dataset.from_edges(users, data.items, events, ties, data.directed)
+
+
+def _more_users(data: Dataset, accounts: int, avoid: list[Dataset]) -> Ids:
+    used = {label for other in (data, *avoid) for label in other.users.labels.tolist()}
+    names = (str(n) if data.users.integer else f"bot-{n:04}" for n in count(1))
+    return data.users.union(Ids(list(islice((n for n in names if n not in used), accounts))))
 
 
 def keys_in(data: Dataset, other: Dataset, social: bool = False) -> np.ndarray:
@@ -148,14 +220,11 @@ def _bots(
     bots = len(data.users) + np.arange(math.ceil(wanted / size))
     weights = rng.uniform(0.5, 1.5, len(bots))
     sources = np.append(bots, rng.choice(bots, wanted - len(bots), p=weights / weights.sum()))
-    used = {label for other in (data, *avoid) for label in other.users.labels.tolist()}
-    names = (str(n) if data.users.integer else f"bot-{n:04}" for n in count(1))
-    new = Ids(list(islice((name for name in names if name not in used), len(bots))))
     nothing = np.empty(0, np.int64)
     keys = new_pairs(
         sources, lambda bots: rng.choice(items, len(bots)), nothing, (bots, items), rng
     )
-    return data.users.union(new), keys
+    return _more_users(data, len(bots), avoid), keys
 
 
 def _fakes(
@@ -175,6 +244,6 @@ def _fakes(
     columns = {name: values[donor] for name, values in real.without("row").columns.items()}
     if bursts and real.time is not None:
         start = columns["time"][np.searchsorted(user, user)]
-        span = min(BURST_SECONDS, np.ptp(real.time) / 100)
+        span = min(BURST_SECONDS, (np.fmax.reduce(real.time) - np.fmin.reduce(real.time)) / 100)
         columns["time"] = start + np.floor(rng.uniform(0, span, len(keys)))
     return Interactions.of(user, item, shape, **columns)
