@@ -1,0 +1,91 @@
+"""Honest causes of a run: a real success, a wave of sign-ups, favourites, or a closed community."""
+
+import math
+
+import numpy as np
+
+from winnowrec.abuse.runs import HONEST_ODDS, Run, Scan, evidence
+from winnowrec.core.sparse import row_entries
+
+_MAX_WITNESSES = 0.1  # for each marked account
+_CLOSED = 0.8
+_ROWS_READ = 50  # for each marked account, which keeps the cost linear
+_PRIOR_ROWS = 10
+
+
+def is_explained(scan: Scan, run: Run) -> bool:
+    if not scan.trait.conclusive and _is_success(scan, run):
+        return True
+    log = scan.streams.log
+    accounts = log.account[run.marked]
+    sample = accounts[:: math.ceil(log.rows[accounts].mean() / _ROWS_READ)]
+    own, scale = row_entries(log.indptr, sample)[0], len(accounts) / len(sample)
+    return _is_wave(scan, run, own, scale) or _is_one_of_many(scan, run, own, scale)
+
+
+def _traffic(scan: Scan, run: Run) -> tuple[int, int]:
+    """How many pairs the whole log has during a run: without the trait, and with it."""
+    low, high = scan.streams.window(run)
+    marked = int(scan.in_time[high] - scan.in_time[low])
+    return high - low - marked, marked
+
+
+def _is_success(scan: Scan, run: Run) -> bool:
+    """Whether the item also drew more witnesses than it usually does, as a real success would.
+
+    A witness is an account that lacks the trait, or that is far older than the run's accounts.
+    """
+    streams, log = scan.streams, scan.streams.log
+    witness = ~scan.trait.has[run.pairs]
+    if math.isfinite(run.end):
+        age = log.time[run.marked] - log.first[log.account[run.marked]]
+        margin = max(6 * np.quantile(age, 0.25), (run.end - run.begin) / 10)
+        if not scan.trait.of_cover:
+            margin = min(margin, log.span / 10)
+        witness |= log.first[log.account[run.pairs]] < run.begin - margin
+    plain = _traffic(scan, run)[0]
+    plain_outside = len(streams.by_time) - int(scan.in_time[-1]) - plain
+    expected = (streams.sizes[run.side] - len(run.pairs)) * plain / max(plain_outside, plain, 1)
+    excess = witness.sum() - expected - 2 * math.sqrt(expected)
+    return bool(excess > _MAX_WITNESSES * len(run.marked))
+
+
+def _is_wave(scan: Scan, run: Run, own: np.ndarray, scale: float) -> bool:
+    """Whether the trait was as common among all other accounts at that time.
+
+    `own` holds the pairs of a sample of the marked accounts, each standing for `scale` accounts.
+    A wave of sign-ups does not explain why it would take over an old item.
+    """
+    streams, count = scan.streams, len(run.marked)
+    if math.isfinite(run.end) and count >= HONEST_ODDS * (streams.sizes[run.side] - count):
+        debut = streams.time[streams.pairs[streams.place(run.side, 0)]]
+        if debut < run.begin - max(run.end - run.begin, streams.log.span / 50):
+            return False
+    time = streams.time[own]
+    plain, marked = _traffic(scan, run)
+    marked -= scale * np.sum((time >= run.begin) & (time <= run.end) & scan.trait.has[own])
+    others = max(marked, 0)
+    share = (others + _PRIOR_ROWS * scan.usual[0]) / (others + plain + _PRIOR_ROWS)
+    return bool(evidence(count, len(run.pairs), share) < scan.least)
+
+
+def _is_one_of_many(scan: Scan, run: Run, own: np.ndarray, scale: float) -> bool:
+    """Whether the item gained no more from such accounts than the other items that they have.
+
+    Newcomers who all start with the best sellers push none of them. Nor does a community that
+    keeps to its own items, unless it takes them all at once.
+    """
+    streams, side = scan.streams, scan.streams.log.side[own]
+    others, counts = np.unique(side[side != run.side], return_counts=True)
+    if not len(others):
+        return False
+    gain = len(run.marked) / (streams.sizes[run.side] - len(run.marked) + 1)
+    taken = 1 + scale * (counts - 1)
+    if gain >= HONEST_ODDS:
+        theirs = counts @ (2 * taken > streams.sizes[others] + 1)
+        sudden = run.end - run.begin < streams.log.span / 10
+        return not sudden and bool(theirs > _CLOSED * counts.sum())
+    before, after = (scan.in_streams[streams.place(others, end)] for end in streams.window(run))
+    taken = np.maximum(taken, after - before)
+    rest = np.maximum(streams.sizes[others] - taken, 0) + 1
+    return bool(gain < HONEST_ODDS * (counts @ taken) / (counts @ rest))

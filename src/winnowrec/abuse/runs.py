@@ -1,0 +1,139 @@
+"""Stretches of an item's audience in which far more accounts have some trait than is usual."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from winnowrec.abuse.activity import Activity
+from winnowrec.abuse.arrays import best_stretches, running_count
+from winnowrec.abuse.result import MIN_GROUP
+from winnowrec.abuse.traits import Trait
+from winnowrec.core.sparse import firsts, row_entries
+
+HONEST_ODDS = 4
+"""An honest item may draw accounts with a trait at this many times the usual odds."""
+_CAMPAIGN_ODDS = 100
+_MAX_USUAL = 2 / 3
+
+
+class Run(NamedTuple):
+    """Consecutive pairs of one stream. An unknown time counts as infinity."""
+
+    side: int
+    pairs: np.ndarray
+    marked: np.ndarray
+    """Those of `pairs` that have the trait."""
+    begin: float
+    end: float
+    strength: float
+
+
+class Streams:
+    """The pairs in favour of each item in order of time, and apart from them those against it.
+
+    Attributes:
+        by_time: The positions in the log of the kept pairs, in order of time, unknown times last.
+        pairs: The same stream after stream, without the streams that are too short for a group.
+        sizes: The length of the stream of each `Activity.side`.
+        ticks: Where each new time of each stream starts in `pairs`, and then the end. Pairs with
+            the same time have no order, so a run holds all of them or none.
+        bounds: Where each stream starts in `ticks`, and then the end.
+    """
+
+    def __init__(self, log: Activity, kept: np.ndarray) -> None:
+        self.log, self.time = log, np.where(np.isnan(log.time), np.inf, log.time)
+        at = np.flatnonzero(kept)
+        self.by_time = at[np.argsort(self.time[at])] if np.isfinite(self.time).any() else at
+        self._times, side = self.time[self.by_time], log.side[self.by_time]
+        self.sizes = np.bincount(side, minlength=2 * log.n_items)
+        rank = np.flatnonzero(self.sizes[side] >= MIN_GROUP)
+        self._keys = np.sort(side[rank] * len(log) + rank)
+        side, rank = np.divmod(self._keys, len(log))
+        self.pairs, opens = self.by_time[rank], firsts(side)
+        self.sides = side[opens]
+        self.ticks = np.append(np.flatnonzero(opens | firsts(self._times[rank])), len(rank))
+        self.bounds = np.flatnonzero(np.append(opens, True)[self.ticks])
+
+    def window(self, run: Run) -> tuple[int, int]:
+        """The slice of `by_time` that is as old as the run."""
+        low, high = self._times.searchsorted(run.begin), self._times.searchsorted(run.end, "right")
+        return int(low), int(high)
+
+    def place(self, sides: np.ndarray | int, rank: int) -> np.ndarray:
+        """Where in `pairs` these streams reach a position of `by_time`."""
+        return np.asarray(self._keys.searchsorted(sides * len(self.log) + rank))
+
+
+class Scan:
+    """One trait, counted along every stream.
+
+    Attributes:
+        usual: The share of pairs that have the trait: those in favour, and those against.
+        least: The `evidence` that a run needs.
+    """
+
+    def __init__(self, streams: Streams, trait: Trait, least: float) -> None:
+        self.streams, self.trait, self.least = streams, trait, least
+        has, against = trait.has, streams.log.against
+        overall = (np.count_nonzero(has) + 1) / (len(has) + 2)
+        hostile = (np.count_nonzero(has & against) + 1) / (np.count_nonzero(against) + 2)
+        # Pairs against items may be so few that a campaign is most of them.
+        self.usual = np.array([overall, min(hostile, raised(overall, 2))])
+
+    @cached_property
+    def in_streams(self) -> np.ndarray:
+        """How many pairs have the trait before each position of `Streams.pairs`."""
+        return running_count(self.trait.has[self.streams.pairs])
+
+    @cached_property
+    def in_time(self) -> np.ndarray:
+        """How many pairs have the trait before each position of `Streams.by_time`."""
+        return running_count(self.trait.has[self.streams.by_time])
+
+    def runs(self) -> Iterator[Run]:
+        """Each stream's most suspect run, if its evidence is enough.
+
+        That run has the greatest likelihood ratio of a campaign to an honest item (Page's CUSUM).
+        """
+        if self.usual[0] > _MAX_USUAL:
+            return
+        streams, marked = self.streams, self.in_streams
+        usual = self.usual[streams.sides % 2]
+        honest, campaign = raised(usual, HONEST_ODDS), raised(usual, _CAMPAIGN_ODDS)
+        counts = np.diff(marked[streams.ticks[streams.bounds]])
+        some = np.flatnonzero((counts >= MIN_GROUP) & (-counts * np.log(honest) >= self.least))
+        if not len(some):
+            return
+        # A stream has a point before each of its ticks, and one after the last.
+        spans = np.stack([streams.bounds[some], streams.bounds[some + 1] + 1], axis=1)
+        ticks, indptr = row_entries(spans.ravel(), np.arange(0, spans.size, 2))
+        at, points = streams.ticks[ticks], np.diff(indptr)
+        gain, loss = (
+            np.log(ratio[some]) for ratio in (campaign / honest, (1 - campaign) / (1 - honest))
+        )
+        level = marked[at] * np.repeat(gain - loss, points) + at * np.repeat(loss, points)
+        start, stop = (at[ends] for ends in best_stretches(level, indptr))
+        count = marked[stop] - marked[start]
+        strength = evidence(count, stop - start, honest[some])
+        for run in np.flatnonzero((count >= MIN_GROUP) & (strength >= self.least)):
+            pairs = streams.pairs[start[run] : stop[run]]
+            begin, end = streams.time[pairs[[0, -1]]].tolist()
+            side = int(streams.sides[some[run]])
+            yield Run(side, pairs, pairs[self.trait.has[pairs]], begin, end, strength[run])
+
+
+def raised(share: np.ndarray | float, odds: float) -> np.ndarray:
+    """A share after its odds are multiplied."""
+    return np.asarray(odds * share / (1 + (odds - 1) * share))
+
+
+def evidence(
+    count: np.ndarray | int, size: np.ndarray | int, chance: np.ndarray | float
+) -> np.ndarray:
+    """Minus the log of Chernoff's bound on `count` or more successes in `size` trials."""
+    share = count / np.maximum(size, 1)
+    divergence = rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)
+    return np.where(share > chance, size * divergence, 0)
