@@ -63,12 +63,12 @@ def test_the_verdict_admits_a_loss(made):
 
 
 def test_repeats_are_noted_or_counted(made):
-    again = made.events[1000:].assign(timestamp=lambda rows: rows["timestamp"] + 5 * 86_400)
+    again = made.events[-300:].assign(timestamp=lambda rows: rows["timestamp"] + 86_400 * 365)
     table = pd.concat([made.events, again])
     assert "--repeats" in backtest(table, model=KNN, periods=1).notes[0]
     counted = backtest(table, model=KNN, periods=1, repeats=True).summary
     known = counted.query("group == 'known'").set_index("model")["ndcg@20"]
-    assert known["own items"] > 1.3 * known["popular lately"]
+    assert known["own items"] > 2 * known["popular"]
 
 
 def test_a_goal_and_an_order(made):

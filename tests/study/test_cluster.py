@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -101,8 +102,7 @@ def test_a_wrong_address_is_refused_at_once(study):
 def test_a_fit_uses_only_a_gpu_that_it_reserved(device, asked, in_cluster, reserved, monkeypatch):
     ray = MagicMock()
     ray.cluster_resources.return_value = {"CPU": 2, "GPU": in_cluster}
-    monkeypatch.setitem(sys.modules, "ray", ray)
-    monkeypatch.setattr(workers, "find_spec", bool)
+    monkeypatch.setattr(workers, "joined", lambda address: nullcontext(ray))
     with workers.cluster("auto", 1, asked) as pool:
         pool.perform(TuningJob(BPR(device=device), None, ""))
     options = ray.remote.return_value.return_value.options

@@ -58,8 +58,8 @@ def _style(result: Backtest, name: str) -> int:
 def _accuracy(result: Backtest, group: str) -> Markup:
     table = result.summary[result.summary["group"] == group]
     rows = [
-        (name, _style(result, name), *figures)
-        for name, *figures in table[["model", f"ndcg@{result.k}", "low", "high"]].to_numpy()
+        (name, _style(result, name), ndcg, low, high)
+        for name, ndcg, low, high in table[["model", f"ndcg@{result.k}", "low", "high"]].to_numpy()
     ]
     return charts.interval_chart(_GROUPS[group], f"NDCG@{result.k}", rows)
 

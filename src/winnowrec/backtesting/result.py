@@ -70,7 +70,7 @@ class Backtest:
     repeats: bool
     notes: list[str]
     """What was left out or assumed."""
-    sources: list[PathLike]
+    sources: list[Path]
     """The files that were read."""
 
     def __repr__(self) -> str:

@@ -90,7 +90,7 @@ def backtest(
         raise SettingsError(f"The Dataset has been read already. Give {given[0]} to Dataset(...).")
     else:
         data = events
-    sources = [*data.files.values(), *([items] if isinstance(items, str | Path) else [])]
+    sources = [*data.files.values(), *([Path(items)] if isinstance(items, str | Path) else [])]
     if out is not None:
         check_folder(out, sources)
     cuts = cut(data.events, periods, days)
@@ -116,7 +116,7 @@ def check_folder(out: PathLike, inputs: Sequence[PathLike | None]) -> None:
 def _labelled(given: Models) -> dict[str, Model]:
     """The models by label. One that has a baseline's name gets another."""
 
-    def built(model: str | Model) -> Model:
+    def built(model: object) -> Model:
         if not isinstance(model, str | Model):
             raise SettingsError(
                 "A backtest fits its own models. Give a name such as 'auto', or an unfitted model "

@@ -1,18 +1,16 @@
 """Where a study's fits run: one after another in this process, or side by side on Ray."""
 
-import logging
 import math
-import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
-from winnowrec.core.errors import NotSupportedError, SettingsError
+from winnowrec.core.cluster import joined
+from winnowrec.core.errors import SettingsError
 from winnowrec.study.jobs import Job, perform
 from winnowrec.study.store import Record
 
@@ -28,19 +26,15 @@ class Workers(NamedTuple):
 @contextmanager
 def cluster(address: str, cpus: int, gpus: float | None) -> Iterator[Workers]:
     """Workers on the running Ray cluster at `address`, each with so many CPUs and GPUs."""
-    if not find_spec("ray"):
-        raise NotSupportedError("A cluster needs Ray: pip install 'winnowrec[ray]'.")
     if cpus < 1 or not 0 <= (gpus or 0) <= 1:
         raise SettingsError("A fit takes 1 CPU or more, and from 0 to 1 GPU.")
-    _check_address(address)
-    import ray
+    with joined(address) as ray, _workers(ray, cpus, gpus) as workers:
+        yield workers
 
-    ours, stop = not ray.is_initialized(), threading.Event()
-    if ours:
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise SettingsError(f"Cannot join a Ray cluster at {address}: {error}") from None
+
+@contextmanager
+def _workers(ray: ModuleType, cpus: int, gpus: float | None) -> Iterator[Workers]:
+    stop = threading.Event()
     remote = ray.remote(num_cpus=cpus, max_retries=1)(perform)
     resources = ray.cluster_resources()
 
@@ -66,8 +60,6 @@ def cluster(address: str, cpus: int, gpus: float | None) -> Iterator[Workers]:
     finally:
         stop.set()
         threads.shutdown(cancel_futures=True)
-        if ours:
-            ray.shutdown()
 
 
 def check_devices(devices: set[str], gpus: float | None) -> None:
@@ -83,16 +75,3 @@ def _reserved_gpus(device: str, asked: float | None, in_cluster: float) -> float
     if device == "cpu":
         return 0
     return float(device != "auto" or in_cluster > 0) if asked is None else asked
-
-
-def _check_address(address: str) -> None:
-    """Ray waits minutes for an address that is wrong, and takes some as "start a cluster"."""
-    if address == "auto":
-        return
-    try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        if not (parts.hostname and parts.port):
-            raise ValueError("write HOST:PORT, or auto")
-        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"There is no Ray cluster at {address!r}: {error}.") from None
