@@ -72,8 +72,7 @@ def test_threads_change_neither_the_lists_nor_the_blas_setting():
     assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))
 
 
-def test_links_gathered_in_pieces_give_the_sparse_product(monkeypatch):
-    monkeypatch.setattr("winnowrec.recommender.parts._GATHERED", 50)
+def test_the_compiled_loop_gives_the_sparse_product():
     scorer = every_part().scorer
     query = scorer.query(np.arange(-1, 30))
     wanted = scorer.user_vectors(query) @ scorer.item_vectors.T + scorer.sparse_scores(query)

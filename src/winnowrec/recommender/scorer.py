@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import iadd
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.core.kernels import add_product
 from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import entry_rows, take_rows
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors
+from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Friends, Neighbours
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scales import Scales
 from winnowrec.recommender.trends import users_lately
@@ -108,7 +108,7 @@ class Scorer:
         """This scorer with one more part. A sparse one leaves the item vectors shared."""
         scorer = self.with_parts([*self.parts, part])
         if not isinstance(part, Factors | Bias):
-            vars(scorer)["item_vectors"] = self.item_vectors
+            vars(scorer).update(item_vectors=self.item_vectors, _item_columns=self._item_columns)
         return scorer
 
     @cached_property
@@ -126,28 +126,42 @@ class Scorer:
         return [part for part in self.parts if isinstance(part, Factors | Bias)]
 
     @cached_property
+    def _sparse_parts(self) -> list[Neighbours | Friends]:
+        return [part for part in self.parts if not isinstance(part, Factors | Bias)]
+
+    @cached_property
     def item_vectors(self) -> np.ndarray:
         """With `user_vectors`, these give the score, less `sparse_scores`."""
         return _side_by_side([part.item_vectors for part in self._dense_parts], self.seen.shape[1])
+
+    @cached_property
+    def _item_columns(self) -> np.ndarray:
+        """`item_vectors` transposed in memory too, which halves the time of one user's product."""
+        return np.ascontiguousarray(self.item_vectors.T)
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return _side_by_side([part.user_vectors(query) for part in self._dense_parts], len(query))
 
     def sparse_scores(self, query: Query) -> csr_array | None:
         """The share of the scores that is no dot product, if the model has one."""
-        parts = [part for part in self.parts if not isinstance(part, Factors | Bias)]
-        terms = [part.sparse_scores(query, self.counted.matrix) for part in parts]
+        terms = [part.sparse_scores(query, self.counted.matrix) for part in self._sparse_parts]
         return sum(terms[1:], terms[0]) if terms else None
 
     def _extra_scores(self, query: Query) -> np.ndarray | None:
         """`sparse_scores` as an array."""
-        parts = [part for part in self.parts if not isinstance(part, Factors | Bias)]
-        terms = (part.dense_scores(query, self.counted.matrix) for part in parts)
-        return reduce(iadd, terms) if parts else None
+        if not self._sparse_parts:
+            return None
+        scores, seen = np.zeros((len(query), self.events.n_items), np.float32), self.counted.matrix
+        for part in self._sparse_parts:
+            if isinstance(part, Friends):
+                add_product(scores, part.votes(query, seen), seen, part.scaled_values)
+            else:
+                add_product(scores, part.votes(query, seen), part.scaled_links)
+        return scores
 
     def scores(self, query: Query) -> np.ndarray:
         """Users by items, seen ones included. Pass one of `blocks` at a time."""
-        scores = _product(self.user_vectors(query), self.item_vectors)
+        scores = _product(self.user_vectors(query), self._item_columns)
         if (extra := self._extra_scores(query)) is not None:
             scores += extra
         return scores
@@ -187,7 +201,7 @@ class Scorer:
         size = block or self._block_size
         if len(query) <= size:
             return self._rank_block(query, k, banned)
-        _ = self._longest_item, self.popularity  # computed once, not by each thread
+        _ = self._longest_item, self._item_columns, self.popularity  # once, not in each thread
 
         def rank_rows(rows: slice) -> Lists:
             lists = self._rank_block(query.select(rows), k, banned)
@@ -207,7 +221,7 @@ class Scorer:
     def _listable(
         self, users: np.ndarray, extra: np.ndarray | None, query: Query, banned: np.ndarray | None
     ) -> np.ndarray:
-        scores = _product(users, self.item_vectors)
+        scores = _product(users, self._item_columns)
         if extra is not None:
             scores += extra
         exclude(scores, query)
@@ -297,9 +311,9 @@ def best(
     return Lists(row[kept], item[order[kept]], rank[kept], score[order[kept]])
 
 
-def _product(users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """`users @ items.T`. With one column NumPy's product is slow, and this is not."""
-    return users * items.T if items.shape[1] == 1 else users @ items.T
+def _product(users: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`users @ columns`. With one dimension NumPy's product is slow, and this is not."""
+    return users * columns if len(columns) == 1 else users @ columns
 
 
 def _dots(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
