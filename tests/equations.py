@@ -3,6 +3,8 @@
 The equations run in float64 on a copy of the weights, and repeat the network's random draws.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from dense import dense
@@ -16,24 +18,26 @@ from winnowrec.training import Fold, Run
 from winnowrec.training.loop.trainer import Trainer
 
 USERS, ITEMS, DIM = 14, 17, 5
+EDGE_WEIGHTS = np.random.default_rng(2).integers(0, 9, (USERS, ITEMS)) / 50
 
 
-def small_fold():
+def small_fold(weighted=False):
     """Directed ties with every kind of triangle, and users who lack items, ties or both."""
     rng = np.random.default_rng(1)
     matrix, social = rng.random((USERS, ITEMS)) < 0.4, rng.random((USERS, USERS)) < 0.4
     np.fill_diagonal(social, False)
     matrix[:2] = matrix[:, 0] = social[1:3] = social[:, 1:3] = False
     social[3, 4:] = social[3, 0] = True
-    return Fold(Interactions.from_matrix(csr_array(matrix)), csr_array(social.astype(np.float32)))
+    fold = Fold(Interactions.from_matrix(csr_array(matrix)), csr_array(social.astype(np.float32)))
+    return replace(fold, weights=EDGE_WEIGHTS[matrix].astype(np.float32)) if weighted else fold
 
 
 class Case:
     """A network in its third epoch, one batch, and all that the equations need as dense tensors."""
 
-    def __init__(self, name, **settings):
+    def __init__(self, name, weighted=False, **settings):
         self.s = wr.model(name, dim=DIM, batch_size=30, regularization=0.3, **settings)
-        trainer = Trainer(self.s, small_fold(), Run(), "test")
+        trainer = Trainer(self.s, small_fold(weighted), Run(), "test")
         self.net, self.graph = trainer.network, trainer.graph
         torch.manual_seed(0)
         with torch.no_grad():
@@ -48,6 +52,12 @@ class Case:
             for m in (self.graph.interactions, self.graph.social, self.graph.follows)
         )
         self.A = joined(self.R)
+        self.W = self.R
+        """The fold's weights, in the graph's order of nodes and with a mean of one."""
+        if weighted:
+            users, items = self.graph.node_of.argsort().split([USERS, ITEMS])
+            given = self.R * torch.from_numpy(EDGE_WEIGHTS)[users][:, items - USERS]
+            self.W = given * self.R.sum() / given.sum()
         self.w = {n: p.detach().double().requires_grad_() for n, p in self.net.named_parameters()}
         self.E = self.w.get("table")
         self.random = self.graph.random

@@ -77,7 +77,7 @@ def rocse(c):
             return T.sign() * rn(c.rand(*T.shape))
         return rn(T)[torch.cat([c.shuffle(USERS), USERS + c.shuffle(len(T) - USERS)])]
 
-    terms = two_views(c, sym(joined(W)), noise, None if paper else W)
+    terms = two_views(c, sym(joined(W * c.W)), noise, c.W if paper else W * c.W)
     return {n: term for n, term in terms.items() if (n, ablation) != ("contrast", "no-contrast")}
 
 
@@ -90,7 +90,7 @@ def dcdsr_graphs(c):
     if c.s.ablation == "sd":
         return c.R, c.S
     if c.s.denoiser == "paper":
-        users, items = lgc(c, sym(c.A)).detach().split([USERS, c.R.shape[1]])
+        users, items = lgc(c, sym(joined(c.W))).detach().split([USERS, c.R.shape[1]])
         S = c.S * (consistency(c, users, users) >= c.s.beta_s)
         R = c.R * (consistency(c, sym(S) @ users, items) >= c.s.beta_r)
     else:
@@ -103,8 +103,8 @@ def dcdsr_graphs(c):
 
 def dcdsr(c):
     s, (R, S) = c.s, dcdsr_graphs(c)
-    final = lgc(c, sym(joined(R, s.friend_weight * S)))
-    terms = {"ranking": ranking(c, final, None if s.denoiser == "paper" else R)}
+    final = lgc(c, sym(joined(R * c.W, s.friend_weight * S)))
+    terms = {"ranking": ranking(c, final, c.W if s.denoiser == "paper" else R * c.W)}
     terms["penalty"] = c.l2(c.E)
     if s.ablation == "ed":
         return terms
@@ -147,7 +147,12 @@ CASES = [
         (rocse, {"contrast": 0.3, "denoiser": "paper", "threshold": 0.8, "ablation": ablation})
         for ablation in wr.RocSE.model_fields["ablation"].annotation.__args__
     ),
+    (rocse, {"contrast": 0.3, "weighted": True}),
+    (rocse, {"contrast": 0.3, "weighted": True, "denoiser": "paper", "threshold": 0.8}),
     (dcdsr, LAMBDAS),
+    (dcdsr, LAMBDAS | {"weighted": True}),
+    (dcdsr, LAMBDAS | {"weighted": True, "ablation": "sd"}),
+    (dcdsr, PAPER | {"weighted": True}),
     (dcdsr, LAMBDAS | {"ablation": "rd"}),
     *(
         (dcdsr, PAPER | {"ablation": ablation})

@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -157,3 +158,32 @@ def test_a_fit_leaves_the_callers_torch_state_alone(small_data):
         assert np.array_equal(all_scores(model.fit(small_data)), all_scores(plain))
     assert torch.equal(state, torch.get_rng_state())
     assert torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize(
+    ("curve", "epochs"),
+    [
+        ([0.05, 0.2, 0.3, 0.4], 1),  # hopeless from the start
+        ([0.09, 0.091, 0.2, 0.3], 2),  # rising too slowly
+        ([0.085, 0.09, 0.095, 0.11], 4),  # on course
+        ([0.11, 0.08, 0.07, 0.06], 4),  # it has reached the target, so only patience stops it
+    ],
+)
+def test_the_search_gives_up_when_it_is_not_on_course(curve, epochs, small_data, monkeypatch):
+    scripted(monkeypatch, curve)
+    tuned = wr.BPR(dim=2, epochs=4).tune(Fold.split(small_data, 0.1), Run(target=0.1))
+    assert len(tuned.history) == epochs
+    assert tuned.score == max(curve[:epochs])
+
+
+@pytest.mark.parametrize("model", [wr.DCDSR, wr.RocSE])
+def test_only_the_ratios_of_edge_weights_count(model, small_data):
+    fold = Fold.whole(small_data)
+    weights = np.random.default_rng(0).choice(np.float32([0, 2**-40, 0.5, 1]), fold.matrix.nnz)
+    plain, weighted, scaled = (
+        model(dim=8, epochs=1).learn(replace(fold, weights=given), Run()).parts[0]
+        for given in (None, weights, weights / 1024)
+    )
+    assert np.array_equal(weighted.items, scaled.items)
+    assert not np.allclose(weighted.items, plain.items, atol=0.01)
+    assert np.abs(weighted.inputs).max() < 3 * np.abs(plain.inputs).max()

@@ -77,14 +77,16 @@ class DCDSRNetwork(LightGCNNetwork[DCDSR]):
                 interactions = graph.interaction_trust * (
                     graph.interaction_trust >= settings.beta_r
                 )
-        super().__init__(settings, graph, graph.interactions.weighted(interactions))
+        super().__init__(settings, graph, graph.interactions.weighted(graph.weigh(interactions)))
         self.register_buffer("interaction_weights", interactions.clone())
         self.register_buffer("tie_weights", ties.clone())
         self.restore()
 
     def restore(self) -> None:
         ties, weight = self.graph.social.weighted(self.tie_weights), self.settings.friend_weight
-        interactions = self.graph.interactions.weighted(self.interaction_weights)
+        weights = self.graph.weigh(self.interaction_weights)
+        interactions = self.graph.interactions.weighted(weights)
+        self.ranking_weights = weights if self._fixed else self.graph.weights
         self.connect(interactions, ties.with_values(ties.values * weight) if weight else None)
         self.social_encoder = self.propagation(ties.normalised())
 
@@ -126,9 +128,8 @@ class DCDSRNetwork(LightGCNNetwork[DCDSR]):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """Eq. 20."""
         settings, final = self.settings, self.encode()
-        trust = self.interaction_weights if self._fixed else None
         terms = {
-            "ranking": self.ranking_loss(final, batch, trust),
+            "ranking": self.ranking_loss(final, batch, self.ranking_weights),
             "penalty": self.penalty(self.table, batch),
         }
         if settings.ablation == "ed":

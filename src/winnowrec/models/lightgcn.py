@@ -50,7 +50,11 @@ class LightGCNNetwork(Network[Settings]):
     def connect(self, interactions: SparseMatrix, ties: SparseMatrix | None = None) -> None:
         """Propagate over these weighted edges from now on."""
         joined = adjacency(interactions, ties)
-        self._roots = inverse_power(joined.row_sums(), 0.5)
+        degrees = joined.row_sums()
+        if self.graph.weights is not None:
+            # A new user's edge weighs one, so the item's degree is at least that once it joins.
+            degrees = degrees.clamp(min=1)
+        self._roots = inverse_power(degrees, 0.5)
         self._friend_weight = 0.0
         if ties is not None and len(ties.values):
             self._friend_weight = float(ties.values.sum()) / len(self.graph.social.values)

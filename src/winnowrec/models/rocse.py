@@ -50,9 +50,10 @@ class RocSENetwork(SimGCLNetwork[RocSE]):
         denoises, matrix = settings.ablation != "no-denoising", graph.interactions
         fixed = denoises and settings.denoiser == "out-of-fold"
         weights = _edge_weights(graph.interaction_trust, settings) if fixed else matrix.values
-        super().__init__(settings, graph, matrix.weighted(weights))
+        super().__init__(settings, graph, matrix.weighted(graph.weigh(weights)))
         self.register_buffer("weights", weights.clone())
-        self.trust = weights if fixed else None
+        self._fixed = fixed
+        self.ranking_weights = graph.weigh(weights) if fixed else graph.weights
         self._original = adjacency(matrix).normalised() if denoises and not fixed else None
 
     def cleanness(self) -> Tensor:
@@ -67,7 +68,7 @@ class RocSENetwork(SimGCLNetwork[RocSE]):
     def interaction_scores(self) -> Tensor | None:
         if self._original is not None:
             return self.cleanness()
-        return None if self.trust is None else self.graph.interaction_trust
+        return self.graph.interaction_trust if self._fixed else None
 
     def begin_epoch(self, epoch: int) -> dict[str, float]:
         if self._original is not None:
@@ -76,7 +77,7 @@ class RocSENetwork(SimGCLNetwork[RocSE]):
         return {"interactions_kept": float((self.weights > 0).float().mean())}
 
     def restore(self) -> None:
-        self.connect(self.graph.interactions.weighted(self.weights))
+        self.connect(self.graph.interactions.weighted(self.graph.weigh(self.weights)))
 
     def noise(self, layer: Tensor) -> Tensor:
         """Eq. 13-16: another user's, or another item's, direction in the same layer."""

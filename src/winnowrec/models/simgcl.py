@@ -66,7 +66,8 @@ Settings = TypeVar("Settings", bound=SimGCL)
 
 
 class SimGCLNetwork(LightGCNNetwork[Settings]):
-    trust: Tensor | None = None
+    ranking_weights: Tensor | None = None
+    """What each interaction counts for in the ranking loss, if not all alike."""
 
     def noise(self, layer: Tensor) -> Tensor:
         """A direction of length one for each node, without a gradient."""
@@ -91,7 +92,7 @@ class SimGCLNetwork(LightGCNNetwork[Settings]):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         final, first = self.encoder.with_first_layer(self.table)
         terms = {
-            "ranking": self.ranking_loss(final, batch, self.trust),
+            "ranking": self.ranking_loss(final, batch, self.ranking_weights),
             "penalty": self.penalty(self.table, batch),
         }
         if self.settings.contrast:

@@ -22,6 +22,8 @@ class Run:
     """Gets each epoch's row of the history, with its `stage` and `seconds`."""
     deadline: float = math.inf
     """The `time.monotonic()` by which the search for the best epoch should end."""
+    target: float = 0.0
+    """The search for the best epoch gives up once it is not on course for this validation score."""
     variant: str = ""
     """Added to a checkpoint's name, when one fit trains the same model with several settings."""
 

@@ -58,6 +58,22 @@ class Graph:
         return self._arranged(self._fold.social, self._user_order)
 
     @cached_property
+    def weights(self) -> Tensor | None:
+        """The fold's weight for each entry of `interactions`, scaled to a mean of one.
+
+        The scaling keeps the balance between the ranking loss and a model's other terms.
+        """
+        fold = self._fold
+        if fold.weights is None:
+            return None
+        scaled = fold.weights / (fold.weights.mean(dtype=np.float64) or 1)
+        return self.shard.agree(self._arranged(fold.matrix, self._item_order, scaled).values)
+
+    def weigh(self, values: Tensor) -> Tensor:
+        """A number for each entry of `interactions`, times the fold's weight for that entry."""
+        return values if self.weights is None else values * self.weights
+
+    @cached_property
     def interaction_trust(self) -> Tensor:
         """For each entry of `interactions`, the out-of-fold probability that it is no noise."""
         fold = self._fold

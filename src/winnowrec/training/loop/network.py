@@ -87,11 +87,11 @@ class Network(nn.Module, Generic[Settings]):
             table = graph.shard.agree(table.mul_(self.settings.start_scale))
         return nn.Parameter(graph.shard.cut(table))
 
-    def ranking_loss(self, final: Tensor, batch: Batch, trust: Tensor | None = None) -> Tensor:
-        """BPR, as a batch mean. `trust` weighs each of the graph's interactions."""
+    def ranking_loss(self, final: Tensor, batch: Batch, weights: Tensor | None = None) -> Tensor:
+        """BPR, as a batch mean. `weights` has a number for each of the graph's interactions."""
         partial = margins(final, batch.users, batch.positives, batch.negatives)
         losses = softplus(-self.graph.shard.total(partial))
-        return (losses if trust is None else losses * trust[batch.edges]).mean()
+        return (losses if weights is None else losses * weights[batch.edges]).mean()
 
     def penalty(self, table: Tensor, batch: Batch) -> Tensor:
         """`regularization` times half the squared length of a batch row's three vectors."""

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _GAIN = 1.002  # an epoch must beat the earlier ones by this factor to reset the patience
+_FIRST_EPOCH_HEADROOM = 1.25  # how far a score may still rise after the first epoch
+_GAINS_AHEAD = 4  # after later epochs, it may rise by this many times the last epoch's gain
 _NOTE_EVERY = 30.0  # seconds between lines in a log
 
 
@@ -110,7 +112,7 @@ class Trainer:
                 row = self._timed_epoch(validate=patience is not None, last=epochs)
                 done = len(self.history)
                 end = epochs if patience is None else min(epochs, self._last_gain() + patience)
-                finished = done >= end or (patience is not None and self._out_of_time())
+                finished = done >= end or (patience is not None and self._gives_up())
                 snapshots.save(finished)
                 note = f"loss {row['loss']:.4f}" + (
                     f"  {METRIC} {row[METRIC]:.4f}" if patience else ""
@@ -190,8 +192,16 @@ class Trainer:
                 last, bar = int(row["epoch"]), row[METRIC] * _GAIN
         return last
 
-    def _out_of_time(self) -> bool:
-        return self.best.epoch > 0 and time.monotonic() > self.run.deadline
+    def _gives_up(self) -> bool:
+        """Whether time has run out, or the score is not on course for the run's target."""
+        if not self.best.epoch:
+            return False
+        scores = [row[METRIC] for row in self.history[self.network.warmup :] or self.history]
+        if len(scores) == 1:
+            reach = scores[0] * _FIRST_EPOCH_HEADROOM
+        else:
+            reach = max(self.best.score, scores[-1] + _GAINS_AHEAD * (scores[-1] - scores[-2]))
+        return reach < self.run.target or time.monotonic() > self.run.deadline
 
     def _warn_if_stuck(self) -> None:
         losses = [row.get("ranking", 0) for row in self.history]
