@@ -85,6 +85,8 @@ class Case:
         return softplus(self.score(final, self.j) - self.score(final, self.i)).mean()
 
     def l2(self, table):
+        if self.s.penalize == "table":
+            return self.s.regularization * table.square().sum()
         squares = sum(table[rows].square().sum() for rows in (self.u, self.i, self.j))
         return self.s.regularization * squares / (2 * len(self.u))
 

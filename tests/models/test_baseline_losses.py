@@ -199,7 +199,8 @@ def mhcn_vectors(c):
 
 
 def mhcn(c):
-    return {"ranking": c.bpr(mhcn_vectors(c)), "penalty": c.l2(c.E)}
+    penalized = c.w.values() if c.s.penalize == "table" else [c.E]
+    return {"ranking": c.bpr(mhcn_vectors(c)), "penalty": sum(map(c.l2, penalized))}
 
 
 def s2mhcn(c):
@@ -359,7 +360,9 @@ CASES = [
     (diffnetpp, {}),
     (mhcn, {"shared_items": 1}),
     (s2mhcn, {"shared_items": 2}),
+    (s2mhcn, {"shared_items": 1, "penalize": "table"}),
     (sept, {"positives": 3, "contrast_rows": 8}),
+    (sept, {"positives": 3, "penalize": "table"}),
     (design, {"negatives": 2, "layers": 2, "distillation": 0.7}),
     (dcrec, {"item_contrast": 0.2, "social_contrast": 0.3, "cross_contrast": 0.5}),
     (dsl, {"pairs": 40, "social_layers": 3}),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from dense import dense
-from equations import USERS, Case, affinity, assert_follows, joined, lgc, mean, nce, rn, sym
+from equations import USERS, Case, affinity, assert_follows, joined, lgc, mean, nce, powers, rn, sym
 from torch.nn.functional import softplus
 from torch.testing import assert_close
 
@@ -108,7 +108,7 @@ def dcdsr(c):
     terms["penalty"] = c.l2(c.E)
     if s.ablation == "ed":
         return terms
-    social = mean([torch.linalg.matrix_power(sym(S), n) @ c.E[:USERS] for n in (1, 2)])
+    social = mean(powers(sym(S), c.E[:USERS], s.layers)[0 if s.layer_zero else 1 :])
 
     def contrast(anchor, source):
         if s.ablation == "rp":
@@ -139,6 +139,9 @@ PAPER = LAMBDAS | {
 CASES = [
     (bpr, {}),
     (lightgcn, {"layers": 3}),
+    (lightgcn, {"penalize": "table"}),
+    (rocse, {"contrast": 0.3, "penalize": "table"}),
+    (dcdsr, PAPER | {"penalize": "table", "layer_zero": True, "beta_r": 0.6}),
     (lightgcn, {"layer_zero": False}),
     (simgcl, {"contrast": 0.3}),
     (simgcl, {"contrast": 0.3, "layer_zero": True, "layers": 3}),

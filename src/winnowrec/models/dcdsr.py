@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from winnowrec.models.lightgcn import LightGCNNetwork
-from winnowrec.models.simgcl import CONTRAST, Contrastive, contrast_weight
+from winnowrec.models.simgcl import CONTRAST, CONTRAST_SETTINGS, Contrastive, contrast_weight
 from winnowrec.ops.contrast import anchored_info_nce, info_nce, unit
 from winnowrec.ops.sampling import integers, uniform
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Cost, Fold, Graph, Network, setting
 from winnowrec.training.fold import with_judging
+
+_LAMBDAS = ("lambda_user", "lambda_social", "lambda_item")
 
 
 class DCDSR(Contrastive):
@@ -49,11 +51,23 @@ class DCDSR(Contrastive):
     )
 
     def by_size(self) -> dict[str, float]:
-        weights = dict.fromkeys(("lambda_user", "lambda_social", "lambda_item"), CONTRAST)
-        return super().by_size() | weights
+        return super().by_size() | dict.fromkeys(_LAMBDAS, CONTRAST)
 
     def undenoised(self) -> Self:
         return self.replace(ablation="sd")
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        unused = super().unused(fold)
+        if self.denoiser != "paper":
+            unused["sigma"] = f"denoiser={self.denoiser}"
+        if all(getattr(self, name) == 0 for name in _LAMBDAS):
+            unused |= dict.fromkeys(CONTRAST_SETTINGS, "all three lambdas at 0")
+        left_out = {
+            "rd": ("beta_r", "lambda_user", "lambda_item"),
+            "sd": ("denoiser", "beta_s", "beta_r", "sigma"),
+            "ed": (*_LAMBDAS, *CONTRAST_SETTINGS),
+        }.get(self.ablation, ())
+        return unused | dict.fromkeys(left_out, f"ablation={self.ablation}")
 
     def cost(self, fold: Fold) -> Cost:
         if self.denoiser == "paper" or self.ablation == "sd":

@@ -6,6 +6,7 @@ each row alone; and the contrasts cover a sample of the batch.
 """
 
 from itertools import product
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +15,10 @@ from torch.nn.functional import cross_entropy
 from winnowrec.ops.augmentation import add_ties, drop_edges, drop_ties
 from winnowrec.ops.contrast import unit
 from winnowrec.ops.propagation import Propagation, adjacency
-from winnowrec.ops.ranking import squared_norms
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Graph, Network, default, setting
 from winnowrec.training.layered import Layered, LayeredNetwork
+from winnowrec.training.loop.trained import precision_setting
 
 
 class DcRec(Layered):
@@ -43,9 +44,13 @@ class DcRec(Layered):
     tie_change: float = setting(0.6, "Share of ties one view adds and one drops.", ge=0, lt=1)
     temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
     contrast_rows: int = setting(256, "The most users or items contrasted.", ge=2, le=4096)
+    precision: Literal[16, 32] = precision_setting()
     learning_rate: float = default(Layered, "learning_rate", 0.02)
     regularization: float = default(Layered, "regularization", 1e-3)
     start_scale: float = default(Layered, "start_scale", 0.3)
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_rows
 
     def network(self, graph: Graph) -> Network:
         return DcRecNetwork(self, graph)
@@ -63,7 +68,8 @@ class DcRecNetwork(LayeredNetwork[DcRec]):
         self.encoder = self._propagation(graph.interactions)
 
     def _propagation(self, interactions: SparseMatrix) -> Propagation:
-        return Propagation(adjacency(interactions).normalised(), self.settings.layers)
+        joined, settings = adjacency(interactions).normalised(), self.settings
+        return Propagation(joined, settings.layers, precision=settings.precision)
 
     def begin_epoch(self, epoch: int) -> dict[str, float]:
         graph, settings = self.graph, self.settings
@@ -95,7 +101,7 @@ class DcRecNetwork(LayeredNetwork[DcRec]):
         social = [self._social(ties).index_select(0, nodes[0]) for ties in self.social_views]
         pairs = product(map(self.from_items, users), map(self.from_ties, social))
         across = torch.stack([self._contrast(*pair) for pair in pairs]).sum() / 2
-        squares = squared_norms(self.social_table, batch.users) / (2 * len(batch))
+        squares = self.squares(self.social_table, batch.users)
         return {
             "ranking": self.ranking_loss(self.encode(), batch),
             "penalty": self.penalty(self.table, batch) + settings.regularization * squares,

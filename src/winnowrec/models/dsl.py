@@ -4,6 +4,8 @@ Departures: ties count in both directions; the alignment is a mean over pairs, n
 penalty is on the batch's rows of the table, not on all parameters.
 """
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, softplus
@@ -14,6 +16,7 @@ from winnowrec.ops.ranking import margins
 from winnowrec.ops.sampling import AbsentColumns, integers
 from winnowrec.training import Batch, Graph, Network, default, setting
 from winnowrec.training.layered import Layered, LayeredNetwork
+from winnowrec.training.loop.trained import precision_setting
 
 
 class DSL(Layered):
@@ -24,6 +27,7 @@ class DSL(Layered):
     without_social = "lightgcn"
     tables, passes = 11, 8
     usual_epochs = 4
+    loss_settings = {"alignment": ["pairs", "dropout"]}
     search_space = {
         "social_weight": [0.01, 0.1, 0.3, 1.0],
         "alignment": [0.005, 0.02, 0.1],
@@ -36,6 +40,7 @@ class DSL(Layered):
     alignment: float = setting(0.02, "Weight of the alignment of random pairs of users.", ge=0)
     pairs: int = setting(2048, "Pairs aligned in a step.", ge=1, le=1 << 20)
     dropout: float = setting(0.5, "Dropout in the network that judges a pair.", ge=0, lt=1)
+    precision: Literal[16, 32] = precision_setting()
     learning_rate: float = default(Layered, "learning_rate", 0.01)
     decay: float = default(Layered, "decay", 0.96)
     regularization: float = default(Layered, "regularization", 0.03)
@@ -50,8 +55,10 @@ class DSLNetwork(LayeredNetwork[DSL]):
         super().__init__(settings, graph)
         self.table = self.new_table()
         interactions, ties = map(add_self_loops, (adjacency(graph.interactions), graph.social))
-        self.encoder = Propagation(interactions.normalised(), settings.layers)
-        self.social_encoder = Propagation(ties.normalised(), settings.social_layers)
+        self.encoder, self.social_encoder = (
+            Propagation(edges.normalised(), layers, precision=settings.precision)
+            for edges, layers in ((interactions, settings.layers), (ties, settings.social_layers))
+        )
         self.strangers = AbsentColumns(graph.social)
         self.hidden, self.verdict = (
             nn.Linear(2 * settings.dim, settings.dim),

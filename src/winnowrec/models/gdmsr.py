@@ -33,6 +33,12 @@ class GDMSR(Layered):
     needs_social = True
     without_social = "lightgcn"
     usual_epochs = 8
+    loss_settings = {
+        "removal": [
+            *("gamma", "alpha", "smoothing", "history_length"),
+            *("judge_dim", "judge_epochs", "judge_rate"),
+        ]
+    }
     search_space = {
         "removal": [0.05, 0.1, 0.2, 0.4],
         "learning_rate": [0.003, 0.005, 0.01],

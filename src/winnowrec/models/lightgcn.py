@@ -1,7 +1,7 @@
 """He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation",
 SIGIR 2020. Its encoder is also that of DCDSR, RocSE and most of their rivals."""
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from torch import Tensor
 
@@ -9,6 +9,7 @@ from winnowrec.ops.propagation import Propagation, adjacency
 from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
 from winnowrec.training.loop.network import FoldIn
+from winnowrec.training.loop.trained import precision_setting
 
 
 class LightGCN(Trained):
@@ -26,6 +27,7 @@ class LightGCN(Trained):
 
     layers: int = setting(2, "Hops of propagation.", ge=1, le=16)
     layer_zero: bool = setting(True, "Count a node's own embedding in the mean over layers.")
+    precision: Literal[16, 32] = precision_setting()
     regularization: float = default(Trained, "regularization", 1e-3)
     start_scale: float | None = default(Trained, "start_scale", 0.3)
 
@@ -45,7 +47,9 @@ class LightGCNNetwork(Network[Settings]):
         self.connect(interactions or graph.interactions)
 
     def propagation(self, normalised: SparseMatrix) -> Propagation:
-        return Propagation(normalised, self.settings.layers, 0 if self.settings.layer_zero else 1)
+        settings = self.settings
+        first = 0 if settings.layer_zero else 1
+        return Propagation(normalised, settings.layers, first, settings.precision)
 
     def connect(self, interactions: SparseMatrix, ties: SparseMatrix | None = None) -> None:
         """Propagate over these weighted edges from now on."""

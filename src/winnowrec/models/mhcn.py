@@ -1,8 +1,9 @@
 """Yu et al., "Self-Supervised Multi-Channel Hypergraph Convolutional Network for Social
 Recommendation", WWW 2021, without its self-supervised task, which s2mhcn.py adds.
 
-Departures: a user keeps only their strongest `neighbours` in the purchase channel, which is
-otherwise nearly dense, and the penalty is on the batch's rows of the table.
+By default a user keeps only their strongest `neighbours` in the purchase channel, which is
+otherwise nearly dense, and the penalty is on the batch's rows. The config `mhcn-paper` has neither
+departure.
 """
 
 from typing import TypeVar
@@ -89,10 +90,9 @@ class MHCNNetwork(LayeredNetwork[Settings]):
         return self.terms(self.encode(), batch)
 
     def terms(self, final: Tensor, batch: Batch) -> dict[str, Tensor]:
-        return {
-            "ranking": self.ranking_loss(final, batch),
-            "penalty": self.penalty(self.table, batch),
-        }
+        whole = self.settings.penalize == "table"  # then the dense layers count too
+        penalties = [self.penalty(p, batch) for p in (self.parameters() if whole else [self.table])]
+        return {"ranking": self.ranking_loss(final, batch), "penalty": torch.stack(penalties).sum()}
 
 
 class Gate(nn.Linear):

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
 from winnowrec.ops.clusters import kmeans
 from winnowrec.ops.contrast import info_nce, unit
-from winnowrec.training import Batch, Graph, Network, default, setting
+from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
 class NCL(LightGCN):
@@ -22,6 +22,7 @@ class NCL(LightGCN):
     splits_columns = False
     tables, passes = 11, 11
     usual_epochs = 4
+    loss_settings = {"structure": ["item_weight", "contrast_group"], "prototype": ["clusters"]}
     search_space = {
         "structure": [0.002, 0.005, 0.02, 0.05],
         "prototype": [3e-4, 1e-3, 3e-3],
@@ -42,6 +43,12 @@ class NCL(LightGCN):
     learning_rate: float = default(LightGCN, "learning_rate", 0.02)
     regularization: float = default(LightGCN, "regularization", 1e-3)
     start_scale: float = default(LightGCN, "start_scale", 0.3)
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_group
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        return super().unused(fold) | {"precision": "this model, whose layers always have 32 bits"}
 
     def network(self, graph: Graph) -> Network:
         return NCLNetwork(self, graph)

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from winnowrec.models.simgcl import SimGCL, SimGCLNetwork
+from winnowrec.models.simgcl import CONTRAST_SETTINGS, SimGCL, SimGCLNetwork
 from winnowrec.ops.propagation import adjacency
 from winnowrec.ops.sampling import permutation
 from winnowrec.training import Cost, Fold, Graph, Network, setting
@@ -31,6 +31,14 @@ class RocSE(SimGCL):
 
     def undenoised(self) -> Self:
         return self.replace(ablation="no-denoising")
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        left_out = {
+            "no-denoising": ("denoiser", "threshold"),
+            "soft-only": ("threshold",),
+            "no-contrast": ("contrast", *CONTRAST_SETTINGS),
+        }.get(self.ablation, ())
+        return super().unused(fold) | dict.fromkeys(left_out, f"ablation={self.ablation}")
 
     def cost(self, fold: Fold) -> Cost:
         if self.denoiser == "paper" or self.ablation == "no-denoising":

@@ -1,8 +1,7 @@
 """Yu et al., "Socially-Aware Self-Supervised Tri-Training for Recommendation", KDD 2021.
 
-Departures: ties count in both directions; the first phase is a fixed number of epochs, and Adam
-goes on from it; the task is a mean over a sample of the batch's users; and the penalty is on the
-batch's rows of the table.
+Departures: ties count in both directions, Adam keeps its state after the first phase, and the task
+is a mean over users. The config `sept-paper` has the authors' schedule, weights and penalty.
 """
 
 import scipy.sparse as sp
@@ -25,6 +24,9 @@ class SEPT(Trained):
     without_social = "sgl"
     tables, passes = 14, 15
     usual_epochs = 12
+    loss_settings = {
+        "self_supervision": ["positives", "edge_dropout", "temperature", "contrast_rows"]
+    }
     search_space = {
         "self_supervision": [3e-4, 0.001, 0.003, 0.01],
         "learning_rate": [0.002, 0.004, 0.008],
@@ -44,6 +46,9 @@ class SEPT(Trained):
     regularization: float = default(Trained, "regularization", 3e-3)
     start_scale: float = default(Trained, "start_scale", 0.06)
     patience: int | None = default(Trained, "patience", 3)
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_rows
 
     def network(self, graph: Graph) -> Network:
         return SEPTNetwork(self, graph)

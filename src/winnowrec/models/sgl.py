@@ -22,6 +22,7 @@ class SGL(LightGCN):
     splits_columns = False
     tables, passes = 11, 12
     usual_epochs = 6
+    loss_settings = {"contrast": ["edge_dropout", "temperature", "contrast_group"]}
     search_space = {
         "contrast": [0.01, 0.02, 0.05, 0.1, 0.2],
         "edge_dropout": [0.1, 0.3, 0.5],
@@ -39,6 +40,9 @@ class SGL(LightGCN):
     learning_rate: float = default(LightGCN, "learning_rate", 0.02)
     regularization: float = default(LightGCN, "regularization", 1e-3)
     start_scale: float = default(LightGCN, "start_scale", 0.3)
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_group
 
     def network(self, graph: Graph) -> Network:
         return SGLNetwork(self, graph)

@@ -13,6 +13,7 @@ from winnowrec.ops.sampling import uniform
 from winnowrec.training import Batch, Graph, Network, default, setting
 
 CONTRAST = 0.1
+CONTRAST_SETTINGS = ("temperature", "epsilon", "contrast_group")
 
 
 class Contrastive(LightGCN):
@@ -33,6 +34,9 @@ class Contrastive(LightGCN):
         None, "Size of a spectral start's entries. Unset: 0.35, less on small data.", gt=0
     )
 
+    def contrasted_rows(self) -> int:
+        return self.contrast_group
+
     def softer(self) -> Self:
         """A sized model with a third of its contrastive weights."""
         names = self.by_size().keys() - {"start_scale"}
@@ -47,6 +51,7 @@ class SimGCL(Contrastive):
     """LightGCN that contrasts two views with random noise in each layer (Yu et al., 2022)."""
 
     name = "simgcl"
+    loss_settings = {"contrast": CONTRAST_SETTINGS}
     search_space = {
         "contrast": [0.01, 0.02, 0.05, 0.1, 0.2],
         "temperature": [0.15, 0.2, 0.3],

@@ -20,6 +20,7 @@ class TCE(Trained):
     name = "tce"
     tables, passes = 15, 5
     usual_epochs = 15
+    loss_settings = {"drop_rate": ["ramp_epochs"]}
     search_space = {
         "drop_rate": [0.01, 0.02, 0.05, 0.1],
         "learning_rate": [0.005, 0.015, 0.03],

@@ -10,7 +10,7 @@ from torch import Tensor
 from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
 from winnowrec.ops.contrast import info_nce, unit
 from winnowrec.ops.sampling import uniform
-from winnowrec.training import Batch, Graph, Network, default, setting
+from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
 class XSimGCL(LightGCN):
@@ -20,6 +20,7 @@ class XSimGCL(LightGCN):
     splits_columns = False
     tables, passes = 13, 13
     usual_epochs = 3
+    loss_settings = {"contrast": ["contrast_layer", "temperature", "contrast_group"]}
     search_space = {
         "contrast": [0.01, 0.02, 0.05, 0.1, 0.2],
         "temperature": [0.15, 0.2, 0.3],
@@ -44,6 +45,12 @@ class XSimGCL(LightGCN):
         if self.contrast_layer > self.layers:
             raise ValueError(f"contrast_layer can be at most layers, which is {self.layers}")
         return self
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_group
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        return super().unused(fold) | {"precision": "this model, whose layers always have 32 bits"}
 
     def network(self, graph: Graph) -> Network:
         return XSimGCLNetwork(self, graph)

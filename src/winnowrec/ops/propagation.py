@@ -55,6 +55,8 @@ class Propagation:
     layers: int
     first: int = 0
     """0 counts the table itself in the mean; 1 leaves it out."""
+    precision: int = 16
+    """Bits of the floats in training. Small graphs and GPUs always have 32."""
 
     @property
     def terms(self) -> int:
@@ -62,7 +64,8 @@ class Propagation:
 
     @cached_property
     def _fast_graph(self) -> SparseMatrix:
-        if len(self.graph.columns) < NARROW_FROM or self.graph.values.is_cuda:
+        small = len(self.graph.columns) < NARROW_FROM
+        if self.precision == 32 or small or self.graph.values.is_cuda:
             return self.graph
         return replace(self.graph, values=self.graph.values.bfloat16())
 

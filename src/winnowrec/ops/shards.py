@@ -18,7 +18,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import pad
 
-from winnowrec.core.errors import LostProcessError
+from winnowrec.core.errors import LostProcessError, NotSupportedError
 from winnowrec.ops.contrast import group_sizes
 
 
@@ -33,13 +33,38 @@ def is_leader() -> bool:
 
 @contextmanager
 def _traffic() -> Iterator[None]:
+    """Report a failed exchange with the backend's own words, which say whether a peer is gone."""
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise LostProcessError(
-            "Another process of this job has stopped or cannot be reached. Start the job again "
-            "with --resume to go on from its last checkpoint."
+            f"The processes of this job could not exchange data: {_cause(error)}. If one of them "
+            "has stopped, start the job again with --resume to go on from its last checkpoint."
         ) from error
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).partition("\nException raised from")[0].split()).rstrip(".")
+
+
+def _connect(device: torch.device) -> None:
+    if device.type == "cuda" and not dist.is_nccl_available():
+        raise NotSupportedError(
+            "Training on several GPUs needs NCCL, which this build of PyTorch lacks. Install a "
+            "build that has it, train on one GPU without torchrun, or use --device cpu."
+        )
+    # The optimiser imports this module. If that happens after the group is made, the module
+    # keeps a reference to the group, which can then never be destroyed.
+    import_module("torch.distributed.nn")
+    try:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    except (RuntimeError, ValueError) as error:
+        raise LostProcessError(
+            f"The processes of this job could not connect to each other: {_cause(error)}."
+        ) from error
+    atexit.register(_leave)
 
 
 def _leave() -> None:
@@ -62,12 +87,7 @@ class Shard:
         if process_count() == 1:
             return cls(width)
         if not dist.is_initialized():
-            # The optimiser imports this module. If that happens after the group is made, the
-            # module keeps a reference to the group, which can then never be destroyed.
-            import_module("torch.distributed.nn")
-            with _traffic():
-                dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-            atexit.register(_leave)
+            _connect(device)
         return cls(width, dist.get_rank(), dist.get_world_size())
 
     def _share(self, total: int, rank: int) -> slice:

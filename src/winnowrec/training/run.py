@@ -32,8 +32,15 @@ def choose_device(name: str) -> torch.device:
     """The device for "auto", "cpu", "cuda" or "cuda:N". Under `torchrun`, one GPU a process."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    number = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
-    if number >= (count := torch.cuda.device_count()):
+    named, count = name.partition(":")[2], torch.cuda.device_count()
+    number = int(named or os.environ.get("LOCAL_RANK", "0"))
+    # A process that sees one GPU may have been given its own through CUDA_VISIBLE_DEVICES.
+    if named and count > 1 and int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > 1:
+        raise SettingsError(
+            f"--device {name} would put all of this machine's processes on one GPU. Use "
+            "--device cuda, which gives each its own, and choose GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    if number >= count:
         raise SettingsError(
             f"There is no device cuda:{number}: PyTorch sees {count} GPUs. Use --device cpu."
         )

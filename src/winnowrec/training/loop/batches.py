@@ -38,10 +38,12 @@ class Batch:
 class Batches:
     """Shuffles all interactions, and draws one negative for each."""
 
-    def __init__(self, graph: Graph, size: int | None) -> None:
+    def __init__(self, graph: Graph, size: int | None, contrasted: int = 0) -> None:
+        """`contrasted` is how many of a batch's rows a model must be able to contrast."""
         self._graph, self._absent = graph, AbsentColumns(graph.interactions)
         self._edges = torch.nonzero(self._absent.room[graph.interactions.rows] > 0)[:, 0].int()
         self._size = size or max(_SMALLEST_BATCH, math.ceil(len(self._edges) / STEPS))
+        self._sample = max(contrasted, _CONTRASTED_ROWS, int(self._size * _CONTRASTED_SHARE))
         self.count = math.ceil(len(self._edges) / self._size)
         if full := int((self._absent.room == 0).sum()):
             who = "1 user has" if full == 1 else f"{full:,} users have"
@@ -56,11 +58,10 @@ class Batches:
         graph, matrix = self._graph, self._graph.interactions
         negatives = self._absent.draw(matrix.rows, graph.random).add_(graph.users).int()
         shuffled = self._edges[permutation(len(self._edges), graph.random)]
-        sample = max(_CONTRASTED_ROWS, int(self._size * _CONTRASTED_SHARE))
         batches = []
         for edges in shuffled.split(self._size) if self.count else ():
             users, positives = matrix.rows[edges].long(), matrix.columns[edges].long() + graph.users
-            distinct = (self._distinct(nodes[:sample]) for nodes in (users, positives))
+            distinct = (self._distinct(nodes[: self._sample]) for nodes in (users, positives))
             batches.append(Batch(users, positives, negatives[edges].long(), edges, *distinct))
         return batches
 

@@ -94,11 +94,19 @@ class Network(nn.Module, Generic[Settings]):
         return (losses if weights is None else losses * weights[batch.edges]).mean()
 
     def penalty(self, table: Tensor, batch: Batch) -> Tensor:
-        """`regularization` times half the squared length of a batch row's three vectors."""
-        if not self.settings.regularization:
+        """The weighted L2 penalty on the batch's rows of `table`, or on all of them."""
+        settings = self.settings
+        if not settings.regularization:
             return table.new_zeros(())
-        squares = squared_norms(table, batch.users, batch.positives, batch.negatives)
-        return self.graph.shard.total(squares) * (self.settings.regularization / (2 * len(batch)))
+        return settings.regularization * self.graph.shard.total(
+            self.squares(table, batch.users, batch.positives, batch.negatives)
+        )
+
+    def squares(self, table: Tensor, *rows: Tensor) -> Tensor:
+        """What `penalize` names: half these rows' squares for each example, or the whole sum."""
+        if self.settings.penalize == "table":
+            return table.flatten() @ table.flatten()
+        return squared_norms(table, *rows) / (2 * len(rows[0]))
 
 
 def _spectral(interactions: SparseMatrix, dim: int, seed: int) -> Tensor:

@@ -1,10 +1,10 @@
 """The scores that a denoising model gives to the interactions that it was trained on."""
 
 import numpy as np
-import torch
 
 from winnowrec.core.errors import NotSupportedError
 from winnowrec.data import Dataset
+from winnowrec.ops.state import standard_torch
 from winnowrec.training.fold import Fold
 from winnowrec.training.loop.trained import Trained
 from winnowrec.training.loop.trainer import Trainer
@@ -12,7 +12,7 @@ from winnowrec.training.model import Model
 from winnowrec.training.run import Run, choose_device
 
 
-@torch.no_grad()
+@standard_torch()
 def edge_scores(model: Model, data: Dataset) -> np.ndarray:
     """Train a denoising model on all of `data`, and return its score for each interaction.
 

@@ -1,5 +1,6 @@
 """The base of the models that are trained by gradient steps."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from winnowrec.ops.shards import process_count
@@ -15,6 +16,11 @@ _LARGE = 500_000  # interactions
 _PATIENCE = {"spectral": 4, "random": 30}  # from a random start the score can dip for 17 epochs
 
 
+def precision_setting() -> Any:
+    """Declare `precision`, for a model that trains through `Propagation`."""
+    return setting(16, "Bits of the floats that a CPU passes along a large graph in training.")
+
+
 class Trained(Model):
     """Subclasses add their settings and implement `network`."""
 
@@ -26,6 +32,8 @@ class Trained(Model):
     """How many tables of nodes by `dim` a step holds at its peak, for the memory estimate."""
     passes: ClassVar[float] = 4
     """How many products with the graph a step costs, for the time estimate."""
+    loss_settings: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """For the weight of a loss term, the settings that have no effect while it is zero."""
 
     dim: int = setting(64, "Length of the vectors.", ge=1, le=4096)
     epochs: int | None = setting(
@@ -37,6 +45,9 @@ class Trained(Model):
     learning_rate: float = setting(0.02, "Adam's rate in the first epoch.", gt=0)
     decay: float = setting(1.0, "The rate is multiplied by this after each epoch.", gt=0, le=1)
     regularization: float = setting(1e-4, "Weight of the L2 penalty.", ge=0)
+    penalize: Literal["batch", "table"] = setting(
+        "batch", "Penalise half the squares of a batch's rows, as a mean, or all rows' squares."
+    )
     start: Literal["spectral", "random"] = setting(
         "spectral", "Start from the data's singular vectors, or from Xavier's random numbers."
     )
@@ -47,6 +58,21 @@ class Trained(Model):
 
     def network(self, graph: Graph) -> Network[Any]:
         raise NotImplementedError
+
+    def contrasted_rows(self) -> int:
+        """How many rows of a batch the model compares with each other, if it has that many."""
+        return 0
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        unused = super().unused(fold)
+        if not self.validation:
+            unused["patience"] = "validation=0"
+        if self.start == "random":
+            unused["start_scale"] = "start=random"
+        for weight, names in {"regularization": ["penalize"], **self.loss_settings}.items():
+            if getattr(self, weight) == 0:
+                unused |= dict.fromkeys(names, f"{weight}=0")
+        return unused
 
     def by_size(self) -> dict[str, float]:
         """The values on large data of the settings that `sized` fills in when they are unset."""

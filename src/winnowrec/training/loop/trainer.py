@@ -63,7 +63,7 @@ class Trainer:
         self.graph = Graph(fold, run.device, self.shard)
         with self._seeded(0):
             self.network = model.network(self.graph).to(run.device)
-        self.batches = Batches(self.graph, model.batch_size)
+        self.batches = Batches(self.graph, model.batch_size, model.contrasted_rows())
         # Gradients of batch means shrink as data grows, so Adam's usual epsilon would slow it.
         self.optimiser = torch.optim.Adam(
             self.network.parameter_groups(), model.learning_rate, (0.9, 0.99), 1e-12, fused=True
