@@ -41,7 +41,7 @@ def _traffic() -> Iterator[None]:
     except RuntimeError as error:
         raise LostProcessError(
             f"The processes of this job could not exchange data: {_cause(error)}. If one of them "
-            "has stopped, start the job again with --resume to go on from its last checkpoint."
+            "has stopped, start the job again to go on from its last checkpoint."
         ) from error
 
 
