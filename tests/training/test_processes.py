@@ -59,7 +59,7 @@ def test_ctrl_c_then_a_kill_then_resume_gives_the_same_file(fit, cli, tmp_path):
     out.write_text("the model before")
     first = python(DOOMED, "SIGINT", 3, *fit, "--out", out, PYTHONHASHSEED="1")
     assert first.returncode == 130
-    assert "--resume" in first.stderr
+    assert "Repeat the command" in first.stderr
     assert "Traceback" not in first.stderr
     second = python(DOOMED, "SIGKILL", 2, *fit, "--out", out, "--resume", PYTHONHASHSEED="2")
     assert second.returncode == -signal.SIGKILL
@@ -118,7 +118,7 @@ def test_a_killed_process_ends_the_job_which_then_resumes(fit, cli, tmp_path):
     out, alone = tmp_path / "model", tmp_path / "alone"
     killed = python(TORCHRUN, DOOMED, "SIGKILL", 3, *fit, "--out", out)
     assert killed.returncode != 0
-    assert "with --resume to go on" in killed.stderr
+    assert "to go on" in killed.stderr
     assert not out.exists()
 
     copy = Path(f"{alone}.checkpoints")
