@@ -153,7 +153,8 @@ def test_any_sequence_names_users(model, users):
 
 def test_a_disliked_item_is_no_history(model):
     rated = pd.DataFrame({"user": "n", "item": ["a", "x"], "rating": [5, 1]})
-    assert model.recommend(history=rated, min_rating=4).equals(model.recommend(history={"n": "a"}))
+    expected = model.recommend(history={"n": "a"}, deny=["x"])
+    assert model.recommend(history=rated, min_rating=4).equals(expected)
 
 
 @pytest.mark.parametrize("user", [[None], [float("nan")], [""], [["u1"]], 1.5])

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.data import Interactions
-from winnowrec.recommender import Bias, Factors, Scorer, fitted
+from winnowrec.recommender import Bias, Factors, Scorer, tables
 
 
 def plain_lists(scores, scorer, k, banned=()):
@@ -97,7 +97,7 @@ def test_memory_follows_the_block_and_not_the_number_of_users():
 def test_blocks_of_lists_join_to_the_whole(monkeypatch):
     model = every_part()
     whole = model.recommend(k=10)
-    monkeypatch.setattr(fitted, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(tables, "_BLOCK_ROWS", 70)
     assert [len(block) for block in model.recommend_blocks(k=10)] == [70, 70, 70, 70, 20]
     assert model.recommend(k=10).equals(whole)
 

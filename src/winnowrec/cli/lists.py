@@ -1,17 +1,20 @@
 """What the commands that use a fitted model share: their flags, and where their tables go."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from winnowrec.cli.output import note, show_table
-from winnowrec.core.files import check_output
+from winnowrec.core.files import atomic_path, check_output
+from winnowrec.core.locks import locked
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from winnowrec.recommender import Recommender
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")]
 History = Annotated[
@@ -20,14 +23,34 @@ History = Annotated[
 FriendsFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Users and their friends among the known users.")
 ]
-Allow = Annotated[Path | None, typer.Option(metavar="FILE", help="List only these, one id a line.")]
-Deny = Annotated[Path | None, typer.Option(metavar="FILE", help="Never list these, one id a line.")]
+Allow = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="List only these: one id a line, or a table.")
+]
+Deny = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Never list these: one id a line, or a table.")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=VALUE",
+        help="List only items with this attribute. Also !=, <, <=, > and >=. May repeat.",
+    ),
+]
+MaxPer = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=N", help="At most N items of a list share a value. May repeat."),
+]
+Show = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Add this column of the items table. May repeat."),
+]
+NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The file to write. May be MODEL.")]
 Length = Annotated[int, typer.Option("-k", metavar="N", min=1, help="The length of each list.")]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file to write."),
 ]
-WHOLE_GRAPH_FLAGS = ("min_count", "directed")
+WHOLE_GRAPH_FLAGS = ("min_count", "directed", "goal")
 """Reading flags that the fit has settled."""
 
 _SHOWN = 500  # rows on a terminal
@@ -42,12 +65,23 @@ def check_table(out: Path | None, *inputs: Path | None) -> None:
         check_output(out, inputs)
 
 
-def deliver(blocks: Iterable["pd.DataFrame"], out: Path | None) -> None:
-    """Write the blocks to `out`, or as CSV to a pipe, or as a table to a terminal."""
+def shown(model: "Recommender", show: list[str] | None, out: Path | None) -> list[str]:
+    """The columns to add to a result. A terminal gets the titles first."""
+    on_terminal = out is None and sys.stdout.isatty()
+    title = model.catalogue.title if on_terminal and model.catalogue is not None else None
+    return [*([title] if title else []), *(show or [])]
+
+
+def deliver(blocks: Iterable["pd.DataFrame"], out: Path | None, *sources: Path | None) -> None:
+    """Write the blocks to `out`, or as CSV to a pipe, or as a table to a terminal.
+
+    The file gets no wider access than `sources` have.
+    """
     from winnowrec.data import write_table
 
     if out is not None:
-        write_table(blocks, out)
+        with atomic_path(out, like=list(sources)) as temporary:
+            write_table(blocks, temporary)
         note(f"Wrote {out}")
     elif not sys.stdout.isatty():
         write_table(blocks, sys.stdout)
@@ -55,9 +89,33 @@ def deliver(blocks: Iterable["pd.DataFrame"], out: Path | None) -> None:
     else:
         rows: list[list[object]] = []
         for block in blocks:
-            rows += block.head(_SHOWN + 1 - len(rows)).astype(object).to_numpy().tolist()
+            head = block.head(_SHOWN + 1 - len(rows)).astype(object)
+            rows += head.where(head.notna(), "").to_numpy().tolist()
             if len(rows) > _SHOWN:
                 break
-        show_table(list(block.columns), rows[:_SHOWN])
+        cells = [list(map(_cell, block.columns, row)) for row in rows[:_SHOWN]]
+        show_table(list(block.columns), cells)
         if len(rows) > _SHOWN:
             note(f"These are the first {_SHOWN} rows. For all of them, use --out FILE or a pipe.")
+
+
+def _cell(column: str, value: object) -> object:
+    """Text on one line, so that it cannot pass for another row. Only scores are rounded."""
+    if isinstance(value, str):
+        return value.replace("\n", r"\n").replace("\t", r"\t")
+    return (
+        f"{value:.15g}" if isinstance(value, float) and column not in ("score", "value") else value
+    )
+
+
+def rewrite(
+    model: Path, out: Path, change: Callable[["Recommender"], "Recommender"], *inputs: Path | None
+) -> None:
+    """Load a model, change it and save it. Runs that write the same file wait for each other."""
+    from winnowrec.recommender import load
+
+    check_output(out, inputs)
+    with locked(out):
+        result = change(load(model))
+        result.save(out)
+    note(f"Wrote {out}: {len(result.users):,} users, {len(result.items):,} items")

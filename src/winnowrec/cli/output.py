@@ -9,11 +9,11 @@ from rich.table import Table
 
 from winnowrec.core.progress import stderr
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def _plain(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
+    """Spell out control characters and changes of direction, which a terminal would obey."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
 
 

@@ -18,6 +18,7 @@ TEXT = pa.large_string()
 _RANGES = 10  # into which a column of numbers is cut
 _SAMPLE = 20_000  # cells from which text is told from categories
 _NUMBER = r"^[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]?\d\d?)?$"  # not 007, nor a long code
+_GAP_MARKS = ["na", "n/a", "nan", "null", "none", "-", "\\n"]
 _CODE_NAME = re.compile(r"(^|[\W_])(?i:id|code)s?$|[a-z](Id|ID|Code)s?$")
 _TEXT_NAME = re.compile(r"(item|product|movie|book)?[\W_]?(title|name|description)", re.IGNORECASE)
 
@@ -70,6 +71,15 @@ def as_text(column: pa.Array) -> pa.Array:
         column = pa.array([c if c is None else json.dumps(c, default=str) for c in cells], TEXT)
     column = pc.utf8_trim_whitespace(column)
     return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def without_gap_marks(cells: pa.Array) -> pa.Array:
+    """Among numbers, `NA`, `null` and the like are empty cells. Elsewhere they may be names."""
+    gaps = pc.is_in(pc.ascii_lower(cells), pa.array(_GAP_MARKS, TEXT))
+    if not gaps.true_count:
+        return cells
+    rest = pc.if_else(gaps, None, cells)
+    return rest if rest.null_count < len(rest) and _all_numbers(rest.drop_null()) else cells
 
 
 def kind_of(name: str, cells: pa.Array) -> Kind:

@@ -6,7 +6,7 @@ import logging
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,11 +20,10 @@ from winnowrec.data.attributes import (
     TEXT,
     Features,
     Kind,
-    Values,
     as_text,
     features_of,
     kind_of,
-    values_of,
+    without_gap_marks,
 )
 from winnowrec.data.ids import Ids, encode, ids_text
 from winnowrec.data.io.columns import Options, listed
@@ -54,7 +53,6 @@ class Catalogue:
     columns: Mapping[str, pa.Array]
     """Each column's cells, in the order of `ids`. An empty cell is null."""
     kinds: Mapping[str, Kind]
-    _values: dict[str, Values] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(cls, source: "Table | Catalogue", options: Options | None = None) -> "Catalogue":
@@ -134,12 +132,6 @@ class Catalogue:
         names = list(self.columns)
         raise SettingsError(f"The items table has no column {name!r}. {nearest(str(name), names)}")
 
-    def values(self, column: str) -> Values:
-        """The distinct values of a column, and which of them each row has."""
-        if column not in self._values:
-            self._values[column] = values_of(self.columns[column], self.kinds[column])
-        return self._values[column]
-
     def unavailable(self, items: Ids) -> np.ndarray:
         """Marks those of `items` that the `available` column retires."""
         if AVAILABLE not in self.columns:
@@ -172,9 +164,7 @@ class Catalogue:
         return self._typed(column).take(pa.array(rows, mask=rows < 0))
 
     def _typed(self, column: str) -> pa.Array:
-        if column not in self._numeric:
-            return self.columns[column]
-        return self._numeric[column]
+        return self._numeric.get(column, self.columns[column])
 
     @cached_property
     def _numeric(self) -> dict[str, pa.Array]:
@@ -209,7 +199,9 @@ class Catalogue:
 
     def without(self, labels: Sequence[str]) -> "Catalogue":
         """This table without these items' rows."""
-        kept = ~self.ids.labels.isin(labels)
+        if not labels:
+            return self
+        kept = Ids(list(dict.fromkeys(labels))).find(self.ids.labels) < 0
         columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
         return Catalogue(self.ids.select(kept), columns, self.kinds)
 
@@ -270,7 +262,7 @@ def _read_columns(
             raise DataError(f"{table.where} has two columns named {name!r}. Rename one.")
         if number != at:
             chunks = [as_text(cells[number]) for cells in blocks]
-            columns[name] = pa.chunked_array(chunks, TEXT).combine_chunks()
+            columns[name] = without_gap_marks(pa.chunked_array(chunks, TEXT).combine_chunks())
     return table.where, labels.combine_chunks(), integer, columns
 
 

@@ -79,7 +79,9 @@ def export(model: "Recommender", folder: PathLike) -> list[Path]:
         "score": " + ".join([_DENSE] * bool(width) + [_SPARSE] * bool(sparse)),
     }
     with ExitStack() as stack:
-        *tables, description = (stack.enter_context(atomic_path(path)) for path in paths)
+        *tables, description = (
+            stack.enter_context(atomic_path(path, like=model.origin)) for path in paths
+        )
         for path, blocks in zip(tables, (users(), items(), seen()), strict=True):
             _write(path, blocks)
         description.write_text(json.dumps(about, indent=1) + "\n")

@@ -3,15 +3,24 @@
 import logging
 import warnings
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.abuse import assess
 from winnowrec.core.errors import WinnowWarning
 from winnowrec.core.sparse import grown, ones_at
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
+from winnowrec.data.interactions import Interactions
+from winnowrec.data.io.columns import listed
 from winnowrec.data.pairs import Pairs
+from winnowrec.recommender.forgetting import FORGOTTEN
+from winnowrec.recommender.parts import Attributes
+from winnowrec.recommender.records import as_latest
+from winnowrec.recommender.requests import positions
 from winnowrec.recommender.updating import updated
 
 if TYPE_CHECKING:
@@ -22,33 +31,102 @@ log = logging.getLogger(__name__)
 _REFIT_FROM = 0.25  # the share of interactions that came by updates
 
 
-def with_rows(model: "Recommender", events: Pairs | None, social: Pairs | None) -> "Recommender":
+def with_rows(
+    model: "Recommender",
+    events: Pairs | None,
+    social: Pairs | None,
+    table: Catalogue | None,
+    trust: list[str],
+) -> "Recommender":
     """The model with these rows too. New users and items are placed after the known ones."""
     events, social = events or Pairs.of([], []), social or Pairs.of([], [])
-    users = model.users.union(
-        Ids(list(dict.fromkeys([*events.users, *social.users, *social.items])))
-    )
-    items = model.items.union(Ids(events.items))
-    old, directed = model.scorer, model.info.get("directed", False)
-    joined = old.events.union(events.placed(users, items))
-    ties = _with_ties(old.social, social, users, directed)
+    named = [*events.items, *([] if table is None else table.ids.labels.tolist())]
+    gone = Ids(model.info.get(FORGOTTEN, [])).find(named) >= 0
+    if skipped := list(dict.fromkeys(compress(named, gone))):
+        log.info("Skipped the rows of items that were forgotten: %s.", listed(skipped))
+    people = [*events.users, *social.users, *social.items]
+    users = model.users.union(Ids(list(dict.fromkeys(people))))
+    items = model.items.union(Ids(list(dict.fromkeys(compress(named, ~gone)))))
+    catalogue = _merged(model, None if table is None else table.without(skipped))
+    old, given = model.scorer, events.placed(users, items)
+    joined = _with_events(model, given)
+    ties = _with_ties(old.social, social, users, model.directed)
     entries = [0 if graph is None else graph.nnz for graph in (old.social, ties)]
     added = {
         "interactions": int(joined.matrix.nnz - old.seen.nnz),
         "users": len(users) - len(model.users),
         "items": len(items) - len(model.items),
-        "ties": int(entries[1] - entries[0]) // (1 if directed else 2),
+        "ties": int(entries[1] - entries[0]) // (1 if model.directed else 2),
     }
     counts = ", ".join(f"{name} {count:,}" for name, count in added.items())
-    known = len(events.events) - (len(joined) - len(old.events))
+    known = len(given) - (len(joined) - len(old.events))
     log.info("Added: %s. Events already known: %s.", counts, f"{known:,}")
     before = model.info.get("updated", {})
     since = {name: before.get(name, 0) + count for name, count in added.items()}
     if (share := since["interactions"] / joined.matrix.nnz) > _REFIT_FROM:
-        message = f"{share:.0%} of this model's interactions came by updates. Fit it again soon."
-        warnings.warn(message, WinnowWarning, stacklevel=3)
-    scorer, info = updated(old, joined, ties), model.info | {"updated": since}
-    return replace(model, users=users, items=items, scorer=scorer, info=info)
+        _warn(f"{share:.0%} of this model's interactions came by updates. Fit it again soon.")
+    attributes = None
+    if catalogue is not None and any(isinstance(part, Attributes) for part in old.parts):
+        attributes = catalogue.features(items)
+    trusted = _marks(old.trusted, len(users))
+    trusted[positions(users, trust, "user")] = True
+    discounted = _marks(old.discounted, len(users))
+    changed = len(joined) > len(old.events) or added["ties"]
+    if changed and model.info.get("settings", {}).get("defend", False):
+        discounted |= _newly_suspect(assess(joined, ties, trusted).flagged & ~discounted, users)
+    discounted &= ~trusted
+    scorer = updated(
+        old,
+        joined,
+        ties,
+        attributes=attributes,
+        discounted=discounted if discounted.any() else None,
+    )
+    scorer = replace(scorer, trusted=trusted if trusted.any() else None)
+    if catalogue is not None and (retired := catalogue.unavailable(items)).any():
+        log.info("Not available: %s of %s items.", f"{retired.sum():,}", f"{len(items):,}")
+        scorer = replace(scorer, unlisted=np.flatnonzero(retired))
+    elif catalogue is not None:
+        scorer = replace(scorer, unlisted=None)
+    info = model.info | {"updated": since}
+    return replace(model, users=users, items=items, scorer=scorer, info=info, catalogue=catalogue)
+
+
+def _marks(old: np.ndarray | None, count: int) -> np.ndarray:
+    return np.zeros(count, bool) if old is None else np.pad(old, (0, count - len(old)))
+
+
+def _newly_suspect(flagged: np.ndarray, users: Ids) -> np.ndarray:
+    if flagged.any():
+        log.info(
+            "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
+            "`audit` shows why, and --trust exempts an account.",
+            f"{flagged.sum():,}",
+            listed(users.labels[flagged][:13].tolist()),
+        )
+    return flagged
+
+
+def _merged(model: "Recommender", table: Catalogue | None) -> Catalogue | None:
+    if table is None:
+        return model.catalogue
+    if len(table) and (model.items.find(table.ids.labels) < 0).all():
+        _warn(
+            f"The items table has no id in common with the model, so all {len(table):,} of its "
+            f"items are new: {listed(table.ids.labels[:4].tolist())}. The model has ids such as "
+            f"{listed(model.items.labels[:3].tolist())}."
+        )
+    return table if model.catalogue is None else model.catalogue.merged(table)
+
+
+def _with_events(model: "Recommender", given: Interactions) -> Interactions:
+    """The model's events, and the given ones that it lacks. A `row` above 0 marks the latter."""
+    marked = replace(given, columns={**given.columns, "row": np.maximum(given.column("row"), 1)})
+    joined = model.scorer.events.without("row").union(marked)
+    # Gaps in the given columns stay, so that the same rows are recognised if they come again.
+    filled = as_latest(joined, model, joined.column("row") > 0).columns
+    columns = {**filled, **joined.only(*given.columns).columns}
+    return replace(joined, columns=columns).without("row")
 
 
 def _with_ties(old: csr_array | None, new: Pairs, users: Ids, directed: bool) -> csr_array | None:
@@ -60,3 +138,7 @@ def _with_ties(old: csr_array | None, new: Pairs, users: Ids, directed: bool) ->
     given = ones_at(ends.user, np.where(ends.user == ends.item, -1, ends.item), square)
     given = given if directed else given.maximum(given.T)
     return (given if ties is None else ties.maximum(given)).sorted_indices()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, WinnowWarning, stacklevel=4)

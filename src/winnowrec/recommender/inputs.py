@@ -7,27 +7,42 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.core.files import PathLike
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
-from winnowrec.data.ids import Ids, id_text
+from winnowrec.data.ids import id_text
 from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.columns import Options, id_parts, listed
+from winnowrec.data.io.columns import Options, candidates, id_parts, listed, plain_name
 from winnowrec.data.io.reading import Table, read_ids, read_pairs
+from winnowrec.data.io.sources import open_source
 from winnowrec.data.pairs import Pairs
-from winnowrec.recommender.requests import Audience, Resolver
+from winnowrec.recommender.records import Entry, history_pairs
+from winnowrec.recommender.requests import Audience, Filters, Resolver
+from winnowrec.recommender.shelf import MaxPer, Where
 
 Id: TypeAlias = str | int
 IdList: TypeAlias = Id | Iterable[Id] | Table
 """One id, several, or a table with a column of them."""
-IdFilter: TypeAlias = PathLike | Iterable[Id] | Table
-"""A file with one id on each line, a list of ids, or a table with a column of them."""
-UserRows: TypeAlias = Table | Dataset | Mapping[Id, Iterable[Id]]
+IdFilter: TypeAlias = PathLike | Iterable[Id] | Table | Mapping[Id, Iterable[Id]]
+"""A file with one id on each line, a list of ids, or a table with a column of them.
+
+For `recommend`, a dict of each user's items or a table of users and items gives each their own.
+"""
+UserRows: TypeAlias = Table | Dataset | Mapping[Id, Iterable[Entry]]
 """A path, a table, a `Dataset`, or a dict such as `{"ann": ["dune", "emma"]}`."""
 
-_FIELDS = {"history": "items in the history", "friends": "friends"}
+_FIELDS = {
+    "history": "items in the history",
+    "friends": "friends",
+    "allow users": "other users in the allow list",
+    "deny users": "other users in the deny list",
+}
+_IDS_ONLY: dict[str, Any] = {
+    **dict.fromkeys(("rating_col", "time_col", "event_col", "order_col"), ""),
+    **dict.fromkeys(("min_rating", "date_format")),
+}
 
 
 def check_k(k: object) -> int:
@@ -38,26 +53,34 @@ def check_k(k: object) -> int:
 
 def texts(values: Any, what: str) -> list[str]:
     """One id or several, as text."""
-    if hasattr(values, "columns"):
+    if isinstance(values, Mapping) and what not in values:
+        raise SettingsError(f"Give the {what}s as a list, not as a dict.")
+    if _is_table(values) or isinstance(values, Mapping | os.PathLike):
         return read_ids(values, "user" if what == "friend" else what)
-    for convert in ("to_pylist", "tolist"):
-        if hasattr(values, convert):
-            values = getattr(values, convert)()
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        values = [values]
     found = []
-    for value in values:
-        if not (text := id_text(value)):
+    for value in _entries(values):
+        if not (text := None if isinstance(value, tuple | set) else id_text(value)):
             raise DataError(f"{listed([value])} is not an id, so it names no {what}.")
         found.append(text)
     return found
 
 
-def filter_ids(given: IdFilter | None, what: str) -> list[str] | None:
-    """The ids of an allow or deny list."""
-    if given is None:
-        return None
-    return read_ids(given, what) if isinstance(given, str | os.PathLike) else texts(given, what)
+def _is_table(values: object) -> bool:
+    return hasattr(type(values), "columns")
+
+
+def _entries(values: Any) -> Iterable[Any]:
+    """One value or a collection of any kind, as a collection of Python values."""
+    for convert in ("to_pylist", "tolist"):
+        if hasattr(values, convert):
+            values = getattr(values, convert)()
+    single = isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)
+    return [values] if single else values
+
+
+def id_list(given: IdFilter, what: str) -> list[str]:
+    """The ids of a list for which a string is a path."""
+    return read_ids(given, what) if isinstance(given, str) else texts(given, what)
 
 
 def _by_user(given: object, kind: str) -> bool:
@@ -65,47 +88,137 @@ def _by_user(given: object, kind: str) -> bool:
     return isinstance(given, Mapping) and not set(id_parts(kind)) <= set(given)
 
 
-def pairs(given: Any, kind: str, options: Options) -> Pairs | None:
-    """The "events" or "social" rows of any of the forms of `UserRows`."""
-    if given is None:
-        return None
-    if isinstance(given, Dataset):
-        if kind == "events":
-            return Pairs.among(given.users, given.items, given.events)
-        if given.ties is None:
+def _pairs_by_user(given: Mapping[Any, Any], what: str) -> Pairs:
+    """A dict of each user's ids as pairs. A user with an empty list is among their users."""
+    users, columns = texts(list(given), "user"), [texts(ids, what) for ids in given.values()]
+    repeated = [user for user, column in zip(users, columns, strict=True) for _ in column]
+    return _with_users(Pairs.of(repeated, [label for c in columns for label in c]), users)
+
+
+def _with_users(pairs: Pairs, users: list[str]) -> Pairs:
+    labels = list(dict.fromkeys([*pairs.users, *users]))
+    indptr = np.pad(pairs.events.indptr, (0, len(labels) - len(pairs.users)), mode="edge")
+    return Pairs(labels, pairs.items, replace(pairs.events, indptr=indptr))
+
+
+class Tables:
+    """Reads the tables of one call as the fit read its own, unless `options` say otherwise."""
+
+    def __init__(self, reading: Mapping[str, Any] | None, options: Options) -> None:
+        self.given, self.options, self.used = options, options.after(reading), False
+
+    def events(self, given: Any, strict: bool = False) -> Pairs | None:
+        """The rows of a history or an update, in any of the forms of `UserRows`.
+
+        If `strict`, a table must have the columns that the model's rules need.
+        """
+        if given is None:
             return None
-        square = len(given.users), len(given.users)
-        ties = Interactions.of(given.ties.source, given.ties.target, square)
-        return Pairs.among(given.users, given.users, ties)
-    if _by_user(given, kind):
-        columns = [texts(values, id_parts(kind)[1]) for values in given.values()]
-        users = np.repeat(np.array(texts(list(given), "user"), object), list(map(len, columns)))
-        return Pairs.of(users.tolist(), [value for column in columns for value in column])
-    if kind == "social" and options.format != "no-header":
-        options = replace(options, format=None)
-    return read_pairs(given, kind, options)
+        reading = self.options.earlier
+        if isinstance(given, Dataset):
+            return Pairs.among(given.users, given.items, _retyped(given, reading))
+        self.used = True
+        if not _by_user(given, "events"):
+            return read_pairs(given, "events", self.options, strict=strict)
+        users = texts(list(given), "user")
+        entries: dict[str, list[Entry]] = {user: [] for user in users}
+        for user, own in zip(users, given.values(), strict=True):
+            entries[user] += texts(own, "item") if _is_table(own) else _entries(own)
+        if self.options.min_rating is not None:
+            reading = {**reading, "min_rating": self.options.min_rating}
+        return history_pairs(entries, reading)
+
+    def ties(self, given: Any) -> Pairs | None:
+        """Users and their friends, in the same forms."""
+        if given is None:
+            return None
+        if isinstance(given, Dataset):
+            if given.ties is None:
+                return None
+            square = len(given.users), len(given.users)
+            ties = Interactions.of(given.ties.source, given.ties.target, square)
+            return Pairs.among(given.users, given.users, ties)
+        if _by_user(given, "social"):
+            return _pairs_by_user(given, "friend")
+        self.used = True
+        return read_pairs(given, "social", self.options.beside())
+
+    def catalogue(self, given: Table | Catalogue | None) -> Catalogue | None:
+        """An items table."""
+        self.used |= given is not None
+        return None if given is None else Catalogue.read(given, self.options)
+
+    def candidates(self, given: Any, options: Options | None = None) -> Pairs:
+        """Pairs of a user and an item, every one of which counts whatever else its row says."""
+        if isinstance(given, Dataset):
+            return Pairs.among(given.users, given.items, given.events.only("row"))
+        if _by_user(given, "events"):
+            return _pairs_by_user(given, "item")
+        self.used = True
+        return read_pairs(given, "events", replace(options or self.options, **_IDS_ONLY))
+
+    def filter(self, given: Any, what: str) -> list[str] | Pairs | None:
+        """An `IdFilter`: ids for everyone or, if it has users beside items, pairs for each user."""
+        if given is None:
+            return None
+        if isinstance(given, Dataset) or (isinstance(given, Mapping) and what not in given):
+            return self.candidates(given)
+        if not (isinstance(given, str | os.PathLike | Mapping) or _is_table(given)):
+            return texts(given, what)
+        self.used = True
+        options = replace(self.options.beside(), format=None, user_col=None, item_col=None)
+        source = open_source(given, what, options)
+        users = candidates(source.names, "user", "user", options)
+        users = [at for at in users if plain_name(source.names[at]) != "id"]
+        if self.options.user_col in source.names:
+            users = [source.names.index(self.options.user_col)]
+        if what == "user" or not set(users) - {source.parts[what]}:
+            return read_ids(given, what, options)
+        user_col, item_col = (source.names[at] for at in (users[0], source.parts[what]))
+        return self.candidates(given, replace(options, user_col=user_col, item_col=item_col))
+
+    def warn_if_unused(self) -> None:
+        if not self.used and (
+            names := [n for n, v in vars(self.given).items() if v not in (None, {})]
+        ):
+            flags = ", ".join("--" + name.replace("_", "-") for name in names)
+            _warn(f"{flags} had no effect: no table was given to read.")
+
+
+def _retyped(data: Dataset, reading: Mapping[str, Any]) -> Interactions:
+    """A data set's events, with their types numbered as the model numbers them."""
+    if "event" not in data.events.columns:
+        return data.events
+    known = list(reading.get("event_types", []))
+    codes = np.array([*(known.index(n) if n in known else -1 for n in data.event_types), -1])
+    event = data.events.columns["event"]
+    return replace(
+        data.events, columns={**data.events.columns, "event": codes[event].astype(event.dtype)}
+    )
 
 
 def audience(
     resolver: Resolver,
+    given: Tables,
     users: IdList | None,
     history: UserRows | None,
     friends: UserRows | None,
-    options: Options,
 ) -> Audience:
     """Everyone named in `users`, `history` or `friends`; with none of them, every known user."""
+    model = resolver.model
     if users is None and history is None and friends is None:
-        return Audience(resolver.users.labels.tolist(), np.arange(len(resolver.users)))
+        return Audience(model.users.labels.tolist(), np.arange(len(model.users)))
+    if history is not None:
+        model.router.require_fold_in("recommend from a history")
     named = [] if users is None else texts(users, "user")
-    for given, kind in ((history, "events"), (friends, "social")):
-        if isinstance(given, Mapping) and _by_user(given, kind):
-            named += texts(list(given), "user")  # also those with an empty list
-    tables = pairs(history, "events", options), pairs(friends, "social", options)
-    asked = resolver.audience(named, *tables)
+    for rows, kind in ((history, "events"), (friends, "social")):
+        if isinstance(rows, Mapping) and _by_user(rows, kind):
+            named += texts(list(rows), "user")  # also those with an empty list
+    asked = resolver.audience(named, given.events(history), given.ties(friends))
     blank = asked.known < 0
-    for rows in (asked.history, asked.friends):
-        if rows is not None:
-            blank &= np.diff(rows.indptr) == 0
+    for table in (asked.history, asked.friends):
+        if table is not None:
+            blank &= np.diff(table.indptr) == 0
     warn_of_unknown(resolver)
     if len(at := np.flatnonzero(blank)):
         _warn(
@@ -113,6 +226,28 @@ def audience(
             f"so they get popular items: {listed([asked.labels[user] for user in at[:13]])}."
         )
     return asked
+
+
+def shared_filters(
+    resolver: Resolver,
+    what: str,
+    allow: IdFilter | None,
+    deny: IdFilter | None,
+    where: Where | None = None,
+    max_per: MaxPer | None = None,
+) -> Filters:
+    """The filters of `similar` and `people`, which are the same for every list."""
+    given = Tables(resolver.model.reading, Options())
+    allowed, denied = given.filter(allow, what), given.filter(deny, what)
+    if isinstance(allowed, Pairs) or isinstance(denied, Pairs):
+        raise SettingsError(
+            f"Only recommend takes a filter for each user. Give a plain list of {what}s."
+        )
+    filters = resolver.filters(
+        [], allow=allowed, deny=denied, where=where, max_per=max_per, what=what
+    )
+    warn_of_unknown(resolver, what)
+    return filters
 
 
 def warn_of_unknown(resolver: Resolver, what: str = "item") -> None:
@@ -124,11 +259,6 @@ def warn_of_unknown(resolver: Resolver, what: str = "item") -> None:
             f"skipped: {listed(unknown.labels)}."
         )
     resolver.unknown.clear()
-
-
-def id_column(ids: Ids, at: np.ndarray) -> np.ndarray | pd.Index:
-    """`ids.take` for a table: text stays in pandas' own storage, which is much the faster."""
-    return ids.take(at) if ids.integer else ids.labels.take(at)
 
 
 def _warn(message: str) -> None:

@@ -1,17 +1,24 @@
 """The one resolver of requests: ids to positions, for the library and the server alike."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.errors import DataError
+from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.sparse import ones_at
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.columns import listed
 from winnowrec.data.pairs import Pairs
+from winnowrec.recommender.caps import Caps
+from winnowrec.recommender.records import Entry, as_latest, history_pairs
+from winnowrec.recommender.shelf import MaxPer, Where
+
+if TYPE_CHECKING:
+    from winnowrec.recommender.fitted import Recommender
 
 
 class UnknownIdError(DataError):
@@ -38,23 +45,42 @@ class Audience:
     history: Interactions | None = None
     friends: csr_array | None = None
 
-    def block(self, rows: slice) -> tuple[np.ndarray, Interactions | None, csr_array | None]:
-        """The arguments of `Router.resolve` for some of the users."""
-        history = self.history and self.history.of_users(np.arange(rows.start, rows.stop))
-        return (
-            self.known[rows],
-            history or None,
-            None if self.friends is None else self.friends[rows],
-        )
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: slice) -> "Audience":
+        if rows.stop - rows.start == len(self):
+            return self
+        history = self.history.of_users(np.arange(rows.start, rows.stop)) if self.history else None
+        friends = None if self.friends is None else self.friends[rows]
+        return Audience(self.labels[rows], self.known[rows], history or None, friends)
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """What the lists of an audience may hold."""
+
+    banned: np.ndarray | None = None
+    """The positions that nobody gets."""
+    denied: csr_array | None = None
+    """The audience by items: what each user must not get."""
+    allowed: csr_array | None = None
+    """The audience by items. A user who has entries gets only those items."""
+    closed: np.ndarray | None = None
+    """Marks the users whose own allow list has no known item, and who so get nothing."""
+    caps: Caps | None = None
+    repeats: bool = False
+
+    def select(self, rows: slice) -> "Filters":
+        names = [n for n in ("denied", "allowed", "closed") if getattr(self, n) is not None]
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
 @dataclass(frozen=True, eq=False)
 class Resolver:
     """Looks up the ids of one request. The library warns of `unknown`, and the server counts it."""
 
-    users: Ids
-    items: Ids
-    directed: bool = False
+    model: "Recommender"
     unknown: dict[str, Unknown] = field(default_factory=dict)
 
     def find(
@@ -68,42 +94,105 @@ class Resolver:
             self.unknown[name] = Unknown(names, int(of_rows.sum()), len(of_rows))
         return found
 
+    def history(self, entries: Mapping[str, Iterable[Entry]]) -> Pairs:
+        """Each user's items, or records with `item` and any of `time`, `event` and `rating`."""
+        return history_pairs(entries, self.model.reading)
+
     def audience(self, named: list[str], history: Pairs | None, friends: Pairs | None) -> Audience:
         """Everyone who is named, or who has rows in `history` or `friends`."""
+        users, items = self.model.users, self.model.items
         tables = [table for table in (history, friends) if table is not None]
-        labels = list(dict.fromkeys([*named, *(user for table in tables for user in table.users)]))
-        row, known = dict(zip(labels, range(len(labels)), strict=True)), self.users.find(labels)
-
-        def rows(users: list[str]) -> np.ndarray:
-            return np.fromiter((row.get(user, -1) for user in users), np.int64)
-
+        everyone = [*named, *(user for table in tables for user in table.users)]
+        labels = list(dict.fromkeys(spelled(users, everyone)))
+        known = users.find(labels)
         events = ties = None
         if history is not None:
-            item = self.find(self.items, history.items, "history", history.events.item)
-            shape = len(labels), len(self.items)
-            events = history.events.reindexed(rows(history.users), item, shape)
+            item = self.find(items, history.items, "history", history.events.item)
+            shape = len(labels), len(items)
+            events = as_latest(history.events, self.model).without("row")
+            events = events.reindexed(places(history.users, labels), item, shape)
         if friends is not None:
             first, second = friends.events.user, friends.events.item
-            user = rows(friends.users)[first]
-            friend = self.find(self.users, friends.items, "friends", second)[second]
-            if not self.directed:
-                user = np.concatenate([user, rows(friends.items)[second]])
-                friend = np.concatenate([friend, self.users.find(friends.users)[first]])
+            user = places(friends.users, labels)[first]
+            friend = self.find(users, friends.items, "friends", second)[second]
+            if not self.model.directed:
+                user = np.concatenate([user, places(friends.items, labels)[second]])
+                friend = np.concatenate([friend, users.find(friends.users)[first]])
             friend[friend == known[user]] = -1
-            ties = ones_at(user, friend, (len(labels), len(self.users)))
+            ties = ones_at(user, friend, (len(labels), len(users)))
         return Audience(labels, known, events, ties)
 
-    def banned(
-        self, ids: Ids, allow: list[str] | None, deny: list[str] | None
-    ) -> np.ndarray | None:
-        """The positions outside `allow` or inside `deny`."""
-        if allow is None and deny is None:
-            return None
-        out = np.full(len(ids), allow is not None)
-        for name, labels, value in (("allow", allow, False), ("deny", deny, True)):
-            found = self.find(ids, labels or [], name)
-            out[found[found >= 0]] = value
-        return np.flatnonzero(out)
+    def filters(
+        self,
+        labels: list[str],
+        *,
+        allow: list[str] | Pairs | None = None,
+        deny: list[str] | Pairs | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        repeats: bool = False,
+        what: str = "item",
+    ) -> Filters:
+        """The filters for the lists of these users.
+
+        Args:
+            labels: Who gets lists, in the order of the audience.
+            allow: The only ids to list, for everyone or, as pairs, for the users named.
+            deny: The ids never to list, in the same forms.
+            where: Conditions on the items' attributes.
+            max_per: Limits on how many items of a list share a value.
+            repeats: Whether lists may hold what a user has already taken.
+            what: What the lists hold: "item" or "user".
+        """
+        model = self.model
+        ids = model.items if what == "item" else model.users
+        if what != "item" and (where or max_per):
+            raise SettingsError("--where and --max-per apply to lists of items, not of users.")
+        if not isinstance(repeats, bool | np.bool_):
+            raise SettingsError(f"repeats is True or False, not {repeats!r}.")
+        out = ~model.shelf("--where").matching(where) if where else None
+        if isinstance(allow, list):
+            outside = ~self._marks(ids, allow, "allow")
+            out = outside if out is None else out | outside
+        if isinstance(deny, list):
+            inside = self._marks(ids, deny, "deny")
+            out = inside if out is None else out | inside
+        denied = self._by_user(ids, deny, labels, "deny") if isinstance(deny, Pairs) else None
+        allowed = closed = None
+        if isinstance(allow, Pairs):
+            allowed = self._by_user(ids, allow, labels, "allow")
+            closed = (places(labels, allow.users) >= 0) & (np.diff(allowed.indptr) == 0)
+        if what == "item" and model.router.own_items is not None:  # new users can be items too
+            own = ones_at(np.arange(len(labels)), ids.find(labels), (len(labels), len(ids)))
+            denied = own if denied is None else denied.maximum(own)
+        caps = model.shelf("--max-per").caps(max_per) if max_per else None
+        banned = None if out is None else np.flatnonzero(out)
+        return Filters(banned, denied, allowed, closed, caps, bool(repeats))
+
+    def _marks(self, ids: Ids, labels: list[str], name: str) -> np.ndarray:
+        marks = np.zeros(len(ids) + 1, bool)
+        marks[self.find(ids, labels, name)] = True
+        return marks[:-1]
+
+    def _by_user(self, ids: Ids, pairs: Pairs, labels: list[str], name: str) -> csr_array:
+        user, events = places(pairs.users, labels), pairs.events
+        strangers = [pairs.users[at] for at in np.flatnonzero(user < 0)]
+        self.find(self.model.users, strangers, f"{name} users")
+        item = self.find(ids, pairs.items, name, events.item)
+        return ones_at(user[events.user], item[events.item], (len(labels), len(ids)))
+
+
+def places(labels: list[str], among: list[str]) -> np.ndarray:
+    """The place of each label in a list, or -1."""
+    return np.arange(len(labels)) if labels == among else Ids(among).find(labels)
+
+
+def spelled(ids: Ids, labels: list[str]) -> list[str]:
+    """The labels, with the model's own `7` in place of a `7.0` that finds it."""
+    dotted = [label for label in labels if "." in label]
+    found = zip(dotted, ids.find(dotted).tolist(), strict=True)
+    own = {label: ids.labels[at] for label, at in found if at >= 0 and label.endswith("0")}
+    return [own.get(label, label) for label in labels] if own else labels
 
 
 def positions(ids: Ids, labels: list[str], what: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from winnowrec.core.archive import Arrays, read_archive, write_archive
 from winnowrec.core.errors import ModelFileError
 from winnowrec.core.files import PathLike
 from winnowrec.core.sparse import LARGEST_HALF
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.history import DECAYS, FIRST_TYPE
@@ -34,8 +35,10 @@ _MARKS = "discounted", "trusted", "unlisted"
 _RENAMED = {"tilt": "activity_power"}  # the fields that format 1 names otherwise
 
 
-def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: Any) -> None:
-    arrays: Arrays = {}
+def write_model(
+    path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: Any, catalogue: Catalogue | None
+) -> None:
+    arrays: Arrays = {} if catalogue is None else catalogue.to_arrays()
 
     def put(name: str, value: Any) -> Any:
         """The value's entry in the header, its arrays going to `arrays`."""
@@ -69,7 +72,7 @@ def write_model(path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: An
     write_archive(path, "model", FORMAT, header, arrays)
 
 
-def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any]:
+def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]:
     header, arrays = read_archive(path, "model", FORMAT)
 
     def get(entry: Any) -> Any:
@@ -106,7 +109,8 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any]:
             **{name: arrays.get(name) for name in _MARKS},
         )
         _check_shapes(scorer, len(users), len(items))
-        return users, items, scorer, dict(header["info"])
+        catalogue = Catalogue.from_arrays(arrays) if "catalogue" in arrays else None
+        return users, items, scorer, dict(header["info"]), catalogue
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise ModelFileError(f"{path} is damaged: its parts do not fit together.") from error
 

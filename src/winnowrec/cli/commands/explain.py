@@ -19,19 +19,24 @@ def command(
     history: lists.History = None,
     friends: lists.FriendsFile = None,
     k: Annotated[
-        int, typer.Option("-k", metavar="N", min=1, help="How many items and friends to name.")
+        int, typer.Option("-k", metavar="N", min=1, help="How many reasons of a kind to name.")
     ] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show which of a user's items and friends led to an item."""
+    """Show which of a user's items and friends, and which attributes, led to an item."""
     from winnowrec.recommender import load
 
-    found = load(model).explain(user, item, k, history=history, friends=friends, **reading)
+    fitted = load(model)
+    found = fitted.explain(user, item, k, history=history, friends=friends, **reading)
     if as_json:
         print(json.dumps(found.to_dict(), indent=1))
         return
     frame = found.to_frame()
     words = frame["has_item"].map({True: "yes", False: "no"}).fillna("")
     ids = ["" if reason.id is None else str(reason.id) for reason in found.reasons]
-    lists.deliver([frame.assign(id=ids, has_item=words)], None)
+    frame = frame.assign(id=ids, has_item=words)
+    items = fitted.items.find(frame["id"].where(frame["kind"] == "item", ""))
+    for titles in fitted.attributes(items, lists.shown(fitted, None, None)).values():
+        frame["title"] = titles.to_pylist()
+    lists.deliver([frame], None)
     note(found.note())

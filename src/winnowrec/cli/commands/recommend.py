@@ -19,14 +19,35 @@ def command(
     friends: lists.FriendsFile = None,
     allow: lists.Allow = None,
     deny: lists.Deny = None,
+    where: lists.Where = None,
+    max_per: lists.MaxPer = None,
+    show: lists.Show = None,
+    repeats: Annotated[
+        bool, typer.Option("--repeats", help="Let lists hold what a user already has.")
+    ] = False,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Rank on this Ray cluster.")
+    ] = None,
     k: lists.Length = 10,
     out: lists.Out = None,
 ) -> None:
-    """List the best unseen items for the users named, new or known, or else for everyone."""
+    """List the best items for the users named, new or known, or else for everyone."""
     from winnowrec.recommender import load
 
     lists.check_table(out, model, history, friends, allow, deny)
-    blocks = load(model).recommend_blocks(
-        user or None, k, history=history, friends=friends, allow=allow, deny=deny, **reading
+    fitted = load(model)
+    blocks = fitted.recommend_blocks(
+        user or None,
+        k,
+        history=history,
+        friends=friends,
+        allow=allow,
+        deny=deny,
+        where=where,
+        max_per=max_per,
+        show=lists.shown(fitted, show, out),
+        repeats=repeats,
+        ray=ray,
+        **reading,
     )
-    lists.deliver(blocks, out)
+    lists.deliver(blocks, out, model, history, friends)

@@ -17,6 +17,9 @@ def command(
     ] = None,
     allow: lists.Allow = None,
     deny: lists.Deny = None,
+    where: lists.Where = None,
+    max_per: lists.MaxPer = None,
+    show: lists.Show = None,
     k: lists.Length = 10,
     out: lists.Out = None,
 ) -> None:
@@ -24,5 +27,15 @@ def command(
     from winnowrec.recommender import load
 
     lists.check_table(out, model, allow, deny)
-    found = load(model).similar(item or None, k, user=user or None, allow=allow, deny=deny)
-    lists.deliver([found], out)
+    fitted = load(model)
+    found = fitted.similar(
+        item or None,
+        k,
+        user=user or None,
+        allow=allow,
+        deny=deny,
+        where=where,
+        max_per=max_per,
+        show=lists.shown(fitted, show, out) if item else show or (),
+    )
+    lists.deliver([found], out, model)

@@ -6,23 +6,35 @@ from typing import Annotated
 import typer
 
 from winnowrec.cli import lists
-from winnowrec.cli.data_options import Events, Reading, Social, reading_options
-from winnowrec.cli.output import note
-from winnowrec.core.files import check_output
+from winnowrec.cli.data_options import Reading, Social, reading_options
+from winnowrec.core.errors import SettingsError
 
 
 @reading_options(without=lists.WHOLE_GRAPH_FLAGS)
 def command(
     model: lists.ModelFile,
-    events: Events,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write. May be MODEL.")],
+    out: lists.NewModel,
     reading: Reading,
+    events: Annotated[Path | None, typer.Argument(metavar="[EVENTS]", help="New events.")] = None,
     social: Social = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="New and changed rows of the items table.")
+    ] = None,
+    trust: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Accounts never to discount, one id a line.")
+    ] = None,
 ) -> None:
     """Add new events, users, items and ties to a model, without training it again."""
-    from winnowrec.recommender import load
-
-    check_output(out, [events, social])
-    result = load(model).update(events, social, **reading)
-    result.save(out)
-    note(f"Wrote {out}: {len(result.users):,} users, {len(result.items):,} items")
+    if not (events or social or items or trust):
+        raise SettingsError(
+            "Give something to add: a file of events, --social, --items or --trust."
+        )
+    lists.rewrite(
+        model,
+        out,
+        lambda fitted: fitted.update(events, social, items=items, trust=trust, **reading),
+        events,
+        social,
+        items,
+        trust,
+    )
