@@ -6,11 +6,13 @@ import shlex
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from winnowrec.data import synthetic
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text()
+HEADER = "user_id,item_id,event,timestamp"
 
 
 def blocks(language):
@@ -20,13 +22,32 @@ def blocks(language):
 def write_the_readers_files():
     made = synthetic(80, 60, 900, 200)
     events, follows = made.events[["user", "item"]], made.social[["user", "friend"]]
-    users = dict(zip(events["user"].unique(), ["ann", "bo"], strict=False))
+    users = dict(zip(events["user"].unique(), ["ann", "bo", "cy"], strict=False))
     items = dict(zip(events["item"].unique(), ["dune", "emma"], strict=False))
-    events = events.replace({"user": users, "item": items})
-    events.to_csv("events.csv", header=["user_id", "item_id"], index=False)
+    events = events.replace({"user": users, "item": items}).sample(frac=1, random_state=0)
+    events["event"] = np.where(np.arange(len(events)) % 3, "purchase", "view")
+    events["timestamp"] = pd.date_range("2024-01-01", periods=len(events), freq="h")
+    events.to_csv("events.csv", header=HEADER.split(","), index=False)
     follows.replace(users).to_csv("follows.csv", header=["user_id", "friend_id"], index=False)
-    Path("today.csv").write_text("user_id,item_id\ndee,dune\ndee,ulysses\nann,ulysses\n")
-    Path("sold-out.txt").write_text("emma\n")
+    write_items([*events["item"].unique(), "ulysses"])
+    write_today("dee,dune", "dee,ulysses", "ann,ulysses")
+    Path("erase.txt").write_text("cy\n")
+
+
+def write_items(labels, retired=None):
+    lines = [
+        f"{item},The {item},{'Poetry|Classics' if n % 3 else 'Poetry'},p{n % 4},{5 + n % 20},"
+        + ("no" if item == retired else "yes")
+        for n, item in enumerate(labels)
+    ]
+    Path("items.csv").write_text(
+        "\n".join(["item_id,title,genre,publisher,price,available", *lines])
+    )
+
+
+def write_today(*pairs):
+    rows = [f"{pair},purchase,2024-03-25 09:30" for pair in pairs]
+    Path("today.csv").write_text("\n".join([HEADER, *rows]))
 
 
 def curl(http, words):
@@ -47,7 +68,8 @@ def test_the_guide_runs(cli, serving, wait_for, tmp_path, monkeypatch):
         result = cli(*arguments)
         assert (program, result.status) == ("winnowrec", 0), result.err
     lists = pd.read_parquet("lists.parquet")
-    assert (lists["user"] == "dee").sum() == 20 and "emma" not in set(lists["item"])
+    assert (lists["user"] == "dee").sum() == 20 and "cy" not in set(lists["user"])
+    assert (lists["title"] == "The " + lists["item"]).all()
 
     with serving(lines[at][2]) as server:
         answers = [json.loads(curl(server.http, words).text) for words in lines[at + 1 :]]
@@ -55,10 +77,13 @@ def test_the_guide_runs(cli, serving, wait_for, tmp_path, monkeypatch):
             ("model", 5),
             ("history+friends", 5),
         ]
-        Path("today.csv").write_text("user_id,item_id\neve,dune\n")
-        assert [cli(*words[1:]).status for words in jobs[-2:]] == [0, 0]
+        best = answers[0]["items"][0]["item"]
+        write_today("eve,dune")
+        write_items([best], retired=best)
+        assert [cli(*words[1:]).status for words in jobs[-3:]] == [0, 0, 0]
         wait_for(lambda: server.http.get("/recommend?user=eve").json()["source"] == "model")
+        assert best not in [row["item"] for row in curl(server.http, lines[at + 1]).json()["items"]]
 
     names = {}
     exec(*blocks("python"), names)
-    assert (len(names["lists"]), len(names["visitor"])) == (10, 5)
+    assert [len(names[name]) for name in ("lists", "visitor", "search")] == [10, 5, 3]
