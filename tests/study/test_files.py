@@ -4,7 +4,7 @@ import pytest
 
 from winnowrec.data import Dataset, PublicData, load_folder, write_table
 from winnowrec.models.registry import MODELS
-from winnowrec.study import read_study, sources
+from winnowrec.study import loading, read_study
 from winnowrec.study.loading import DatasetLoader
 from winnowrec.study.plan import plan
 
@@ -22,7 +22,7 @@ def test_each_ready_study_names_real_models_and_settings(path):
     study = read_study(path)
     cells = plan(study, path.parent)
     assert {cell.setup.entry.title for cell in cells} == {m.title for m in study.models}
-    assert all(entry.name in sources.CATALOGUE for entry in study.data)
+    assert all(entry.name in loading.CATALOGUE for entry in study.data)
 
 
 def test_the_study_of_all_models_has_them_all():
@@ -126,7 +126,7 @@ def test_a_folder_gives_its_own_split_or_a_seeded_one(here, made):
 def test_a_download_is_filtered_and_split_by_the_study(made, monkeypatch):
     events = made.events.assign(rating=made.events.index % 5 + 1)
     public = PublicData(*Dataset(events, made.social, directed=True).split(), "credit", "terms")
-    monkeypatch.setattr(sources, "load_public", lambda name: public)
+    monkeypatch.setattr(loading, "load_public", lambda name: public)
     expected = Dataset(events, made.social, directed=True, min_rating=3).split(seed=2)
     assert prints(split({"name": "filmtrust", "min_rating": 3}, 2)) == prints(expected)
     assert prints(split({"name": "douban-book"}, 2)) == prints(public[:2])
