@@ -1,17 +1,22 @@
 import asyncio
+import errno
 import signal
 import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
+import uvicorn
 from handmade import assemble, communities, every_part, spectral
+from starlette.responses import PlainTextResponse
+from uvicorn.server import ServerState
 
 from winnowrec.core.errors import NotSupportedError
 from winnowrec.recommender import Factors
-from winnowrec.server import guard, running, schemas
+from winnowrec.server import connections, guard, running, schemas, watching
 from winnowrec.server.answers import Answers
 
 TOKEN = "a-made-up-token-for-tests"
@@ -78,7 +83,13 @@ def test_a_replaced_file_is_picked_up_and_a_bad_one_is_not(path, serving, wait_f
 def test_a_token_guards_all_that_tells_of_the_model(path, serving):
     with serving(path, "--show-friends", token=TOKEN) as server:
         http, right = server.http, {"authorization": f"Bearer {TOKEN}", "host": "proxy.example"}
-        for route in ("/recommend?user=u1", "/similar?user=u1", "/model", "/metrics"):
+        for route in (
+            "/recommend?user=u1",
+            "/similar?user=u1",
+            "/people?user=u1",
+            "/model",
+            "/metrics",
+        ):
             for wrong in (
                 b"",
                 b"Bearer",
@@ -89,7 +100,7 @@ def test_a_token_guards_all_that_tells_of_the_model(path, serving):
                 assert http.get(route, headers={"authorization": wrong}).status_code == 401
             assert http.get(route, headers=right).status_code == 200
         assert http.post("/explain", json={"item": "i1"}).status_code == 401
-        for route in ("/health", "/docs", "/openapi.json"):
+        for route in ("/health", "/docs", "/docs/static/swagger-ui.css", "/openapi.json"):
             assert TOKEN not in http.get(route).raise_for_status().text
         explained = http.get("/explain?user=u1&item=i9", headers=right).json()
         assert explained == every_part().explain("u1", "i9").to_dict() | {"unknown": {}}
@@ -144,17 +155,79 @@ def test_a_body_that_never_comes_is_given_up_on(monkeypatch):
 
 
 def test_the_table_of_lists_fills_in_blocks_and_keeps_short_lists_short(monkeypatch):
-    monkeypatch.setattr("winnowrec.server.answers._BLOCK_SCORES", 1)
+    monkeypatch.setattr("winnowrec.server.precomputed._BLOCK_SCORES", 1)
     answers = Answers(every_part(), precompute=100)
-    assert answers.look_up("u1", 5) is None
-    assert [answers.precompute() for _ in range(3)] == [True, True, False]
-    for user in answers.model.users.labels:
-        assert answers.look_up(user, 50) == answers.recommend(schemas.ListRequest(user=user, k=50))
+    requests = [schemas.ListRequest(user=user, k=50) for user in answers.model.users.labels]
+    assert answers.look_up(requests[1]) is None
+    ranked = [listed.answer for listed in answers.recommend(requests)]
+    assert [answers.table.fill() for _ in range(3)] == [True, True, False]
+    assert [answers.look_up(request).answer for request in requests] == ranked
 
 
 def test_a_model_with_no_rule_for_histories_says_so():
     data = communities()
     items = spectral(data).items
     answers = Answers(assemble(data, [Factors(items=items, own=data.matrix @ items)]), 0)
-    with pytest.raises(NotSupportedError, match="from a history"):
-        answers.recommend(schemas.ListRequest(history=["a"]))
+    (refused,) = answers.recommend([schemas.ListRequest(history=["a"])])
+    assert isinstance(refused, NotSupportedError) and "from a history" in str(refused)
+
+
+def test_a_load_that_failed_for_a_passing_reason_is_tried_again(path, monkeypatch, caplog):
+    def no_descriptors(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(watching, "_RETRY_SECONDS", (0, 0))
+    watcher = watching.Watcher(path, 0)
+    every_part(1).save(path)
+    with monkeypatch.context() as shortage:
+        shortage.setattr(watching, "load", no_descriptors)
+        watcher.check()
+        watcher.check()
+    assert (watcher.stale, watcher.failures, caplog.text.count("Keeping the old")) == (True, 1, 1)
+    watcher.check()
+    assert (watcher.stale, watcher.loads) == (False, 2)
+
+
+def test_idle_connections_make_room_for_callers_and_for_a_new_model(path, serving, wait_for):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+        try:
+            server = stack.enter_context(serving(path))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for number in range(300):
+            idle = socket.create_connection(("127.0.0.1", server.http.base_url.port))
+            stack.enter_context(idle).sendall(b"GET /hea" * (number % 2))
+        assert server.http.get("/health").status_code == 200
+        every_part(1).save(path)
+        wait_for(lambda: server.http.get("/model").json()["loads"] == 2)
+    assert len(server.log.read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("sent", "answered"),
+    [
+        (b"", b""),
+        (b"GET /health HTTP/1.1\r\nHo", b""),
+        (b"GET /health HTTP/1.1\r\n\r\nGET /hea", b"HTTP/1.1 200"),
+        (b"GET /health HTTP/1.1\r\nLong: " + b"a" * 70_000, b"HTTP/1.1 400"),
+    ],
+    ids=["silent", "half a head", "half a second head", "endless head"],
+)
+def test_a_caller_who_never_finishes_is_dropped(sent, answered, monkeypatch):
+    monkeypatch.setattr(connections, "HEAD_SECONDS", 0.5)
+    config = uvicorn.Config(PlainTextResponse("ok"), interface="asgi3", log_config=None, ws="none")
+
+    async def all_that_comes_back():
+        connection = partial(connections.Connection, config, ServerState(), {})
+        async with await asyncio.get_running_loop().create_server(
+            connection, "127.0.0.1"
+        ) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            writer.write(sent)
+            with closing(writer):
+                return await asyncio.wait_for(reader.read(), 60)
+
+    assert asyncio.run(all_that_comes_back())[:12] == answered

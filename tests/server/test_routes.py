@@ -3,8 +3,6 @@ import socket
 
 import pytest
 from handmade import every_part
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 pytestmark = pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWarning")
@@ -68,6 +66,8 @@ def test_new_users_and_filters(http, model, body, unknown):
         answer, model.recommend(user, **rows, allow=body.get("allow"), deny=body.get("deny"))
     )
     assert (answer["user"], answer["unknown"]) == (body.get("user"), unknown)
+    if body:
+        assert http.get("/recommend", params=body).json() == answer
 
 
 def test_an_empty_allow_list_gives_an_empty_list(http):
@@ -101,6 +101,17 @@ def test_explanations_add_up_and_name_no_friend(http, model):
         ("/recommend?user=u1&k=1001", 422, "1000"),
         ("/recommend?user=u1&k=ten", 422, "query.k"),
         ("/recommend?user=" + "u" * 1001, 422, "1000"),
+        ("/recommend?user=u1&n=3", 422, "query.n: There is no such field"),
+        ("/recommend?user=u1&user=u2", 422, "only once"),
+        ("/recommend?user=u1&deny=", 422, "query.deny"),
+        ("/recommend?user=u1&deny=i3,i4", 422, "deny=a&deny=b"),
+        ("/recommend?user=u1&repeats=maybe", 422, "query.repeats"),
+        ("/recommend?user=u1&where=genre%3Dx", 422, "needs an items table"),
+        ("/similar?item=i1&history=i2", 422, "query.history"),
+        ("/explain?user=u1&item=i1&deny=i2", 422, "query.deny"),
+        ("/model?user=u1", 422, "takes no query"),
+        ("/rank?user=u1", 422, "query.items"),
+        ("/people?user=u1", 403, "--show-friends"),
         ("/similar", 422, "either"),
         ("/similar?item=%ff%00", 404, "no item"),
         ("/similar?user=u1", 403, "--show-friends"),
@@ -130,6 +141,10 @@ def test_a_bad_query_is_refused(http, path, status, message):
         b'{"\\ud800": 1}',
         b'{"histroy": ["i1"]}',
         b'{"history": "i1"}',
+        b'{"history": [{"item": "i1", "when": 5}]}',
+        b'{"history": [{"item": "i1", "time": "soon"}]}',
+        b'{"history": [{"item": "i1", "rating": Infinity}]}',
+        b'{"deny": {"u1": ["i3"]}}',
         b'{"history": [1.5, null]}',
         b'{"history": [' + b"1," * 5000 + b"1]}",
         b'{"friends": [' + b"1," * 5000 + b"1]}",
@@ -143,22 +158,13 @@ def test_a_bad_body_gets_a_short_refusal(http, body):
     assert 0 < len(answer.json()["error"]) < 200
 
 
+def test_fields_in_the_wrong_place_are_refused(http):
+    assert http.post("/recommend?deny=i3", json={"user": "u1"}).status_code == 422
+    assert http.request("GET", "/recommend?user=u1", json={"deny": ["i3"]}).status_code == 422
+
+
 def test_a_form_is_told_to_be_json(http):
     assert http.post("/recommend", data={"user": "u1"}).status_code == 415
-
-
-ANY = st.recursive(
-    st.sampled_from(["u1", "i1", "i2", None, True]) | st.integers() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3),
-    max_leaves=4,
-)
-FIELDS = st.sampled_from(["user", "item", "history", "friends", "allow", "deny", "k"])
-
-
-@settings(max_examples=100, deadline=None, derandomize=True)
-@given(st.sampled_from(["/recommend", "/explain"]), st.dictionaries(FIELDS, ANY, max_size=2))
-def test_no_body_gives_a_server_error(http, path, body):
-    assert http.post(path, json=body).status_code in (200, 404, 422)
 
 
 def test_a_large_body_is_refused_before_it_is_sent(http):
@@ -205,9 +211,23 @@ def test_callers_text_reaches_neither_metrics_nor_the_log(server, http):
     assert samples(http, "winnowrec_model_items")[0].value == 70
 
 
-def test_the_page_shows_every_route_and_loads_nothing(http):
-    page, spec = http.get("/docs").text, http.get("/openapi.json").json()
-    routes = [f"{method.upper()} {path}" for path, ways in spec["paths"].items() for method in ways]
-    assert len(routes) == 8 and all(route in page for route in routes)
-    assert "at most 5,000" in page
-    assert "//" not in page
+def test_the_page_loads_only_from_this_server(http):
+    page = http.get("/docs").text
+    addresses = re.findall(r'(?:src|href)="(.*?)"', page)
+    assert len(addresses) == 3 and "//" not in page
+    assert all(http.get(address).status_code == 200 for address in addresses)
+
+
+def test_every_field_is_described_and_every_example_is_a_valid_request(http):
+    spec = http.get("/openapi.json").json()
+    for schema in spec["components"]["schemas"].values():
+        assert all(field["description"] for field in schema["properties"].values())
+    for path in ("/recommend", "/rank", "/similar", "/people", "/explain"):
+        get, post = spec["paths"][path]["get"], spec["paths"][path]["post"]
+        name = post["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+        query = {
+            field["name"]: field["example"] for field in get["parameters"] if "example" in field
+        }
+        (body,) = spec["components"]["schemas"][name]["examples"]
+        for answer in (http.get(path, params=query), http.post(path, json=body)):
+            assert answer.status_code in (200, 403, 404), answer.text

@@ -1,113 +1,87 @@
 """The routes. Ids travel in the query or the body, since one may hold a slash."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any, TypeVar
 
-import anyio
 import prometheus_client
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from winnowrec.core.errors import WinnowError
 from winnowrec.recommender.requests import UnknownIdError
-from winnowrec.server.answers import Answer
+from winnowrec.server import schemas
+from winnowrec.server.batches import Batcher
 from winnowrec.server.guard import Guard, refusal, reply
 from winnowrec.server.metrics import Measured, Metrics
-from winnowrec.server.page import reference_page
-from winnowrec.server.schemas import (
-    LONGEST_ID,
-    MAX_BODY_BYTES,
-    MAX_K,
-    ExplainAnswer,
-    ExplainRequest,
-    ListAnswer,
-    ListRequest,
-    Problem,
-    SimilarAnswer,
-)
+from winnowrec.server.queries import parameters, read_query
 from winnowrec.server.watching import Watcher
 
-_RANKING_THREADS = 4  # more requests than this wait their turn, which bounds memory
+Result = TypeVar("Result")
+Handler = Callable[[Any], Awaitable[Response]]
 
-_User = Query(min_length=1, max_length=LONGEST_ID, description="A user's id.")
-_Item = Query(min_length=1, max_length=LONGEST_ID, description="An item's id.")
-_K = Annotated[int, Query(ge=1, le=MAX_K, description="The most entries to return.")]
+_THREADS = 4  # More jobs than this wait their turn, which bounds memory.
+_NO_OTHERS = "This server names no other users. --show-friends allows it."
 
 
 def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = False) -> ASGIApp:
     """The routes, behind the guard and the metrics."""
-    app = FastAPI(
-        title="winnowrec",
-        version=version("winnowrec"),
-        description=f"A body is JSON of at most {MAX_BODY_BYTES:,} bytes. An id is a string or an "
-        'integer. A refusal has a 4xx status and the body {"error": "..."}.'
-        + " Send the header Authorization: Bearer TOKEN."
-        * bool(token),
-        docs_url=None,
-        redoc_url=None,
-        redirect_slashes=False,
-        responses={"4XX": {"model": Problem, "description": "A refusal"}},
-        exception_handlers=dict.fromkeys(
-            (WinnowError, HTTPException, RequestValidationError), _refuse
-        ),
-    )
-    metrics, threads = Metrics(watcher), anyio.CapacityLimiter(_RANKING_THREADS)
+    app, metrics, threads = _new_app(token), Metrics(watcher), ThreadPoolExecutor(_THREADS)
 
-    async def compute(job: Callable[..., Answer], *arguments: Any) -> Answer:
-        return await anyio.to_thread.run_sync(job, *arguments, limiter=threads)
+    def compute(job: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
+        return asyncio.get_running_loop().run_in_executor(threads, job, *arguments)
 
-    def served(answer: Answer, precomputed: bool = False) -> Response:
-        metrics.lists.labels(answer["source"], "true" if precomputed else "false").inc()
+    batcher: Batcher = Batcher(lambda requests: compute(watcher.current.recommend, requests))
+
+    @_route(app, "/recommend", schemas.ListAnswer, {"user": "ann"})
+    async def recommend(request: schemas.ListRequest) -> Response:
+        """The best items for a known user, or for anyone from their history and friends.
+
+        A user of whom nothing is known gets popular items.
+        """
+        answer, precomputed = watcher.current.look_up(request) or await batcher.submit(request)
+        metrics.count_list(answer["source"], precomputed)
         return reply(answer)
+
+    @_route(app, "/rank", schemas.RankAnswer, {"user": "ann", "items": ["dune", "emma"]})
+    async def rank(request: schemas.RankRequest) -> Response:
+        """Your own candidates, such as the results of a search, in the best order for a user."""
+        return reply(await compute(watcher.current.rank, request))
+
+    @_route(app, "/similar", schemas.SimilarAnswer, {"item": "dune"})
+    async def similar(request: schemas.SimilarRequest) -> Response:
+        """The items most like an item or, with --show-friends, the users most like a user."""
+        if (request.item is None) == (request.user is None):
+            return refusal(422, "Give either `item` or `user`.")
+        if request.user is not None and not show_friends:
+            return refusal(403, _NO_OTHERS)
+        return reply(await compute(watcher.current.similar, request))
+
+    @_route(app, "/people", schemas.PeopleAnswer, {"user": "ann"})
+    async def people(request: schemas.PeopleRequest) -> Response:
+        """Whom a user may know or want to follow. It needs --show-friends."""
+        if not show_friends:
+            return refusal(403, _NO_OTHERS)
+        return reply(await compute(watcher.current.people, request))
+
+    @_route(app, "/explain", schemas.ExplainAnswer, {"user": "ann", "item": "emma"})
+    async def explain(request: schemas.ExplainRequest) -> Response:
+        """What led to an item for a user. Friends are named only with --show-friends."""
+        return reply(await compute(watcher.current.explain, request, show_friends))
 
     @app.get("/health")
     async def health() -> Response:
         """Answers while a model is in service."""
         return reply({"status": "ok"})
 
-    @app.get("/recommend", response_model=ListAnswer)
-    async def recommend(user: Annotated[str, _User], k: _K = 10) -> Response:
-        """The best unseen items for a known user. An unknown one gets popular items."""
-        if answer := watcher.current.look_up(user, k):
-            return served(answer, precomputed=True)
-        return served(await compute(watcher.current.recommend, ListRequest(user=user, k=k)))
-
-    @app.post("/recommend", response_model=ListAnswer)
-    async def recommend_from(request: ListRequest) -> Response:
-        """The best unseen items for any user, from their history and friends, with filters."""
-        return served(await compute(watcher.current.recommend, request))
-
-    @app.get("/similar", response_model=SimilarAnswer)
-    async def similar(
-        item: Annotated[str | None, _Item] = None,
-        user: Annotated[str | None, _User] = None,
-        k: _K = 10,
-    ) -> Response:
-        """The items most like an item or, with --show-friends, the users most like a user."""
-        if (item is None) == (user is None):
-            return refusal(422, "Give either `item` or `user`.")
-        if user is not None and not show_friends:
-            return refusal(403, "This server names no other users. --show-friends allows it.")
-        what = "item" if user is None else "user"
-        return reply(await compute(watcher.current.similar, what, item or user, k))
-
-    @app.get("/explain", response_model=ExplainAnswer)
-    async def explain(
-        user: Annotated[str, _User], item: Annotated[str, _Item], k: _K = 5
-    ) -> Response:
-        """What led to an item for a known user. Friends are named only with --show-friends."""
-        return await explain_from(ExplainRequest(user=user, item=item, k=k))
-
-    @app.post("/explain", response_model=ExplainAnswer)
-    async def explain_from(request: ExplainRequest) -> Response:
-        """What led to an item for any user, from their history and friends."""
-        return reply(await compute(watcher.current.explain, request, show_friends))
-
-    @app.get("/model")
+    @app.get("/model", response_model=schemas.ModelAnswer)
     async def model() -> Response:
         """The model in service: its name and size, when it was loaded, and if it is stale."""
         current = watcher.current
@@ -115,28 +89,74 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
             "model": current.model.info.get("model"),
             "users": len(current.model.users),
             "items": len(current.model.items),
-            "precomputed": current.ready,
+            "precomputed": current.table.ready,
         }
-        return reply(
-            about | {key: getattr(watcher, key) for key in ("loaded_at", "loads", "stale")}
-        )
+        state = {key: getattr(watcher, key) for key in ("loaded_at", "loads", "stale")}
+        return reply(about | state)
 
-    @app.get("/metrics", response_class=PlainTextResponse)
+    @app.get("/metrics", response_class=PlainTextResponse, name="metrics")
     async def scrape() -> Response:
         """Prometheus metrics."""
         text = prometheus_client.generate_latest(metrics.registry)
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return HTMLResponse(page)
-
     spec = app.openapi()
     if token:
         spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         spec["security"] = [{"token": []}]
-    page = reference_page(spec)
-    return Measured(Guard(app, token), metrics, {*spec["paths"], "/docs", "/openapi.json"})
+    without_query = {
+        (method.upper(), path)
+        for path, methods in spec["paths"].items()
+        for method, operation in methods.items()
+        if "parameters" not in operation
+    }
+    guarded = Guard(app, token, without_query)
+    return Measured(guarded, metrics, {*spec["paths"], "/docs", "/openapi.json"})
+
+
+def _new_app(token: str | None) -> FastAPI:
+    about = (
+        "A route takes its fields as a GET's query, or as a POST's JSON body of at most "
+        f"{schemas.MAX_BODY_BYTES:,} bytes. An id is a string or an integer. A refusal has a 4xx "
+        'status and the body `{"error": "..."}`.'
+    )
+    return FastAPIOffline(
+        title="winnowrec",
+        version=version("winnowrec"),
+        description=about + (" Send the header `Authorization: Bearer TOKEN`." if token else ""),
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        responses={"4XX": {"model": schemas.Problem, "description": "A refusal"}},
+        exception_handlers=dict.fromkeys(
+            (WinnowError, HTTPException, RequestValidationError), _refuse
+        ),
+    )
+
+
+def _route(
+    app: FastAPI, path: str, answer: type[BaseModel], example: dict[str, Any]
+) -> Callable[[Handler], None]:
+    """Serve a handler's request from a POST's body, and from a GET's query such as `example`."""
+
+    def add(handler: Handler) -> None:
+        schema = handler.__annotations__["request"]
+
+        async def from_query(request: Request) -> Response:
+            asked = read_query(schema, request.scope["query_string"])
+            if issubclass(schema, schemas.Person) and not (
+                asked.user or asked.history or asked.friends
+            ):
+                return refusal(422, "query.user: Give a user, a history or friends.")
+            return await handler(asked)
+
+        from_query.__name__, from_query.__doc__ = handler.__name__, handler.__doc__
+        described = {"parameters": parameters(schema, example)}
+        app.get(path, response_model=answer, openapi_extra=described)(from_query)
+        app.post(path, response_model=answer)(handler)
+
+    return add
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -146,6 +166,17 @@ async def _refuse(_: Request, error: Exception) -> Response:
         first = error.errors()[0]
         if isinstance(first.get("input"), bytes):
             return refusal(415, "Send JSON, with the header `Content-Type: application/json`.")
-        field = ".".join(step[:40] for step in first["loc"][:2] if isinstance(step, str))
-        return refusal(422, f"{field}: {first['msg']}.")
+        return refusal(422, _problem(error.errors()))
     return refusal(404 if isinstance(error, UnknownIdError) else 422, str(error))
+
+
+def _problem(errors: Any) -> str:
+    """The first field at fault. Of the forms that a field may take, the nearest one is cited."""
+    place = errors[0]["loc"][:2]
+    own = (error for error in errors[:20] if error["loc"][:2] == place)
+    error = max(own, key=lambda error: len(error["loc"]))
+    steps = [step for step in place if isinstance(step, str)]
+    if "Event" in error["loc"][2:-1]:
+        steps.append(error["loc"][error["loc"].index("Event", 2) + 1])
+    message = "There is no such field" if error.get("type") == "extra_forbidden" else error["msg"]
+    return f"{'.'.join(step[:40] for step in steps)}: {message}."

@@ -1,11 +1,13 @@
-"""What a request must pass before any route sees it: its host, its token and its size."""
+"""What a request must pass before any route sees it: its host, token, size and form."""
 
 import asyncio
 import hmac
 import ipaddress
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from starlette.responses import Response
@@ -13,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from winnowrec.server import schemas
 
-_OPEN = ("/health", "/docs", "/openapi.json")  # they tell nothing of the model or its users
+_OPEN = ("/health", "/docs", "/openapi.json")  # They tell nothing of the model or its users.
 _HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 
@@ -26,6 +28,7 @@ def refusal(status: int, message: str, headers: Any = None) -> Response:
     return reply({"error": message}, status, headers)
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -37,6 +40,8 @@ def is_loopback(host: str) -> bool:
 class Guard:
     app: ASGIApp
     token: str | None
+    without_query: Collection[tuple[str, str]]
+    """The methods and paths that read nothing from a query."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
@@ -45,8 +50,14 @@ class Guard:
             body = await _read_body(int(headers.get(b"content-length", 0)), receive)
             if isinstance(body, Response):
                 refused = body
+            elif body and scope["method"] == "GET":
+                refused = refusal(422, "A GET takes no body. Use its query, or POST.")
             else:
                 receive = _replaying(body, receive)
+        route = scope["method"], scope["path"]
+        if refused is None and scope["query_string"] and route in self.without_query:
+            where = " Put its fields in the body." if scope["method"] == "POST" else ""
+            refused = refusal(422, f"{' '.join(route)} takes no query.{where}")
         await (refused or self.app)(scope, receive, send)
 
     def _refuse_caller(self, path: str, headers: dict[bytes, bytes]) -> Response | None:
@@ -60,7 +71,11 @@ class Guard:
             )
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         right = hmac.compare_digest(given.strip(), self.token.encode())
-        if path in _OPEN or (right and scheme.lower() == b"bearer"):
+        if (
+            path in _OPEN
+            or path.startswith("/docs/static/")
+            or (right and scheme.lower() == b"bearer")
+        ):
             return None
         wanted = {"WWW-Authenticate": "Bearer"}
         return refusal(401, "Send the header `Authorization: Bearer TOKEN`.", wanted)

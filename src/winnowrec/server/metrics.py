@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -18,21 +19,31 @@ class Metrics(Collector):
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self.registry = registry = CollectorRegistry()
-        self.requests = Counter(
+        requests = Counter(
             "winnowrec_requests", "Requests answered.", ["route", "status"], registry=registry
         )
-        self.seconds = Histogram(
+        seconds = Histogram(
             "winnowrec_request_seconds",
             "Time to answer.",
             ["route"],
             registry=registry,
             buckets=_SECONDS,
         )
-        self.lists = Counter(
+        lists = Counter(
             "winnowrec_lists", "Lists served.", ["source", "precomputed"], registry=registry
         )
+        # Finding a series by its labels takes longer than adding to it.
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._lists = cache(lists.labels)
         ProcessCollector(registry=registry)
         registry.register(self)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
+
+    def count_list(self, source: str, precomputed: bool) -> None:
+        self._lists(source, "true" if precomputed else "false").inc()
 
     def collect(self) -> Iterator[Metric]:
         watcher, current = self._watcher, self._watcher.current
@@ -45,7 +56,7 @@ class Metrics(Collector):
             ("model_loaded_timestamp_seconds", "When the model was loaded.", watcher.loaded_at),
             ("model_users", "Users in the model.", len(current.model.users)),
             ("model_items", "Items in the model.", len(current.model.items)),
-            ("precomputed_users", "Users whose lists are ready.", current.ready),
+            ("precomputed_users", "Users whose lists are ready.", current.table.ready),
         ):
             yield GaugeMetricFamily(f"winnowrec_{name}", meaning, float(value))
 
@@ -70,5 +81,4 @@ class Measured:
             await self.app(scope, receive, noting)
         finally:
             route = scope["path"] if scope["path"] in self.routes else "other"
-            self.metrics.requests.labels(route, status).inc()
-            self.metrics.seconds.labels(route).observe(time.perf_counter() - start)
+            self.metrics.count_request(route, status, time.perf_counter() - start)

@@ -10,6 +10,7 @@ import uvicorn
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.server.app import create_app
+from winnowrec.server.connections import Connection
 from winnowrec.server.guard import is_loopback
 from winnowrec.server.watching import Watcher
 
@@ -45,11 +46,11 @@ def serve(
     config = uvicorn.Config(
         create_app(watcher, token, show_friends),
         interface="asgi3",
-        http="h11",  # it bounds the size of a request's line and headers
+        http=Connection,
         ws="none",
         lifespan="off",
-        log_level="warning",
-        access_log=False,  # addresses hold users' ids
+        log_level="error",  # A warning for each malformed request would let callers fill the disk.
+        access_log=False,  # Addresses hold users' ids.
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=15,

@@ -2,81 +2,207 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt, StrictStr
 
 MAX_BODY_BYTES = 1 << 20
 BODY_SECONDS = 10.0
 MAX_K = 1000
 MAX_HISTORY = 5000
 MAX_FRIENDS = 5000
-MAX_LISTED = 50_000  # in an allow or deny list
+MAX_LISTED = 50_000  # in an allow or deny list, or among the candidates to rank
+MAX_RULES = 50  # in `where`, `max_per` or `show`
 LONGEST_ID = 1000
 
-Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
+Text = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)]
+Id = Text | StrictInt
+Number = Annotated[FiniteFloat, Field(strict=True)]
+Value = Text | StrictInt | Number | StrictBool
+Texts = Annotated[list[Text], Field(max_length=MAX_RULES, fail_fast=True)]
+Values = Annotated[list[Value], Field(max_length=MAX_RULES, fail_fast=True)]
+Wanted = Annotated[dict[Text, Value | Values], Field(max_length=MAX_RULES)]
+Limits = Annotated[dict[Text, StrictInt], Field(max_length=MAX_RULES)]
+
+_UNKNOWN = "For each field of the request, how many of its ids the model lacks. They were skipped."
 
 
-def _ids(meaning: str, most: int, default: list[Id] | None) -> Any:
+def _list(meaning: str, most: int, default: Any) -> Any:
     return Field(default, description=meaning, max_length=most, fail_fast=True)
 
 
-class Person(BaseModel):
+def _examples(*examples: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": list(examples)})
+
+
+class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+
+class Event(Message):
+    """One thing that a user did. It is read by the rules with which the model's data was."""
+
+    item: Id = Field(description="The item.")
+    time: Text | StrictInt | Number | None = Field(
+        None, description="A date, or seconds since 1970. Without it, the event is the latest."
+    )
+    event: Id | None = Field(None, description="Its type, such as view. Without it, the goal.")
+    rating: Number | None = Field(None, description="The user's rating of the item.")
+
+
+class Person(Message):
     user: Id | None = Field(None, description="A known user, whose rows join those given here.")
-    history: list[Id] = _ids("Items that the user has.", MAX_HISTORY, [])
-    friends: list[Id] = _ids("Known users who are the user's friends.", MAX_FRIENDS, [])
+    history: list[Id | Event] = _list("What the user did, oldest first.", MAX_HISTORY, [])
+    friends: list[Id] = _list("Known users who are the user's friends.", MAX_FRIENDS, [])
 
 
-class ListRequest(Person):
+class Limited(Message):
     k: StrictInt = Field(10, ge=1, le=MAX_K, description="The length of the list.")
-    allow: list[Id] | None = _ids("List only these items.", MAX_LISTED, None)
-    deny: list[Id] | None = _ids("Never list these items.", MAX_LISTED, None)
+    allow: list[Id] | None = _list("List only these.", MAX_LISTED, None)
+    deny: list[Id] | None = _list("Never list these.", MAX_LISTED, None)
+
+
+class Shown(Message):
+    show: Texts | Text = Field([], description="Columns of the items table to add to each entry.")
+
+
+class Steered(Shown, Limited):
+    where: Texts | Text | Wanted = Field(
+        [], description="Conditions on the items table, such as genre=Drama or price<20."
+    )
+    max_per: Texts | Text | Limits = Field(
+        [], description="The most entries that may share a value, such as brand=2."
+    )
+
+
+class ListRequest(Steered, Person):
+    model_config = _examples(
+        {
+            "history": ["dune", {"item": "emma", "time": "2024-03-25T09:30:00Z", "rating": 5}],
+            "k": 5,
+            "deny": ["ulysses"],
+        }
+    )
+
+    repeats: StrictBool = Field(False, description="Let the list hold what the user already has.")
+
+
+class SimilarRequest(Steered):
+    model_config = _examples({"item": "dune", "k": 5, "deny": ["emma"]})
+
+    item: Id | None = Field(None, description="The item to compare with.")
+    user: Id | None = Field(None, description="A user, in place of `item`. Needs --show-friends.")
+
+
+class RankRequest(Shown, Person):
+    model_config = _examples({"user": "ann", "items": ["dune", "emma", "ulysses"]})
+
+    items: list[Id] = _list("The candidates to put in order.", MAX_LISTED, ...)
+
+
+class PeopleRequest(Limited):
+    model_config = _examples({"user": "ann", "k": 5, "deny": ["bo"]})
+
+    user: Id = Field(description="A known user.")
 
 
 class ExplainRequest(Person):
+    model_config = _examples({"history": ["dune"], "item": "emma"})
+
     item: Id = Field(description="The item whose score is explained.")
-    k: StrictInt = Field(5, ge=1, le=MAX_K, description="How many items and friends to name.")
+    k: StrictInt = Field(5, ge=1, le=MAX_K, description="How many reasons of each kind to name.")
 
 
 class Scored(BaseModel):
-    item: str | int
-    score: float
+    """An entry of a list. It also has the columns that `show` named."""
+
+    model_config = ConfigDict(extra="allow")
+
+    item: str | int = Field(description="The item's id.", examples=["emma"])
+    score: float = Field(description="Higher is better, within one list.", examples=[0.41])
 
 
-class ListAnswer(BaseModel):
-    user: str | int | None
-    source: str = Field(description="model, history, friends, history+friends or popular.")
-    items: list[Scored] = Field(description="Objects with `item` and `score`, best first.")
-    unknown: dict[str, int] = Field(description="How many ids of each field the model lacks.")
+class Counted(BaseModel):
+    unknown: dict[str, int] = Field(description=_UNKNOWN, examples=[{"history": 1}])
+
+
+class Personal(Counted):
+    user: str | int | None = Field(description="The user who was named.", examples=["ann"])
+
+
+class ListAnswer(Personal):
+    source: str = Field(
+        description="What the list rests on: model, history, friends, history+friends or popular.",
+        examples=["history"],
+    )
+    items: list[Scored] = Field(description="Best first.")
 
 
 class Neighbour(BaseModel):
-    id: str | int
-    score: float
+    """An item or a user. An item also has the columns that `show` named."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str | int = Field(description="Its id.", examples=["emma"])
+    score: float = Field(description="Higher is more alike.", examples=[0.73])
 
 
-class SimilarAnswer(BaseModel):
-    similar: list[Neighbour] = Field(description="Objects with `id` and a cosine, best first.")
+class SimilarAnswer(Counted):
+    similar: list[Neighbour] = Field(description="Best first.")
+
+
+class Candidate(BaseModel):
+    """A candidate in its place. It also has the columns that `show` named."""
+
+    model_config = ConfigDict(extra="allow")
+
+    item: str | int = Field(description="The item's id.", examples=["emma"])
+    score: float | None = Field(description="Null if the item cannot be listed.", examples=[0.41])
+    source: str = Field(
+        description="As for a list, or else seen, unknown, unavailable or rejected.",
+        examples=["model"],
+    )
+
+
+class RankAnswer(Personal):
+    items: list[Candidate] = Field(description="Each distinct candidate, best first.")
+
+
+class Acquaintance(BaseModel):
+    friend: str | int = Field(description="The suggested user's id.", examples=["cy"])
+    score: float = Field(description="Higher is likelier.", examples=[0.12])
+
+
+class PeopleAnswer(Personal):
+    people: list[Acquaintance] = Field(description="Best first.")
 
 
 class Reason(BaseModel):
-    kind: str
-    id: str | int | None
-    value: float
-    basis: str
-    has_item: bool | None
+    kind: str = Field(description="What the reason is, such as an item.", examples=["item"])
+    id: str | int | None = Field(description="Which one, if it is one.", examples=["dune"])
+    value: float = Field(description="Its share of the score, or a cosine.", examples=[0.41])
+    basis: str = Field(
+        description="exact for a share of the score, and evidence for a cosine.", examples=["exact"]
+    )
+    has_item: bool | None = Field(description="Whether this friend has the item.", examples=[None])
 
 
-class ExplainAnswer(BaseModel):
-    user: str | int | None
-    item: str | int
-    score: float
-    source: str
-    seen: bool = Field(description="The user has the item already.")
+class ExplainAnswer(Personal):
+    item: str | int = Field(description="The item that was named.", examples=["emma"])
+    score: float = Field(description="The user's score for the item.", examples=[0.41])
+    source: str = Field(description="As for a list.", examples=["history"])
+    seen: bool = Field(description="The user has taken or rejected the item.", examples=[False])
     exact: bool = Field(description="Every reason is a term of the score; none is only evidence.")
     reasons: list[Reason] = Field(description="Those whose `basis` is `exact` add up to the score.")
-    unknown: dict[str, int] = Field(description="How many ids of each field the model lacks.")
+
+
+class ModelAnswer(BaseModel):
+    model: str | None = Field(description="The model's name.", examples=["auto"])
+    users: int = Field(description="How many users it has.")
+    items: int = Field(description="How many items it has.")
+    precomputed: int = Field(description="How many users' lists are ready.")
+    loaded_at: float = Field(description="When it was loaded, in seconds since 1970.")
+    loads: int = Field(description="How many files have been loaded since the start.")
+    stale: bool = Field(description="The file cannot be loaded, so an older model is serving.")
 
 
 class Problem(BaseModel):
-    error: str
+    error: str = Field(description="What to change.", examples=["The model has no item 'x'."])

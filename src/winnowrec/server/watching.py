@@ -14,6 +14,7 @@ from winnowrec.server.answers import Answers
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
+_RETRY_SECONDS = (1.0, 60.0)  # The wait after a failed load doubles from the first to the second.
 
 
 class Watcher:
@@ -27,6 +28,7 @@ class Watcher:
         self.loads, self.failures = 1, 0
         self.stale = False
         """The file could not be loaded, so the model in service is an older one."""
+        self._retry_at = self._retry_wait = 0.0
 
     def _read_stamp(self) -> tuple[int, ...] | None:
         try:
@@ -36,13 +38,22 @@ class Watcher:
         return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
     def check(self) -> None:
-        """Load the file if it has changed since it was last tried."""
-        if (stamp := self._read_stamp()) == self._stamp:
+        """Load the file if it has changed, or if it is time to try a failed load again.
+
+        A load can fail for a passing reason, such as a lack of memory.
+        """
+        changed = (stamp := self._read_stamp()) != self._stamp
+        if not changed and not (self.stale and time.monotonic() >= self._retry_at):
             return
         self._stamp = stamp  # taken before the load, so a change during it is seen next time
         try:
             self.current = Answers(load(self._path), self._precompute)
         except Exception as error:  # whatever the file does, the old model stays in service
+            first, longest = _RETRY_SECONDS
+            self._retry_wait = first if changed else min(2 * self._retry_wait, longest)
+            self._retry_at = time.monotonic() + self._retry_wait
+            if not changed:
+                return
             self.stale, self.failures = True, self.failures + 1
             if not isinstance(error, WinnowError | OSError):
                 error = ModelFileError(f"{self._path} cannot be served: {error!r}.")
@@ -70,6 +81,6 @@ class Watcher:
 
     def _precomputed_more(self) -> bool:
         try:
-            return self.current.precompute()
+            return self.current.table.fill()
         except MemoryError:  # requests are ranked as they come, and the file is still watched
             return False
