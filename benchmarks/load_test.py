@@ -1,11 +1,17 @@
 """Requests against a real server on 127.0.0.1, for the `server` and `load` parts of serving.py.
 
 The client writes to bare sockets, so that it takes far less of the machine than the server.
+
+Run alone, it compares the server's CPU time for a request with that of another checkout:
+
+    python benchmarks/load_test.py MODEL --against OTHER/src
 """
 
+import argparse
 import asyncio
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -21,9 +27,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 import numpy as np
+import psutil
 
 from winnowrec.core.files import atomic_path
-from winnowrec.recommender import Recommender
+from winnowrec.recommender import Recommender, load
 
 CONNECTIONS, ROUNDS, ROUND_SECONDS = 8, 3, 1.0
 SWAPS, SWAP_SECONDS = 9, 1.5
@@ -58,7 +65,9 @@ def about(port: int) -> dict[str, Any]:
     return json.loads(asyncio.run(ask()))
 
 
-def drive(port: int, requests: list[Request], seconds: float) -> dict[str, Any]:
+def drive(
+    port: int, requests: list[Request], seconds: float, connections: int = CONNECTIONS
+) -> dict[str, Any]:
     """Send the requests in a loop, on several connections at once."""
     queue, outcomes, waits = itertools.cycle(requests), Counter[str](), []
 
@@ -77,7 +86,7 @@ def drive(port: int, requests: list[Request], seconds: float) -> dict[str, Any]:
         stream[1].close()
 
     async def together() -> None:
-        await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
+        await asyncio.gather(*(client() for _ in range(connections)))
 
     start = time.perf_counter()
     asyncio.run(together())
@@ -87,18 +96,26 @@ def drive(port: int, requests: list[Request], seconds: float) -> dict[str, Any]:
 
 
 @contextmanager
+def serving(path: Path, *flags: str, source: Path | None = None) -> Iterator[tuple[int, int]]:
+    """The port and process id of a server, run from the package in `source` if that is given."""
+    command = [sys.executable, "-m", "winnowrec", "serve", str(path), "--port", "0", *flags]
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            line = process.stderr.readline()
+            if not (found := re.search(r":(\d+)/docs", line)):
+                raise RuntimeError(f"The server did not start: {line}")
+            yield int(found[1]), process.pid
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def running(model: Recommender, *flags: str) -> Iterator[tuple[int, Path]]:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "model.winnow")
-        command = [sys.executable, "-m", "winnowrec", "serve", str(path), "--port", "0", *flags]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                line = process.stderr.readline()
-                if not (found := re.search(r":(\d+)/docs", line)):
-                    raise RuntimeError(f"The server did not start: {line}")
-                yield int(found[1]), path
-            finally:
-                process.terminate()
+        with serving(path, *flags) as (port, _):
+            yield port, path
 
 
 def ordinary(model: Recommender) -> dict[str, list[Request]]:
@@ -170,3 +187,43 @@ def under_load(first: Recommender, second: Recommender) -> dict[str, Any]:
         result = drive(port, mixed, (SWAPS + 1) * SWAP_SECONDS)
         swapper.join()
         return result | {"files_written": SWAPS, "models_loaded": about(port)["loads"] - 1}
+
+
+def cpu_milliseconds(port: int, pid: int, requests: list[Request], connections: int) -> float:
+    """The server's CPU time for one request, which other programs disturb less than its rate."""
+    server, answered = psutil.Process(pid), 0
+    start = sum(server.cpu_times()[:2])
+    while (spent := sum(server.cpu_times()[:2]) - start) < ROUND_SECONDS / 2:
+        result = drive(port, requests[answered % len(requests) :], ROUND_SECONDS / 2, connections)
+        assert not result["wrong"] + result["5xx"] + result["dropped"]
+        answered += result["right"]
+    return 1000 * spent / answered
+
+
+def compare(path: Path, other: Path) -> None:
+    """Print both servers' median CPU time for each kind of request, none of them precomputed."""
+    model = load(path)
+    requests = ordinary(model)
+    popular = model.items.take(np.argsort(-model.scorer.popularity)[:100]).tolist()
+    users = model.users.take(np.random.default_rng(0).permutation(len(model.users))[:500]).tolist()
+    requests["known, 100 denied"] = [post({"user": user, "deny": popular}) for user in users]
+    flags = "--precompute", "0"
+    with serving(path, *flags, source=other) as theirs, serving(path, *flags) as ours:
+        print("request, connections: other ms, this ms, ratio")
+        for name, connections in [*((name, CONNECTIONS) for name in requests), ("known", 1)]:
+            rounds = [
+                [cpu_milliseconds(*one, requests[name], connections) for one in (theirs, ours)]
+                for _ in range(ROUNDS)
+            ]
+            before, now = np.median(rounds, axis=0)
+            print(f"{name}, {connections}: {before:.2f}, {now:.2f}, {before / now:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description="The server's CPU time against another checkout's."
+    )
+    parser.add_argument("model", type=Path, help="a model file that both can open")
+    parser.add_argument("--against", type=Path, required=True, help="the other's src folder")
+    arguments = parser.parse_args()
+    compare(arguments.model, arguments.against)

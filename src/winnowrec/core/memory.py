@@ -34,9 +34,9 @@ def _free_in_control_groups(own: int) -> Iterator[int]:
     for line in _read(_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers:
-            root, limits, usage = _GROUPS, ("memory.max", "memory.high"), "anon"
+            root, limits, usage = _GROUPS, ["memory.max", "memory.high"], "anon"
         elif "memory" in controllers.split(","):  # version 1 of control groups
-            root, limits, usage = _GROUPS / "memory", ("memory.limit_in_bytes",), "total_rss"
+            root, limits, usage = _GROUPS / "memory", ["memory.limit_in_bytes"], "total_rss"
         else:
             continue
         group = PurePosixPath(name.lstrip("/"))
