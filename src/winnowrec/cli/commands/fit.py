@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from winnowrec.cli.data_options import Events, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
 from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
@@ -30,6 +30,7 @@ def command(
     out: Annotated[Path, _option("FILE", "The model file to write.")],
     reading: Reading,
     social: Social = None,
+    items: Items = None,
     model: Annotated[
         str | None, _option("NAME", "auto by default; `winnowrec models` lists all.")
     ] = None,
@@ -79,10 +80,12 @@ def command(
         if not is_leader():
             logging.getLogger("winnowrec").setLevel(logging.ERROR)
             warnings.simplefilter("ignore")
-            chosen.fit(Dataset(events, social, **reading), checkpoint=folder, resume=resume)
+            chosen.fit(
+                Dataset(events, social, items=items, **reading), checkpoint=folder, resume=resume
+            )
             return
-        _check_outputs(out, history_out, [events, social, config])
-        data = load_dataset(events, social, reading)
+        _check_outputs(out, history_out, [events, social, items, config])
+        data = load_dataset(events, social, reading, items=items)
         with locked(folder):
             try:
                 fitted = chosen.fit(data, checkpoint=folder, resume=resume)
