@@ -100,6 +100,8 @@ def test_naming_two_columns_is_enough_in_every_form(file, tmp_path):
         ("user,item\nu1,a\nu1,b\nu2,a\nu3,\n", "events.csv, line 5, column 'item'"),
         ('T\n\nuser,item,n\nu1,a,"x\ny"\n\nu3\n', "line 7, column 2: the row has 1 cell,"),
         ("no,user,item\n#1,u1,a\n#2,u1 b\n", "line 3, column 3: the row has 2 cells"),
+        ('user,item\nu1,"a\nb"\n', "line 2: a double quote"),
+        ("user,item\nu1,a\nu2,b\0\n", "line 3: a zero byte"),
         ("user,item,note\nu1,a,x\nu2,a,,\n", "line 3, column 4"),
         ('user,item,n\nu1,a,x\nu1,"b,x\nu2,c,x\nu3,12",x\n', "line 3: a double quote"),
         ('user,n,item\nu1,"x,a\nu2,12",b\nu3,x,c\n', "line 2: a double quote"),

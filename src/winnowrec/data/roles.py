@@ -1,6 +1,7 @@
 """What each event means: which types are the goal, and which rows are no likes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -32,9 +33,14 @@ _USUAL = {
 _ROLES = {word: role for role, words in _USUAL.items() for word in words.split()}
 
 
+def _key(name: str) -> str:
+    """What all spellings of one type share."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def _word(name: str) -> str:
     """`Add to cart`, `purchases` and `item_returned` without their trimmings."""
-    word = re.sub(r"[\W_]+", "", name.casefold())
+    word = re.sub(r"[\W_]+", "", _key(name))
     bare = re.sub(r"^(item|product|order)(?=.{3})|(item|product|event)$", "", word)
     return next((w for w in (word, bare, bare.removesuffix("s")) if w in _ROLES), word)
 
@@ -46,15 +52,15 @@ def usual_role(name: str) -> Role | None:
 
 def coded_types(values: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
     """The sorted types among some values, in any letter case, and each value's position or -1."""
-    spelling = {value.strip().casefold(): value.strip() for value in sorted(values)}
+    spelling = {_key(value): value.strip() for value in sorted(values)}
     types = tuple(spelling[key] for key in sorted(spelling) if key)
     return types, positions_among(values, types)
 
 
 def positions_among(names: Iterable[str], types: Sequence[str]) -> np.ndarray:
     """The position of each name among `types`, in any letter case, or -1."""
-    position = {name.casefold(): at for at, name in enumerate(types)}
-    return np.array([position.get(name.strip().casefold(), -1) for name in names], np.int8)
+    position = {_key(name): at for at, name in enumerate(types)}
+    return np.array([position.get(_key(name), -1) for name in names], np.int8)
 
 
 def choose_goal(where: str, types: Sequence[str], asked: Sequence[str]) -> list[str]:

@@ -70,13 +70,17 @@ def _in_order(
     clock = columns.get("time", columns.get("order"))
     if clock is None:
         return rows, duplicate
-    # Most logs are in time order already, so only the pairs that are not get a full sort.
-    moment, unsorted = clock[rows], np.zeros(pair[-1] + 1, bool)
-    unsorted[pair[1:][~first[1:] & ~(moment[1:] > moment[:-1])]] = True
-    at = np.flatnonzero(unsorted[pair])
+    moment = np.nan_to_num(clock[rows], nan=np.inf)
+    if (~first[1:] & (moment[1:] < moment[:-1])).any():
+        by_time = np.argsort(moment)
+        by_time = by_time[key_pairs(np.sort(pair_keys(pair[by_time], np.arange(len(rows)))))[1]]
+        rows, moment = rows[by_time], moment[by_time]
+    # The slow sort by every column is needed only among the rows of one pair and moment.
+    tied = ~first & ~firsts(moment)
+    at = np.flatnonzero(tied | np.append(tied[1:], False))
     names = [name for name in ("rating", "role", "event", "order", "time") if name in columns]
     keys = [*(np.nan_to_num(columns[name][rows[at]], nan=np.inf) for name in names), pair[at]]
-    order = np.lexsort(keys)
+    order = np.lexsort([rows[at], *keys])
     rows[at] = rows[at][order]
     if "time" in columns:
         differs = np.any([firsts(key[order]) for key in keys], axis=0)

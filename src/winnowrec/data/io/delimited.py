@@ -43,8 +43,8 @@ class Dialect:
     def rewritten(self, text: str) -> str:
         """Whole lines, as Arrow can parse them."""
         if self.separator == " ":
-            spare = text.startswith(" ") or text.endswith(" ")
-            spare = spare or any(mark in text for mark in ("  ", " \n", " \r", "\n ", "\r "))
+            raw = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+            spare = ((raw[1:-1] == 32) & (np.minimum(raw[:-2], raw[2:]) <= 32)).any()
             return _SPARE_SPACES.sub(r"\1", text) if spare else text
         if self.separator != self.delimiter:
             text = text.replace(self.separator, self.delimiter)
@@ -216,17 +216,15 @@ class DelimitedRows:
         for at, column in enumerate(columns):
             if not holds(column, b"\n", b"\r"):
                 continue
-            if self.width == 1:
-                pattern = r"[^'\s].*[\r\n]\s*[^'\s]"
-            elif at in self.ids:
-                pattern = rf"(?s){mark}.*[\r\n]|[\r\n].*{mark}"
+            if at in self.ids:
+                pattern = rf"(?s)[^'\s].*[\r\n]\s*[^'\s]|{mark}.*[\r\n]|[\r\n].*{mark}"
             else:
                 rest, whole = following * (self.width - 1 - at), following * (self.width - 1)
                 pattern = rf"^{cell}{rest}[\r\n]+{cell}(?:{whole}(?:[\r\n]|$)|{following * at}$)"
             if (row := pc.index(pc.match_substring_regex(column, pattern), True).as_py()) >= 0:
                 raise DataError(
                     f"{self.text.where}, line {lines[row]}: a double quote opens a cell in column "
-                    f"{at + 1} that swallows the rows below it. {self._quote_advice()}"
+                    f"{at + 1} that runs on into the lines below. {self._quote_advice()}"
                 )
 
     def _quote_advice(self) -> str:

@@ -19,12 +19,19 @@ _AMBIGUOUS = "is ambiguous: its mark may set off thousands or decimals"
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-def floats(column: pa.Array) -> np.ndarray | None:
-    """The column as numbers, with NaN for nulls, if all of it is plainly numbers."""
+def cast_all(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The column in this type, if every cell fits it."""
     try:
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        column[:32].cast(kind, safe=False)  # a cast that fails is slow, so try a little first
+        return column.cast(kind, safe=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
+
+
+def floats(column: pa.Array) -> np.ndarray | None:
+    """The column as numbers, with NaN for nulls, if all of it is plainly numbers."""
+    numbers = cast_all(column, pa.float64())
+    return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
 
 def read_numbers(column: pa.Array, place: Place, separator: str | None, advice: str) -> np.ndarray:

@@ -64,7 +64,10 @@ class Text:
                 while chunk := stream.read(LIMITS["bytes in a line"]):
                     check_limit(self.where, "bytes", size := size + len(chunk))
                     if "\0" in (text := decoder.decode(chunk)):
-                        raise UnicodeError
+                        if text.count("\0") > min(len(text) // 10, 100):
+                            raise UnicodeError
+                        line += text.partition("\0")[0].count("\n")
+                        raise DataError(f"{self.where}, line {line}: a zero byte. Remove it.")
                     yield text
                     line += text.count("\n")
                 yield decoder.decode(b"", final=True)

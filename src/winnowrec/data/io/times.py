@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data.ids import ids_text, is_text
 from winnowrec.data.io.columns import listed
-from winnowrec.data.io.numbers import MISSING, Place, floats
+from winnowrec.data.io.numbers import MISSING, Place, cast_all, floats
 
 _DAY = 86_400
 _YEAR = 366 * _DAY
@@ -83,11 +83,9 @@ class TimeParser:
                 self._keep(numbers, is_number=True)
                 return
             for zone in (None, "UTC"):
-                try:
-                    self._keep(_seconds(column.cast(pa.timestamp("us", zone))), is_number=False)
+                if (moments := cast_all(column, pa.timestamp("us", zone))) is not None:
+                    self._keep(_seconds(moments), is_number=False)
                     return
-                except pa.ArrowInvalid:
-                    pass
         self._add_text(column.fill_null("").dictionary_encode(), place)
 
     def _keep(self, values: np.ndarray, is_number: bool) -> None:
