@@ -163,6 +163,7 @@ def test_a_table_that_does_not_fit_is_a_question(reading):
         (table("user item", "v,3"), False, "--item-col", {"item_col": "item"}),
         (bare.assign(event="buy"), True, "--rating-col ''", {"rating_col": ""}),
         (bare.assign(rating=5, kind="view"), False, "--event-col", {"event_col": "kind"}),
+        (bare.assign(rating=5, event="buy", at=1711929600), True, "--time-col", {"time_col": "at"}),
         (bare.assign(date="04/25/2024"), False, "--date-format", {"date_format": "%m/%d/%Y"}),
     ]:
         with pytest.raises(DataError, match=message):
@@ -183,3 +184,8 @@ def test_values_from_a_request(reading):
     for bad in ({"types": ["buyy"]}, {"times": ["soon"]}, {"ratings": ["good"]}):
         with pytest.raises(DataError, match=next(iter(bad.values()))[0]):
             event_columns(reading, **bad)
+
+
+def test_a_notebook_shows_the_sizes_and_escapes_the_types():
+    page = typed("buy", "<b>")._repr_html_()
+    assert "interactions" in page and "&lt;b&gt;, buy" in page

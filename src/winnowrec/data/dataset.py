@@ -15,6 +15,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
+from winnowrec.core.html import small_table
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.edges import Edges, drop_unused_ids
 from winnowrec.data.ids import Ids, encode
@@ -166,6 +167,16 @@ class Dataset:
         if self.ties is not None:
             text += f", {len(self.ties):,} {'directed' if self.directed else 'mutual'} ties"
         return f"Dataset({text})"
+
+    def _repr_html_(self) -> str:
+        facts: dict[str, object] = {"users": len(self.users), "items": len(self.items)}
+        facts |= {"events": len(self.events), "interactions": len(self)}
+        if self.ties is not None:
+            facts["directed ties" if self.directed else "mutual ties"] = len(self.ties)
+        for name, values in (("event types", self.event_types), ("goal", self.reading["goal"])):
+            if values:
+                facts[name] = ", ".join(values)
+        return small_table("Dataset", facts)
 
     @property
     def event_types(self) -> list[str]:

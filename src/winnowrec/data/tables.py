@@ -151,17 +151,23 @@ class EventTable(_Table):
                 raise DataError(
                     f"{where} has no {part} column for {name}. Name it with {flag('events', part)}."
                 )
-        if not (strict or self._unused()):
-            return
-        for needed, rule, part in (
-            (options.earlier.get("min_rating") is not None, "a --min-rating", "rating"),
-            (len(options.earlier.get("event_types", ())) > 1, "event types", "event"),
-        ):
-            if needed and part not in parts and options.column("events", part) is None:
+        earlier, unused = options.earlier, self._unused()
+        before = options.recalled("events")
+        rules_need = {
+            "rating": earlier.get("min_rating") is not None,
+            "event": len(earlier.get("event_types", ())) > 1,
+        }
+        # A column that the model's table did not have may be one of its own, renamed.
+        renamed = strict and self.source.header and set(unused) - set(before.get("names", ()))
+        for part in before.get("parts", ()):
+            needed = renamed or (rules_need.get(part) and (strict or unused))
+            absent = part not in parts and not (part == "time" and self.source.time_problem)
+            if needed and absent and options.column("events", part) is None:
                 name = flag("events", part)
                 raise DataError(
-                    f"{where} has no {part} column, but the model was fitted with {rule}. Name "
-                    f"the column with {name}, or add {name} '' to count every row as a like."
+                    f"{where} has no {part} column, but the model's table had one. Name it with "
+                    f"{name}, or add {name} '' to do without"
+                    + (" and count every row as a like." if rules_need.get(part) else ".")
                 )
 
     def _judge(self) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from winnowrec.cli.data_options import Events, Reading, Social, reading_options
+from winnowrec.cli.data_options import Events, Items, Reading, Social, reading_options
 from winnowrec.cli.output import show, show_table
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ _QUANTILES = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 def command(
     events: Events,
     social: Social = None,
+    items: Items = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     *,
     reading: Reading,
@@ -24,7 +25,7 @@ def command(
     """Show how the tables are read: counts, columns, and every merged or skipped row."""
     from winnowrec.data import Dataset
 
-    data = Dataset(events, social, **reading)
+    data = Dataset(events, social, items=items, **reading)
     facts = _facts(data)
     if as_json:
         print(json.dumps(facts, indent=2))
@@ -52,7 +53,7 @@ def _facts(data: "Dataset") -> dict[str, Any]:
     per_user = np.bincount(data.interactions.user, minlength=len(data.users))
     degrees = {
         "items_per_user": spread(per_user),
-        "users_per_item": spread(np.bincount(data.interactions.item)),
+        "users_per_item": spread(np.bincount(data.interactions.item, minlength=len(data.items))),
     }
     if data.social is not None:
         degrees["ties_per_user"] = spread(np.diff(data.social.indptr))
@@ -63,6 +64,7 @@ def _facts(data: "Dataset") -> dict[str, Any]:
         "ties": None if data.ties is None else len(data.ties),
         "density": len(data) / (len(data.users) * len(data.items)),
         "degrees": degrees,
+        "catalogue": None if data.catalogue is None else len(data.catalogue),
         "fingerprint": data.fingerprint(),
         **asdict(data.report),
     }

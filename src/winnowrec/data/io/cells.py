@@ -78,7 +78,8 @@ def read_cells(source: TableReader, kind: str, options: Options) -> Cells:
         if read.get(part):
             setattr(cells, part, np.concatenate(read.pop(part)))
     if last and "time" in source.parts:
-        cells.times = _times(source, clock.finish(), named=options.time_col is not None)
+        named = options.time_col is not None or "time" in source.recalled
+        cells.times = _times(source, clock.finish(), named)
     if read.get("event"):
         _add_types(source, cells, read["event"], options)
     return cells

@@ -24,16 +24,21 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "events": {
         "user": (*_USER, "source"),
         "item": (*_ITEM, "target"),
-        "rating": ("rating", "stars overall", "label liked", *_AMOUNTS),
+        "rating": (
+            "rating",
+            "stars overall starrating bookrating userrating",
+            "label liked",
+            *_AMOUNTS,
+        ),
         "time": (
             "timestamp",
             "datetime",
             "date",
             "time",
             "ts createdat eventtime",
-            "unixreviewtime unixtime eventtimestamp",
+            "unixreviewtime unixtime unixtimestamp eventtimestamp timestampms occurredat",
             "invoicedate orderdate purchasedate transactiondate eventdate reviewdate",
-            "reviewtime",
+            "reviewtime ordertime purchasetime purchasedat orderedat ratedat tdat",
         ),
         "event": (
             "eventtype",
@@ -218,6 +223,8 @@ def assign(
             problem = f"{where}: the {part} column could be {rivals}."
             if kind == "events" or (kind, part) in (("social", "user"), ("social", "friend")):
                 problem += f" Choose with {flag(kind, part)}, by name or number."
+            elif len(id_parts(kind)) == 1:
+                problem += f" Name the column of ids {part!r}."
             if part != "time":
                 raise DataError(problem)
             time_problem = problem

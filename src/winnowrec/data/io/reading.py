@@ -94,7 +94,8 @@ def read_pairs(
         reading: How the model's data was read. It decides what `options` leave open.
         strict: Refuse even a table of bare pairs if the model's rules need its ratings or types.
     """
-    options = options.after(reading)
+    # A model whose reading is unknown has no event types.
+    options = options.after({"event_types": [], "goal": [], **options.earlier, **(reading or {})})
     if kind == "social":
         ties = TieTable(source, options)
         users, ends = encode(ties.cells.ids, all(ties.cells.integer))
