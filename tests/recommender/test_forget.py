@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from handmade import assemble, communities, cooccurrence, dense_scores, every_part, spectral
+from handmade import (
+    assemble,
+    communities,
+    cooccurrence,
+    dataset,
+    dense_scores,
+    every_part,
+    spectral,
+)
 
 import winnowrec as wr
 from winnowrec.core.errors import DataError, WinnowWarning
@@ -66,6 +74,12 @@ def test_a_forgotten_item_stays_gone(shop, tmp_path):
     assert item not in set(model.recommend(k=100, repeats=True)["item"])
     assert model.rank({"new": [item]})["source"].tolist() == ["unknown"]
     assert model.forget(item=item).info["forgotten_items"] == [item]
+
+
+def test_where_the_items_are_the_users_a_user_leaves_as_both():
+    data = dataset({"ann": "bo cy", "bo": "ann cy", "cy": "ann"})
+    model = assemble(data, [cooccurrence(data)]).forget("ann")
+    assert "ann" not in [*model.users.labels, *model.items.labels] and "ann" not in repr(model.info)
 
 
 def test_unknown_ids_do_not_block_the_others():

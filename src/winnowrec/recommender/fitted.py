@@ -284,7 +284,7 @@ class Recommender:
             ```
         """
         given, resolver = inputs.Tables(self.reading, Options.among(locals())), self.resolver()
-        self.attributes(np.empty(0, np.int64), show)
+        shown = list(self.attributes(np.empty(0, np.int64), show))
         candidates = given.candidates(pairs)
         asked = inputs.audience(resolver, given, candidates.users, history, friends)
         given.warn_if_unused()
@@ -300,7 +300,7 @@ class Recommender:
             "score": ranked.score,
             "source": pd.Index(ranked.source, dtype=str),
         }
-        return tables.frame(columns, self.attributes(ranked.item, show))
+        return tables.frame(columns, self.attributes(ranked.item, shown))
 
     def similar(
         self,

@@ -30,16 +30,19 @@ def without(model: "Recommender", users: list[str], items: list[str]) -> "Recomm
     """The model without these users and items, their events and their ties.
 
     An item that only these users had would tell what they took. It leaves too or, if the catalogue
-    has it, stays as a new item.
+    has it, stays as a new item. Where the items are the users, a user leaves as an item too.
     """
     old, gone = model.scorer, dict.fromkeys(model.info.get(FORGOTTEN, []))
     items = spelled(model.items, items)
     keep_user = _kept(model.users, users, "user")
     keep_item = _kept(model.items, [item for item in items if item not in gone], "item")
+    as_items = [] if model.router.own_items is None else users
+    found = model.items.find(as_items)
+    keep_item[found[found >= 0]] = False
     events = old.events.select(keep_user[old.events.user] & keep_item[old.events.item])
     if not events.liked.any():
         raise DataError("That would leave the model with no interaction. Delete its file instead.")
-    catalogue = None if model.catalogue is None else model.catalogue.without(items)
+    catalogue = None if model.catalogue is None else model.catalogue.without(items + as_items)
     stocked = False if catalogue is None else catalogue.ids.find(model.items.labels) >= 0
     before, after = (np.bincount(e.item, minlength=e.n_items) for e in (old.events, events))
     keep_item &= (after > 0) | (before == 0) | stocked

@@ -150,13 +150,15 @@ class Resolver:
             raise SettingsError("--where and --max-per apply to lists of items, not of users.")
         if not isinstance(repeats, bool | np.bool_):
             raise SettingsError(f"repeats is True or False, not {repeats!r}.")
-        out = ~model.shelf("--where").matching(where) if where else None
-        if isinstance(allow, list):
-            outside = ~self._marks(ids, allow, "allow")
-            out = outside if out is None else out | outside
-        if isinstance(deny, list):
-            inside = self._marks(ids, deny, "deny")
-            out = inside if out is None else out | inside
+        banned = model.shelf("--where").failing(where) if where else None
+        if isinstance(allow, list) or isinstance(deny, list):
+            out = np.full(len(ids) + 1, isinstance(allow, list))  # the last entry takes unknown ids
+            for name, given in (("allow", allow), ("deny", deny)):
+                if isinstance(given, list):
+                    out[self.find(ids, given, name)] = name == "deny"
+            if banned is not None:
+                out[banned] = True
+            banned = np.flatnonzero(out[:-1])
         denied = self._by_user(ids, deny, labels, "deny") if isinstance(deny, Pairs) else None
         allowed = closed = None
         if isinstance(allow, Pairs):
@@ -166,13 +168,7 @@ class Resolver:
             own = ones_at(np.arange(len(labels)), ids.find(labels), (len(labels), len(ids)))
             denied = own if denied is None else denied.maximum(own)
         caps = model.shelf("--max-per").caps(max_per) if max_per else None
-        banned = None if out is None else np.flatnonzero(out)
         return Filters(banned, denied, allowed, closed, caps, bool(repeats))
-
-    def _marks(self, ids: Ids, labels: list[str], name: str) -> np.ndarray:
-        marks = np.zeros(len(ids) + 1, bool)
-        marks[self.find(ids, labels, name)] = True
-        return marks[:-1]
 
     def _by_user(self, ids: Ids, pairs: Pairs, labels: list[str], name: str) -> csr_array:
         user, events = places(pairs.users, labels), pairs.events

@@ -25,8 +25,14 @@ MaxPer: TypeAlias = str | Iterable[str] | Mapping[str, int]
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
 _DATE = r"^\d{4}-\d\d(-\d\d)?"
-_KEPT_GROUPS = 8  # combinations of limited columns
+_REMEMBERED = 32
 _SUGGESTED_FROM = 2000  # of a column's commonest values
+
+
+class _Condition(NamedTuple):
+    column: str
+    sign: str
+    values: tuple[str, ...]
 
 
 class _Column(NamedTuple):
@@ -43,6 +49,7 @@ class Shelf:
     def __init__(self, catalogue: Catalogue, items: Ids) -> None:
         self.catalogue, self.rows = catalogue, catalogue.ids.find(items.labels)
         self._columns: dict[str, _Column] = {}
+        self._failing: dict[tuple[_Condition, ...], np.ndarray] = {}
         self._groups: dict[tuple[str, ...], tuple[csr_array, csr_array]] = {}
 
     def _column(self, name: str) -> _Column:
@@ -59,11 +66,19 @@ class Shelf:
         rows = np.where(items >= 0, self.rows[items], -1)
         return {name: self.catalogue.cells(name, rows) for name in names}
 
-    def matching(self, where: Where) -> np.ndarray:
+    def failing(self, where: Where) -> np.ndarray:
+        """The positions of the items that fail a condition. Recent answers are remembered."""
+        conditions = _conditions(where)
+        if (found := self._failing.get(conditions)) is None:
+            found = np.flatnonzero(~self._matching(conditions))
+            self._failing = _remembering(self._failing, conditions, found)
+        return found
+
+    def _matching(self, conditions: tuple[_Condition, ...]) -> np.ndarray:
         """Marks the items that meet every condition. Of a column's wanted values, one is enough."""
         kept = np.ones(len(self.rows), bool)
         wanted: dict[str, np.ndarray] = {}
-        for given, sign, values in _conditions(where):
+        for given, sign, values in conditions:
             name = self.catalogue.column_named(given)
             column = self._column(name)
             chosen = np.zeros(len(column.labels), bool)
@@ -116,19 +131,23 @@ class Shelf:
         if (groups := self._groups.get(names)) is None:
             of_items = csr_array(hstack(matrices, format="csr"))
             groups = of_items, of_items.T.tocsr()
-            self._groups = dict([*self._groups.items(), (names, groups)][-_KEPT_GROUPS:])
+            self._groups = _remembering(self._groups, names, groups)
         widths = [matrix.shape[1] for matrix in matrices]
         return Caps(*groups, np.repeat([limits[name] for name in names], widths))
+
+
+def _remembering(answers: dict, key: object, answer: object) -> dict:
+    """A new dict of the latest answers. Threads that read the old one are not disturbed."""
+    return dict([*answers.items(), (key, answer)][-_REMEMBERED:])
 
 
 def _several(given: object) -> list:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _conditions(where: Where) -> list[tuple[str, str, list[str]]]:
-    """Each condition's column, sign and values."""
+def _conditions(where: Where) -> tuple[_Condition, ...]:
     if isinstance(where, Mapping):
-        return [(name, "=", list(map(_text, _several(values)))) for name, values in where.items()]
+        return tuple(_Condition(n, "=", tuple(map(_text, _several(v)))) for n, v in where.items())
     found = []
     for condition in _several(where):
         if not isinstance(condition, str) or not (match := _CONDITION.fullmatch(condition)):
@@ -137,8 +156,8 @@ def _conditions(where: Where) -> list[tuple[str, str, list[str]]]:
                 f"not {condition!r}."
             )
         name, sign, value = (piece.strip() for piece in match.groups())
-        found.append((name, "=" if sign == "==" else sign, [value]))
-    return found
+        found.append(_Condition(name, "=" if sign == "==" else sign, (value,)))
+    return tuple(found)
 
 
 def _text(value: object) -> str:
