@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from winnowrec.abuse.activity import Activity
-from winnowrec.abuse.causes import is_explained
+from winnowrec.abuse.causes import is_explained, is_older
 from winnowrec.abuse.groups import group_of
 from winnowrec.abuse.result import MIN_GROUP, Group
 from winnowrec.abuse.runs import Run, Scan, Streams
@@ -39,7 +39,7 @@ def campaigns(log: Activity, traits: list[Trait], judged: np.ndarray) -> list[Gr
             scan = Scan(streams, trait, least)
             for run in scan.runs():
                 if not is_explained(scan, run):
-                    accounts = log.account[run.marked]
+                    accounts = log.account[run.marked[~is_older(scan, run, run.marked)]]
                     finding = _Finding(accounts[judged[accounts]], run.strength, _words(scan, run))
                     found[run.side].append(finding)
         if not (new := list(_groups(streams, found))):

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from winnowrec.abuse.runs import HONEST_ODDS, Run, Scan, evidence
+from winnowrec.abuse.runs import CAMPAIGN_ODDS, HONEST_ODDS, Run, Scan, evidence
 from winnowrec.core.sparse import row_entries
 
-_MAX_WITNESSES = 0.1  # for each marked account
+# For each marked account. Newcomers can swamp an honest item for days, but hardly for months.
+_MAX_WITNESSES, _MAX_SLOW_WITNESSES = 0.1, 0.25
 _CLOSED = 0.8
 _ROWS_READ = 50  # for each marked account, which keeps the cost linear
 _PRIOR_ROWS = 10
@@ -23,6 +24,20 @@ def is_explained(scan: Scan, run: Run) -> bool:
     return _is_wave(scan, run, own, scale) or _is_one_of_many(scan, run, own, scale)
 
 
+def is_older(scan: Scan, run: Run, pairs: np.ndarray) -> np.ndarray:
+    """Whether these pairs' accounts began long before those that make up the run."""
+    log = scan.streams.log
+    timed = run.marked[np.isfinite(log.time[run.marked])]
+    if not len(timed) or scan.trait.conclusive:
+        return np.zeros(len(pairs), bool)
+    early, late = np.quantile(log.time[timed], [0.05, 0.95])
+    age = np.quantile(log.time[timed] - log.first[log.account[timed]], 0.25)
+    margin = max(6 * age, (late - early) / 5)
+    if not scan.trait.of_cover:
+        margin = min(margin, log.span / 10)
+    return log.first[log.account[pairs]] < early - margin
+
+
 def _traffic(scan: Scan, run: Run) -> tuple[int, int]:
     """How many pairs the whole log has during a run: without the trait, and with it."""
     low, high = scan.streams.window(run)
@@ -33,21 +48,25 @@ def _traffic(scan: Scan, run: Run) -> tuple[int, int]:
 def _is_success(scan: Scan, run: Run) -> bool:
     """Whether the item also drew more witnesses than it usually does, as a real success would.
 
-    A witness is an account that lacks the trait, or that is far older than the run's accounts.
+    A witness is an account that lacks the trait, or that is older than the run's accounts.
     """
-    streams, log = scan.streams, scan.streams.log
-    witness = ~scan.trait.has[run.pairs]
-    if math.isfinite(run.end):
-        age = log.time[run.marked] - log.first[log.account[run.marked]]
-        margin = max(6 * np.quantile(age, 0.25), (run.end - run.begin) / 10)
-        if not scan.trait.of_cover:
-            margin = min(margin, log.span / 10)
-        witness |= log.first[log.account[run.pairs]] < run.begin - margin
+    streams, allowed = scan.streams, _MAX_WITNESSES
+    witness = ~scan.trait.has[run.pairs] | is_older(scan, run, run.pairs)
+    if not _is_sudden(scan, run):
+        allowed = np.clip((1 / scan.usual[0] - 1) / CAMPAIGN_ODDS, allowed, _MAX_SLOW_WITNESSES)
+    start, stop = (streams.place(side, 0) for side in (run.side, run.side + 1))
+    before_and_after = stop - start - (scan.in_streams[stop] - scan.in_streams[start])
+    before_and_after -= len(run.pairs) - len(run.marked)
     plain = _traffic(scan, run)[0]
     plain_outside = len(streams.by_time) - int(scan.in_time[-1]) - plain
-    expected = (streams.sizes[run.side] - len(run.pairs)) * plain / max(plain_outside, plain, 1)
-    excess = witness.sum() - expected - 2 * math.sqrt(expected)
-    return bool(excess > _MAX_WITNESSES * len(run.marked))
+    expected = before_and_after * plain / max(plain_outside, plain, 1) / (1 - scan.usual[0])
+    return bool(witness.sum() - expected - 2 * math.sqrt(expected) > allowed * len(run.marked))
+
+
+def _is_sudden(scan: Scan, run: Run) -> bool:
+    """Whether the bulk of the run came within a tenth of the log's time."""
+    log = scan.streams.log
+    return bool(np.ptp(np.quantile(log.time[run.marked], [0.05, 0.95])) <= log.span / 10)
 
 
 def _is_wave(scan: Scan, run: Run, own: np.ndarray, scale: float) -> bool:
@@ -82,9 +101,9 @@ def _is_one_of_many(scan: Scan, run: Run, own: np.ndarray, scale: float) -> bool
     gain = len(run.marked) / (streams.sizes[run.side] - len(run.marked) + 1)
     taken = 1 + scale * (counts - 1)
     if gain >= HONEST_ODDS:
-        theirs = counts @ (2 * taken > streams.sizes[others] + 1)
-        sudden = run.end - run.begin < streams.log.span / 10
-        return not sudden and bool(theirs > _CLOSED * counts.sum())
+        rest = streams.sizes[others] - taken
+        theirs = counts @ (rest + 1 < np.minimum(taken, streams.log.typical_audience))
+        return not _is_sudden(scan, run) and bool(theirs > _CLOSED * counts.sum())
     before, after = (scan.in_streams[streams.place(others, end)] for end in streams.window(run))
     taken = np.maximum(taken, after - before)
     rest = np.maximum(streams.sizes[others] - taken, 0) + 1

@@ -36,7 +36,7 @@ class Circles:
         label = _communities(source, target, self.ties)
         inside = np.bincount(target[label[source] == label[target]], minlength=accounts)
         # Labels also spread to a ring's few outside friends, who have far fewer ties inside it.
-        mean = np.bincount(label, inside)[label] / np.bincount(label)[label]
+        mean = (np.bincount(label, inside**2) / np.maximum(np.bincount(label, inside), 1))[label]
         label = np.where(inside >= mean / 3, label, accounts)
         inside = np.bincount(label[target[label[source] == label[target]]], minlength=accounts + 1)
         size = np.bincount(label, minlength=accounts + 1)

@@ -15,7 +15,8 @@ from winnowrec.core.sparse import firsts, row_entries
 
 HONEST_ODDS = 4
 """An honest item may draw accounts with a trait at this many times the usual odds."""
-_CAMPAIGN_ODDS = 100
+CAMPAIGN_ODDS = 25
+"""The least for a campaign. A higher value would cut the purest part out of an honest surge."""
 _MAX_USUAL = 2 / 3
 
 
@@ -72,6 +73,7 @@ class Scan:
 
     Attributes:
         usual: The share of pairs that have the trait: those in favour, and those against.
+        in_streams: How many pairs have the trait before each position of `Streams.pairs`.
         least: The `evidence` that a run needs.
     """
 
@@ -79,14 +81,14 @@ class Scan:
         self.streams, self.trait, self.least = streams, trait, least
         has, against = trait.has, streams.log.against
         overall = (np.count_nonzero(has) + 1) / (len(has) + 2)
+        self.in_streams = running_count(has[streams.pairs])
+        ends = streams.ticks[streams.bounds]
+        self._counts = np.diff(self.in_streams[ends])
+        if len(self._counts) >= MIN_GROUP:  # one huge item must not set the standard for the rest
+            overall = max(overall, np.median(self._counts / (np.diff(ends) + 1)))
         hostile = (np.count_nonzero(has & against) + 1) / (np.count_nonzero(against) + 2)
         # Pairs against items may be so few that a campaign is most of them.
         self.usual = np.array([overall, min(hostile, raised(overall, 2))])
-
-    @cached_property
-    def in_streams(self) -> np.ndarray:
-        """How many pairs have the trait before each position of `Streams.pairs`."""
-        return running_count(self.trait.has[self.streams.pairs])
 
     @cached_property
     def in_time(self) -> np.ndarray:
@@ -100,10 +102,9 @@ class Scan:
         """
         if self.usual[0] > _MAX_USUAL:
             return
-        streams, marked = self.streams, self.in_streams
+        streams, marked, counts = self.streams, self.in_streams, self._counts
         usual = self.usual[streams.sides % 2]
-        honest, campaign = raised(usual, HONEST_ODDS), raised(usual, _CAMPAIGN_ODDS)
-        counts = np.diff(marked[streams.ticks[streams.bounds]])
+        honest, campaign = raised(usual, HONEST_ODDS), raised(usual, CAMPAIGN_ODDS)
         some = np.flatnonzero((counts >= MIN_GROUP) & (-counts * np.log(honest) >= self.least))
         if not len(some):
             return

@@ -35,7 +35,9 @@ def traits(log: Activity, alike: Overlap, friends: np.ndarray | None) -> list[Tr
         found.append(Trait(f"were active for at most {duration(longest)}", life <= longest))
     found += _covers(log, alike)
     copied = (alike.shared >= 2) & (log.rows - alike.shared <= np.maximum(1, log.rows / 4))
-    found.append(Trait("have almost the same items as another account", copied[log.account], True))
+    if copied[log.account].mean() < 1 / 8:  # it is ordinary where most people have the same items
+        words = "have almost the same items as another account"
+        found.append(Trait(words, copied[log.account], of_cover=True))
     only_here = (copied & (alike.shared >= 5))[log.account] & ~alike.in_twin
     found.append(Trait("are copies of accounts that lack the item", only_here, True, True))
     if friends is not None:

@@ -19,24 +19,26 @@ def obscure_item(real: Interactions, rng: np.random.Generator) -> int:
 
 
 def campaign(
-    real: Interactions, count: int, pushed: int, cover: str, slow: bool, rng: np.random.Generator
+    events: Interactions, count: int, pushed: int, cover: str, slow: bool, rng: np.random.Generator
 ) -> Interactions:
     """The events of `count` new accounts, numbered after the real ones.
 
-    Each row has the other columns of a real one, but the pushed item gets the highest rating. Times
-    are spread evenly over the log's last 3 days, or 90 if `slow`, and at most over a tenth of the
-    log, or half.
+    Each row has the other columns of a real like, but the pushed item is taken with the highest
+    rating. Times are spread evenly over the log's last 3 days, or its last tenth if that is
+    shorter. If `slow`, they are spread over the last 90 days or the last half.
     """
+    real, likes = events.pairs(), events.select(events.liked).without("row")
     account, item = _cover(real, count, cover, rng)
     kept = item != pushed
     account = np.append(account[kept], np.arange(count)) + real.shape[0]
     item = np.append(item[kept], np.full(count, pushed))
-    donor = rng.integers(len(real), size=len(item))
-    columns = {name: values[donor] for name, values in real.without("row").columns.items()}
+    donor, role = rng.integers(len(likes), size=len(item)), likes.column("role")
+    donor[-count:] = rng.choice(np.flatnonzero(role == role.min()), count)
+    columns = {name: values[donor] for name, values in likes.columns.items()}
     if real.rating is not None:
         columns["rating"][item == pushed] = np.fmax.reduce(real.rating)
-    if real.time is not None:
-        first, last = np.fmin.reduce(real.time), np.fmax.reduce(real.time)
+    if events.time is not None:
+        first, last = np.fmin.reduce(events.time), np.fmax.reduce(events.time)
         days, part = (_SLOW_DAYS, 0.5) if slow else (_SUDDEN_DAYS, 0.1)
         span = min(days * _DAY, part * (last - first))
         columns["time"] = last - np.floor(span * rng.random(len(item)))

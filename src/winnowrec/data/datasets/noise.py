@@ -93,7 +93,7 @@ def _with_campaign(
     if not accounts:
         return _with_events(data, data.users, real.select(np.zeros(len(real), bool)))
     pushed = obscure_item(real, rng)
-    fakes = campaign(real, accounts, pushed, kind.split("-")[1], kind.endswith("-slow"), rng)
+    fakes = campaign(data.events, accounts, pushed, kind.split("-")[1], kind.endswith("-slow"), rng)
     noisy = _with_events(data, _more_users(data, accounts, avoid), fakes)
     noisy.pushed = data.items.take([pushed]).tolist()
     return noisy
@@ -138,7 +138,7 @@ def _with_events(data: Dataset, users: Ids, fakes: Interactions) -> Noisy:
 
 
 def _rebuilt(data: Dataset, users: Ids, events: Interactions, ties: Edges | None) -> Dataset:
-    return Dataset.from_edges(users, data.items, events, ties, data.directed)
+    return Dataset.from_edges(users, data.items, events, ties, data.directed, like=data)
 
 
 def _more_users(data: Dataset, accounts: int, avoid: list[Dataset]) -> Ids:
@@ -171,6 +171,8 @@ def _taken(data: Dataset, avoid: list[Dataset], social: bool) -> np.ndarray:
                 keys.append(pair_keys(*key_pairs(own)[::-1]))
         everyone = np.arange(len(data.users))
         keys.append(pair_keys(everyone, everyone))
+    else:
+        keys.append(pair_keys(data.events.user, data.events.item))  # also those that are no likes
     return distinct(np.concatenate(keys))
 
 

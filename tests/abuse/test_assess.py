@@ -1,0 +1,236 @@
+"""Known abuse planted in made-up logs, and honest look-alikes that must stay unflagged."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from winnowrec.abuse import assess
+from winnowrec.abuse.arrays import best_stretches, commonest
+from winnowrec.core.sparse import grown, ones_at
+from winnowrec.data import Dataset, Interactions, Role, inject_noise, synthetic
+from winnowrec.data.datasets.noise import PUSH_KINDS
+
+DAY, USERS, ITEMS, FAKES = 86_400, 1500, 1200, 40
+NEW_ITEM = ITEMS
+NEWCOMERS = USERS + np.arange(FAKES)
+
+
+@pytest.fixture(scope="module")
+def data():
+    made = synthetic(USERS, ITEMS)
+    return Dataset(made.events, made.social)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def by_popularity(data):
+    return np.argsort(-data.matrix.sum(0), kind="stable")
+
+
+def plus(events, users, items, days=(-3, 0), **columns):
+    """The events and these rows, at random times so many days after the log's end."""
+    users, items = (np.ravel(side) for side in np.broadcast_arrays(users, items))
+    if events.time is not None:
+        offsets = np.random.default_rng(len(events)).uniform(*days, len(users))
+        columns["time"] = np.floor(np.nanmax(events.time) + DAY * offsets)
+    columns = {name: np.broadcast_to(values, len(users)) for name, values in columns.items()}
+    shape = max(events.shape[0], users.max() + 1), max(events.n_items, items.max() + 1)
+    return events.union(Interactions.of(users, items, shape, **columns))
+
+
+def favourites(by_popularity, rng, accounts=FAKES):
+    return np.array([rng.choice(by_popularity[:30], 5, replace=False) for _ in range(accounts)])
+
+
+def rated(events, rng):
+    rating = rng.choice([1.0, 2, 3, 4, 5], len(events), p=[0.05, 0.1, 0.2, 0.3, 0.35])
+    return Interactions.of(events.user, events.item, events.shape, time=events.time, rating=rating)
+
+
+def flagged(result):
+    return set(np.flatnonzero(result.flagged))
+
+
+def test_ordinary_data_has_no_flags_and_the_result_is_repeatable(data, rng):
+    for events in (data.events, data.events.only(), rated(data.events, rng)):
+        result = assess(events, data.social)
+        assert not result.groups and not result.flagged.any()
+        for risk, size in (
+            (result.account_risk, len(data.users)),
+            (result.item_risk, len(data.items)),
+            (result.pair_risk, events.matrix.nnz),
+        ):
+            assert len(risk) == size and 0 <= risk.min() < risk.max() < 0.5
+        np.testing.assert_array_equal(result.pair_risk, assess(events, data.social).pair_risk)
+
+
+@pytest.mark.parametrize("kind", PUSH_KINDS)
+def test_every_kind_of_campaign_is_found(data, kind):
+    noisy = inject_noise(data, kind, 0.02, seed=0)
+    result, fakes = assess(noisy.data.events), noisy.data.users.find(noisy.fake_accounts)
+    (group,) = result.groups
+    assert set(fakes) <= set(group.accounts) == flagged(result)
+    assert len(group.accounts) <= len(fakes) + 3
+    assert noisy.data.items.take(group.pushed).tolist() == noisy.pushed and not len(group.buried)
+    assert np.flatnonzero(result.item_risk >= 0.5).tolist() == group.pushed.tolist()
+    assert result.pair_risk[noisy.fake_interactions].min() >= 0.5
+    assert group.start < group.end <= data.events.time.max()
+    assert result.evidence(fakes[0]).startswith(group.evidence)
+
+
+@pytest.mark.parametrize("kind", ["push-popular", "push-short", "push-copied"])
+def test_campaigns_are_found_without_times(data, kind):
+    noisy = inject_noise(data, kind, 0.04, seed=0)
+    (group,) = assess(noisy.data.events.only()).groups
+    assert np.isin(noisy.data.users.find(noisy.fake_accounts), group.accounts).mean() > 0.9
+    assert (group.start, group.end) == (None, None)
+
+
+def test_a_campaign_after_the_end_of_the_log_on_an_unknown_item(data, by_popularity, rng):
+    items = np.c_[favourites(by_popularity, rng), np.full(FAKES, NEW_ITEM)]
+    (group,) = assess(plus(data.events, NEWCOMERS[:, None], items, days=(0, 1))).groups
+    assert (set(group.accounts), group.pushed.tolist()) == (set(NEWCOMERS), [NEW_ITEM])
+    assert "Of 40 accounts that took the same item within" in group.evidence
+
+
+def test_rejections_bury_an_item(data, by_popularity):
+    events = plus(data.events, NEWCOMERS, by_popularity[0], role=np.int8(Role.REJECTED))
+    result = assess(events)
+    (group,) = result.groups
+    assert (group.buried.tolist(), group.pushed.tolist()) == ([by_popularity[0]], [])
+    assert flagged(result) == set(NEWCOMERS) and len(result.pair_risk) == len(data)
+    shown = plus(data.events, NEWCOMERS, NEW_ITEM, role=np.int8(Role.SHOWN))
+    assert not assess(shown).groups
+
+
+def test_two_campaigns_stay_apart_and_each_has_all_its_targets(data, by_popularity, rng):
+    cover = favourites(by_popularity, rng)
+    events = plus(data.events, NEWCOMERS[:, None], np.c_[cover, np.full(FAKES, NEW_ITEM)])
+    targets = by_popularity[-3:]
+    events = plus(events, FAKES + NEWCOMERS[:, None], np.c_[cover, np.tile(targets, (FAKES, 1))])
+    found = {frozenset(group.pushed): set(group.accounts) for group in assess(events).groups}
+    assert found == {
+        frozenset([NEW_ITEM]): set(NEWCOMERS),
+        frozenset(targets): set(NEWCOMERS + FAKES),
+    }
+
+
+def test_a_release_that_also_draws_old_accounts_is_honest(data, rng):
+    newcomers = USERS + np.arange(200)
+    assert assess(plus(data.events, newcomers, NEW_ITEM)).groups
+    takers = np.append(newcomers, rng.choice(USERS, 50, replace=False))
+    assert not assess(plus(data.events, takers, NEW_ITEM)).flagged.any()
+
+
+def test_a_wave_of_newcomers_who_take_the_best_sellers_is_honest(data, by_popularity, rng):
+    items = favourites(by_popularity, rng, 200)
+    assert not assess(plus(data.events, USERS + np.arange(200)[:, None], items)).flagged.any()
+
+
+def test_one_rating_from_each_newcomer_is_flagged_only_if_it_is_extreme(data, rng):
+    events = rated(data.events, rng)
+    assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=5.0))) == set(NEWCOMERS)
+    mild = assess(plus(events, NEWCOMERS, NEW_ITEM, rating=4.0))
+    assert not mild.flagged.any() and "took the same item" in mild.evidence(USERS)
+    assert mild.account_risk[NEWCOMERS].min() > mild.account_risk[:USERS].max()
+
+
+def test_trusted_accounts_are_never_flagged(data):
+    events = plus(data.events, NEWCOMERS, NEW_ITEM)
+    result = assess(events, trusted=NEWCOMERS[:5].tolist())
+    assert flagged(result) == set(result.groups[0].accounts) == set(NEWCOMERS[5:])
+    assert not result.account_risk[NEWCOMERS[:5]].any()
+    assert not assess(events, trusted=np.arange(USERS + FAKES) >= USERS).groups
+    assert flagged(assess(events, trusted=[])) == set(NEWCOMERS)
+
+
+def test_lockstep_needs_uniform_praise_as_well_as_shared_items(data, rng):
+    events = rated(data.events, rng).only("rating")
+    items = NEW_ITEM + np.array([rng.choice(25, 12, replace=False) for _ in NEWCOMERS])
+    (group,) = assess(plus(events, NEWCOMERS[:, None], items, rating=5.0)).groups
+    assert (group.kind, set(group.accounts)) == ("lockstep", set(NEWCOMERS))
+    assert set(group.pushed) == set(items.ravel())
+    fans = plus(events, NEWCOMERS[:, None], items, rating=rng.choice(events.rating, items.size))
+    assert not assess(fans).flagged.any()
+
+
+@pytest.mark.parametrize("followed", [0.5, 1])
+def test_a_ring_of_empty_accounts_is_flagged_and_a_circle_of_active_ones_is_not(
+    data, rng, followed
+):
+    size = USERS + FAKES
+    one, other = np.nonzero((rng.random((FAKES, FAKES)) < followed) & ~np.eye(FAKES, dtype=bool))
+    source = np.append(USERS + one, np.repeat(NEWCOMERS, 3))
+    target = np.append(USERS + other, rng.choice(USERS, 3 * FAKES))
+    social = grown(data.social, (size, size)) + ones_at(source, target, (size, size))
+    (group,) = assess(plus(data.events, NEWCOMERS, np.arange(FAKES)), social).groups
+    assert (group.kind, set(group.accounts)) == ("ring", set(NEWCOMERS))
+    items = rng.choice(data.events.item, (FAKES, 30))
+    result = assess(plus(data.events, NEWCOMERS[:, None], items, days=(-365, 0)), social)
+    assert not result.flagged.any() and "circle of 40 accounts" in result.evidence(USERS)
+
+
+def test_an_inhuman_rate_is_flagged_and_a_large_basket_is_not(data):
+    items = np.arange(ITEMS)
+    result = assess(plus(data.events, USERS, items, days=(-1 / 24, 0)))
+    assert flagged(result) == {USERS} and "separate times in one hour" in result.evidence(USERS)
+    assert not assess(plus(data.events, USERS, items, days=(0, 0))).flagged.any()
+
+
+def test_an_item_that_everyone_has_and_an_account_that_everyone_follows():
+    """Comparing all pairs of these accounts would take ten billion steps."""
+    everyone = np.arange(100_000)
+    items = np.c_[np.zeros_like(everyone), 1 + everyone % 997].ravel()
+    events = Interactions.of(np.repeat(everyone, 2), items, (len(everyone), 998))
+    social = ones_at(everyone[1:], 0 * everyone[1:], (len(everyone), len(everyone)))
+    assert not assess(events, csr_array(social + social.T)).flagged.any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(60))
+def test_small_and_ragged_tables_give_no_flags(seed):
+    rng = np.random.default_rng(seed)
+    shape, size = tuple(rng.integers(1, 60, 2).tolist()), rng.choice([0, 1, 5, 600])
+
+    def column(values):
+        holes = rng.random(size) < rng.choice([0, 0.3, 1])
+        return np.where(holes, np.nan, values) if rng.random() < 0.8 else None
+
+    events = Interactions.of(
+        *(rng.integers(count, size=size) for count in shape),
+        shape,
+        time=column(rng.integers(rng.choice([1, 10**9]), size=size) - 1e8),
+        rating=column(rng.integers(rng.choice([1, 5]), size=size)),
+        role=rng.integers(4, size=size, dtype=np.int8) if seed % 2 else None,
+    )
+    social = ones_at(*rng.integers(shape[0], size=(2, seed)), (shape[0], shape[0]))
+    result = assess(events, social if seed % 3 else None)
+    risks = np.concatenate([result.account_risk, result.item_risk, result.pair_risk])
+    assert len(risks) == sum(shape) + events.matrix.nnz and ((risks >= 0) & (risks < 0.5)).all()
+    assert not any("nan" in result.evidence(account) for account in range(shape[0]))
+
+
+def test_missing_times_and_repeats_do_not_hide_a_campaign(data, rng):
+    events = plus(plus(data.events, NEWCOMERS, NEW_ITEM), NEWCOMERS, NEW_ITEM)
+    time = np.where(rng.random(len(events)) < 0.2, np.nan, events.time)
+    result = assess(Interactions.of(events.user, events.item, events.shape, time=time))
+    assert flagged(result) == set(NEWCOMERS)
+
+
+def test_group_reductions_agree_with_plain_loops(rng):
+    indptr = np.append(0, np.cumsum(rng.integers(1, 12, 200)))
+    level = rng.normal(0, 5, indptr[-1]).cumsum()
+    start, stop = best_stretches(level, indptr)
+    for (low, high), a, b in zip(pairwise(indptr), start, stop, strict=True):
+        best = max(level[j] - level[i] for i in range(low, high) for j in range(i, high))
+        assert low <= a <= b < high and level[b] - level[a] == pytest.approx(best)
+    owner, value = rng.integers(50, size=200), rng.integers(4, size=200)
+    plain = [list(value[owner == o]) for o in range(52)]
+    plain = [max(values, key=lambda v: (values.count(v), v), default=-1) for values in plain]
+    assert commonest(owner, value, 52).tolist() == plain
