@@ -11,7 +11,9 @@ from winnowrec.models.registry import MODELS
 
 if TYPE_CHECKING:
     from winnowrec.auditing import audit as audit
+    from winnowrec.backtesting import backtest as backtest
     from winnowrec.data import Dataset as Dataset
+    from winnowrec.data.catalogue import Catalogue as Catalogue
     from winnowrec.evaluation import evaluate as evaluate
     from winnowrec.models.auto.model import Auto as Auto
     from winnowrec.models.dcdsr import DCDSR as DCDSR
@@ -30,6 +32,8 @@ _HOMES = {
     "load": "recommender",
     "evaluate": "evaluation",
     "audit": "auditing",
+    "backtest": "backtesting",
+    "Catalogue": "data.catalogue",
     "run_study": "study",
     "model": "models.registry",
     **{entry.class_name: f"models.{entry.module}" for entry in MODELS.values()},

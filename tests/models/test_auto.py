@@ -10,7 +10,7 @@ from winnowrec.models.auto.blend import Share
 from winnowrec.models.auto.choice import choose
 from winnowrec.models.auto.model import Plan
 from winnowrec.models.auto.notes import verdict
-from winnowrec.recommender import Factors
+from winnowrec.recommender import Factors, Scorer
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
 
@@ -91,7 +91,7 @@ def halves_of_a_taste():
     seen = rng.random((400, 300)) < 0.05
     held = (truth + rng.gumbel(size=truth.shape) > np.quantile(truth, 0.995)) & ~seen
     validation = Validation(
-        Interactions.from_matrix(csr_array(seen)), None, csr_array(held * 1.0), 0
+        Scorer([], Interactions.from_matrix(csr_array(seen))), csr_array(held * 1.0)
     )
     sizes = {"a": 1, "b": 100, "c": 1}
     members = {n: [Factors(items=i * sizes[n], own=u)] for n, (u, i) in tables.items()}

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, issparse
 
 from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows
-from winnowrec.data.interactions import Interactions
+from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.history import halved
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scales import Scales
 from winnowrec.recommender.transitions import transition_links
 
-_GATHERED = 1 << 20  # links copied at a time
 IDLE_OFFSET = 1 / 16
 
 
@@ -155,20 +154,6 @@ class Neighbours(Part):
     def sparse_scores(self, query: Query, seen: csr_array) -> csr_array:
         return self.votes(query, seen) @ self.scaled_links
 
-    def dense_scores(self, query: Query, seen: csr_array) -> np.ndarray:
-        """`sparse_scores` as an array, in half the time: `toarray` sums the links as gathered."""
-        votes, starts = self.votes(query, seen), self.links.indptr
-        work = np.cumsum(np.append(0, starts[votes.indices + 1] - starts[votes.indices]))
-        cuts = np.flatnonzero(np.diff(work[votes.indptr[:-1]] // _GATHERED)) + 1
-        scores = np.empty((len(query), self.links.shape[1]), np.float32)
-        for rows in map(slice, [0, *cuts], [*cuts, len(query)]):
-            some = votes[rows] if len(cuts) else votes
-            links = self.scaled_links[some.indices]
-            terms = links.data * np.repeat(some.data, np.diff(links.indptr))
-            entries = terms, links.indices, links.indptr[some.indptr]
-            csr_array(entries, scores[rows].shape).toarray(out=scores[rows])
-        return scores
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transitions(Neighbours):
@@ -182,6 +167,17 @@ class Transitions(Neighbours):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OwnItems(Neighbours):
     """The user's own items, for repeats and for what was only viewed: each links to itself."""
+
+    taken: bool = False
+    """The term is for the items that the user has taken, and counts only in lists with repeats."""
+
+    def history(self, query: Query) -> csr_array:
+        if not self.taken:
+            return super().history(query)
+        if not query.repeats:
+            return csr_array(query.history.shape, dtype=np.float32)
+        taken = query.events.ones(query.events.column("role") == Role.TAKEN)
+        return csr_array(super().history(query).multiply(taken))
 
     @classmethod
     def of(cls, events: Interactions, scales: Scales) -> Self:
@@ -251,9 +247,6 @@ class Friends(Part):
 
     def sparse_scores(self, query: Query, seen: csr_array) -> csr_array:
         return scale_columns(self.votes(query, seen) @ seen, self.scaled_values)
-
-    def dense_scores(self, query: Query, seen: csr_array) -> np.ndarray:
-        return self.sparse_scores(query, seen).toarray()
 
 
 AnyPart = Factors | Bias | Neighbours | Friends

@@ -1,21 +1,26 @@
 """The rows that a model may learn from, and those that it is validated on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
-from winnowrec.data import Dataset, Interactions, holdout_mask
+from winnowrec.data import Dataset, Interactions, Role
+from winnowrec.data.attributes import Features
 from winnowrec.recommender import Query, Scorer
+from winnowrec.recommender.history import halved
+from winnowrec.recommender.scales import Scales
+from winnowrec.training.holdout import By, held_events, natural_holdout
 from winnowrec.training.validation import Validation
 
 if TYPE_CHECKING:
     from winnowrec.training.model import Cost
 
 _MIN_HELD = 5  # with fewer held-out rows there is no validation
+_MIN_WEIGHT = 0.05  # of an old interaction, so that an old item keeps its neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +32,15 @@ class Fold:
     """Users by users, as given: one-way if the ties are directed."""
     seed: int = 0
     held: csr_array | None = None
-    """Validation rows, users by items."""
-
+    """Users by items: what was taken in the validation rows."""
+    by: By = "user"
+    """How those rows were chosen."""
     weights: np.ndarray | None = None
     """What each entry of `matrix` counts for, where they do not all count alike."""
+    period: float | None = None
+    """How many events make one period of age. Unset, a tenth of them."""
+    attributes: Features | None = None
+    """The items' attributes, if there is a catalogue."""
 
     @property
     def matrix(self) -> csr_array:
@@ -48,28 +58,80 @@ class Fold:
         )
 
     @classmethod
-    def whole(cls, data: Dataset, seed: int = 0) -> "Fold":
-        return cls(data.events, data.social, seed)
+    def whole(
+        cls, data: Dataset, seed: int = 0, share: float = 0.1, discounted: np.ndarray | None = None
+    ) -> "Fold":
+        """All events but those of `discounted` accounts, with periods of `share` of them."""
+        events = data.events.without("row")
+        if discounted is not None:
+            events = events.select(~discounted[events.user])
+        attributes = None if data.catalogue is None else data.catalogue.features(data.items)
+        period = (share or 0.1) * len(events)
+        return cls(events, data.social, seed, period=period, attributes=attributes)
 
     @classmethod
     def split(cls, data: Dataset, share: float, by: str = "user", seed: int = 0) -> "Fold | None":
-        """Hold out `share` of the interactions. None if too few of those can be scored."""
-        mask, shape = holdout_mask(data.interactions, share, by, seed), data.matrix.shape
-        rest, held = data.interactions.select(~mask), data.interactions.select(mask)
-        warm = np.bincount(rest.user, minlength=shape[0])[held.user] > 0
-        warm &= np.bincount(rest.item, minlength=shape[1])[held.item] > 0
-        if warm.sum() < _MIN_HELD:
-            return None
-        return cls(rest, data.social, seed, held.select(warm).matrix)
+        """Hold out `share` of the data. `by` is a value of the setting `validation_by`."""
+        how = natural_holdout(data, share)[0] if by == "auto" else cast(By, by)
+        return cls.whole(data, seed, share).hold_out(share, how)
+
+    def hold_out(self, share: float, by: By) -> "Fold | None":
+        """This fold with `share` of its events held out. None if too few of those can be scored."""
+        mask = held_events(self.events, share, by, self.seed)
+        held = self.events.ones(mask & (self.events.column("role") == Role.TAKEN))
+        fold = replace(self, events=self.events.select(~mask), held=held, by=by)
+        return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
+
+    @cached_property
+    def base(self) -> Scorer:
+        """A scorer without parts on the fold's events."""
+        return Scorer([], self.events, self.social, self.period or len(self.events) / 10)
+
+    @property
+    def scales(self) -> Scales:
+        assert self.base.scales is not None
+        return self.base.scales
 
     @cached_property
     def validation(self) -> Validation:
+        """For the users who have likes outside the validation rows."""
         assert self.held is not None
-        return Validation(self.events, self.social, self.held, self.seed)
+        return Validation(self.base, self.held, self.seed)
+
+    @cached_property
+    def newcomers(self) -> Validation | None:
+        """For the users who first came in the validation period, if it is a period and has some."""
+        validation = replace(self.validation, new_users=True)
+        return validation if self.by == "time" and len(validation.users) else None
 
     @property
     def everyone(self) -> Query:
-        return Scorer([], self.events, self.social).query(np.arange(self.matrix.shape[0]))
+        return self.base.query(np.arange(self.matrix.shape[0]))
+
+    def weighed(self, half_life: float | None, strength: float) -> "Fold":
+        """This fold with weights that fall with an interaction's age and rise with its strength.
+
+        `half_life` is a share of all events. A plain like has strength 1. It is higher for a good
+        rating and for repeats, and lower for a mere view.
+        """
+        if not strength and not (half_life and self.scales.timed):
+            return self
+        likes = self.events.select(self.events.liked)
+        starts, weights = np.flatnonzero(likes.first_of_pair), np.ones(self.matrix.nnz, np.float32)
+        if half_life and self.base.period and self.scales.timed:
+            ages = np.minimum.reduceat(self.scales.age(likes), starts)
+            weights *= np.maximum(
+                halved(ages, half_life * len(self.events) / self.base.period), _MIN_WEIGHT
+            )
+        if strength:
+            rating = np.nan_to_num(np.fmax.reduceat(self.scales.rating(likes), starts))
+            viewed = np.minimum.reduceat(likes.column("role"), starts) == Role.INTEREST
+            repeats = 1 + np.log(np.diff(starts, append=len(likes)))
+            weights *= (repeats * 2 ** (rating - viewed)) ** strength
+        fold = replace(self, weights=weights / weights.mean())
+        shared = vars(self).keys() & {"base", "validation", "interaction_trust", "tie_trust"}
+        vars(fold).update({name: vars(self)[name] for name in shared})
+        return fold
 
     @cached_property
     def mutual(self) -> csr_array | None:

@@ -3,25 +3,35 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 import pydantic
 import torch
 
 from winnowrec.core.errors import DataError, NotSupportedError, SettingsError
 from winnowrec.core.files import PathLike
 from winnowrec.core.memory import check_memory, size_text
+from winnowrec.core.openmp import brief_spinning
 from winnowrec.data import Dataset
+from winnowrec.data.io.reading import Table
 from winnowrec.ops.shards import is_leader, process_count
-from winnowrec.recommender import AnyPart, Recommender, Scorer
-from winnowrec.training.checkpoints import Checkpoints
+from winnowrec.ops.state import standard_torch
+from winnowrec.recommender import AnyPart, Bias, Recommender, Scorer
+from winnowrec.recommender.inputs import IdFilter
+from winnowrec.recommender.repeats import with_repeats
+from winnowrec.recommender.updating import updated
+from winnowrec.training.checkpoints import Checkpoints, resumable
+from winnowrec.training.defence import Defence, defence
 from winnowrec.training.fold import Fold
+from winnowrec.training.holdout import natural_holdout
+from winnowrec.training.report import validation_report
 from winnowrec.training.run import Callback, Run, choose_device
-from winnowrec.training.validation import METRIC
+from winnowrec.training.unused import warn_of_unused
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +77,10 @@ class Fitted:
     """More for the model's `info`. Lines under "notes" are shown to the user."""
     refit: "Learn | None" = None
     """Learns what validation chose from every row, where that is more than `model.learn`."""
+    visitors: Bias | None = None
+    """What the model learned to offer users without items. Unset, they get what is popular now."""
+    visitor_score: float | None = None
+    """The score of `visitors` on the fold's new users."""
 
 
 Learn = Callable[[Fold, Run], Fitted]
@@ -89,9 +103,12 @@ class Model(pydantic.BaseModel):
     validation: float = setting(
         0.1, "Share of rows held out to choose epochs and settings.", ge=0, lt=1
     )
-    validation_by: Literal["user", "random", "time"] = setting(
-        "user", "Hold out some of each user's rows, any rows, or the latest."
+    validation_by: Literal["auto", "time", "order", "user", "random"] = setting(
+        "auto",
+        "Hold out the latest rows, each user's last, some of each user's, or any. "
+        "auto takes the first of these that the data allows.",
     )
+    defend: bool = setting(True, "Discount the accounts that look like abuse.")
     seed: int = setting(0, "Fixes every random draw.", ge=0, lt=2**63)
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
 
@@ -118,6 +135,10 @@ class Model(pydantic.BaseModel):
             **{name: getattr(self, name) for name in self.model_fields_set} | settings
         )
 
+    def weighed(self, fold: Fold) -> Fold:
+        """The fold with the weights that this model's settings give its interactions."""
+        return fold
+
     def learn(self, fold: Fold, run: Run) -> Fitted:
         """Learn from the fold's rows with exactly these settings."""
         raise NotImplementedError
@@ -141,36 +162,63 @@ class Model(pydantic.BaseModel):
 
     def fit(
         self,
-        data: Any,
+        data: Dataset | Table,
         *,
+        trust: IdFilter | None = None,
         checkpoint: PathLike | None = None,
-        resume: bool = False,
+        resume: bool | None = None,
         callback: Callback | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> Recommender:
         """Choose what is open on validation rows, then learn from all of `data`.
 
-        `data` is a `Dataset`, or a path or table of events. Training states go to the folder
-        `checkpoint`, from which `resume` goes on. `settings` override the model's own.
+        Args:
+            data: A `Dataset`, or a path or table of events.
+            trust: Accounts that are never to be discounted: a list of ids, or a file of them.
+            checkpoint: A folder for the state of training, from which a stopped fit goes on.
+            resume: False starts afresh, even if the folder has this fit's checkpoints.
+            callback: Gets each epoch's row of the history.
+            **settings: Settings that override the model's own.
+
+        Returns:
+            The fitted model, which needs neither the data nor torch.
+
+        Example:
+            ```python
+            model = wr.Auto().fit("events.csv", trust=["buyer-17"])
+            ```
         """
-        model = self.replace(**settings)
         data = data if isinstance(data, Dataset) else Dataset(data)
-        whole, device = Fold.whole(data, model.seed), choose_device(model.device)
-        model._check(whole, device)
-        run = Run(device, model._checkpoints(data, checkpoint, resume), callback)
-        with torch.inference_mode(False), torch.no_grad():
-            refit, info = model._choose(data, run)
-            final = refit(whole, run)
+        model = resumable(self.replace(**settings), data, checkpoint)
+        with standard_torch(), brief_spinning():
+            defended = defence(data, trust, model.defend)
+            whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
+            device = choose_device(model.device)
+            model._check(whole, device)
+            warn_of_unused(model, model.unused(whole))
+            run = Run(device, model._checkpoints(data, defended, checkpoint, resume), callback)
+            refit, info = model._choose(data, whole, run)
+            final = refit(model.weighed(whole), run)
         about = {
             "model": model.name,
             "settings": final.model.model_dump(mode="json", exclude={"device"}),
             "winnowrec": version("winnowrec"),
             "directed": data.directed,
+            "reading": data.reading,
+            "discounted": defended.counts,
             "validation": None,
             "history": final.history,
         }
-        scorer = Scorer(final.parts, data.events.without("row"), data.social)
-        return Recommender(data.users, data.items, scorer, about | final.report | info)
+        scorer = Scorer(
+            final.parts,
+            data.events.without("row"),
+            data.social,
+            whole.period,
+            final.visitors,
+            defended.discounted,
+            defended.trusted,
+        )
+        return _recommender(data, with_repeats(scorer), about | final.report | info)
 
     def _check(self, fold: Fold, device: torch.device) -> None:
         if self.needs_social and fold.social is None:
@@ -193,37 +241,79 @@ class Model(pydantic.BaseModel):
             )
 
     def _checkpoints(
-        self, data: Dataset, folder: PathLike | None, resume: bool
+        self, data: Dataset, defended: Defence, folder: PathLike | None, resume: bool | None
     ) -> Checkpoints | None:
         if folder is None:
             if resume:
                 raise SettingsError("To resume, name the folder of the fit's checkpoints.")
             return None
-        identity = {"data": data.fingerprint(), "model": self.name}
+        identity: dict[str, Any] = {"data": data.fingerprint(), "model": self.name}
+        identity["trust"] = (
+            None if defended.trusted is None else np.flatnonzero(defended.trusted).tolist()
+        )
         identity |= self.model_dump(mode="json", exclude={"device"})
         checkpoints = Checkpoints(Path(folder), identity)
         if is_leader():
             checkpoints.start(resume)
         return checkpoints
 
-    def _choose(self, data: Dataset, run: Run) -> tuple[Learn, dict[str, Any]]:
+    def _choose(self, data: Dataset, whole: Fold, run: Run) -> tuple[Learn, dict[str, Any]]:
         """How to learn from every row with the choices fixed, and what validation showed."""
-        if not self.validation:
+        if not self.validation or (fold := self._validation_fold(data, whole)) is None:
             return self.learn, {}
-        fold = Fold.split(data, self.validation, self.validation_by, self.seed)
-        if fold is None:
-            log.info("There are too few rows to hold any out, so nothing is validated.")
-            return self.learn, {}
-        tuned, validation = self.tune(fold, run), fold.validation
-        measured = {
-            "metric": METRIC,
-            "score": tuned.score,
-            "popular": validation.popular,
-            "users": len(validation.users),
-            "rows": int(validation.wanted.nnz),
-        }
+        tuned = self.tune(self.weighed(fold), run)
+        assert tuned.score is not None
+        measured = validation_report(fold, tuned.score, tuned.visitor_score)
         info = {"validation": measured, "history": tuned.history} | tuned.report
         return tuned.refit or tuned.model.learn, info
+
+    def _validation_fold(self, data: Dataset, whole: Fold) -> Fold | None:
+        if self.validation_by != "auto":
+            fold, problem = whole.hold_out(self.validation, self.validation_by), None
+        else:
+            by, problem = natural_holdout(data, self.validation)
+            if (fold := whole.hold_out(self.validation, by)) is None and by != "user":
+                problem = "too few users with earlier rows took a known item in the latest ones"
+                fold = whole.hold_out(self.validation, "user")
+        if fold is None:
+            log.info("There are too few rows to hold any out, so nothing is validated.")
+        elif problem:
+            log.info("Validation is not on the latest period, since %s.", problem)
+        return fold
+
+
+class Weighted(Model):
+    """A model that can weigh interactions by their age and strength."""
+
+    half_life: float | None = setting(
+        None, "An interaction counts half once this share of all rows has come after it.", gt=0
+    )
+    strength: float = setting(
+        0.0, "How much more a good rating or a repeat counts, and a mere view less.", ge=0, le=2
+    )
+
+    def weighed(self, fold: Fold) -> Fold:
+        return fold.weighed(self.half_life, self.strength)
+
+    def unused(self, fold: Fold) -> dict[str, str]:
+        untimed = {} if fold.scales.timed else {"half_life": "data that has no times"}
+        return super().unused(fold) | untimed
+
+
+def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recommender:
+    """The fitted model, which also has the catalogue's items that no event names."""
+    items, catalogue = data.items, data.catalogue
+    if catalogue is not None:
+        items = items.union(catalogue.ids)
+        if len(items) > len(data.items):
+            wider = replace(scorer.events, n_items=len(items))
+            attributes = catalogue.features(items)
+            scorer = updated(
+                scorer, wider, scorer.social, attributes=attributes, discounted=scorer.discounted
+            )
+        if (retired := catalogue.unavailable(items)).any():
+            scorer = replace(scorer, unlisted=np.flatnonzero(retired))
+    return Recommender(data.users, items, scorer, info, catalogue)
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """NDCG on held-out rows, for a fixed sample of users."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +10,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from winnowrec.core.metrics import hit_table, ndcg
-from winnowrec.data import Interactions
+from winnowrec.core.sparse import row_sizes, scale_columns
 from winnowrec.ops.sparse import SparseMatrix
-from winnowrec.recommender import AnyPart, Bias, Lists, Scorer
+from winnowrec.recommender import AnyPart, Bias, Lists, Query, Scorer
 
 K = 20
 METRIC = f"ndcg@{K}"
@@ -20,50 +21,91 @@ _MIN_USERS, _MAX_SCORES = 1000, 1 << 29  # a large catalogue gets a smaller samp
 _BLOCK_SCORES = 1 << 23
 
 
+@dataclass(frozen=True, eq=False)
 class Validation:
-    """Scores a model by ranking all unseen items for at most `MAX_USERS` users."""
+    """Scores a model by ranking all items for at most `MAX_USERS` users who have held-out ones."""
 
-    def __init__(
-        self, events: Interactions, social: csr_array | None, held: csr_array, seed: int
-    ) -> None:
-        users = np.flatnonzero(np.diff(held.indptr))
-        count = min(MAX_USERS, max(_MIN_USERS, _MAX_SCORES // events.n_items))
-        self.users = np.random.default_rng(seed).permutation(users)[:count]
-        """In random order, so that the first few are a fair sample too."""
-        self.wanted = held[self.users]
-        self._graphs = events, social
-        self.query = self.scorer([]).query(self.users)
-        self.absent = np.flatnonzero(self.scorer([]).popularity == 0)
-        """Items whose every row is held out. No list has them, as no final model would."""
+    base: Scorer
+    """A scorer without parts, on the rows that are not held out."""
+    held: csr_array
+    """Users by items: what was taken in the held-out rows."""
+    seed: int = 0
+    new_users: bool = False
+    """Whether the sample is of users who have no likes in `base`, or of the others."""
+    repeats: bool = False
+    """Whether the items that a user has already taken count, and may be listed."""
+
+    @cached_property
+    def absent(self) -> np.ndarray:
+        """Items whose every like is held out. No list has them, as no final model would."""
+        return np.flatnonzero(self.base.popularity == 0)
+
+    @cached_property
+    def _scorable(self) -> csr_array:
+        everyone = self._query(np.arange(self.held.shape[0]))
+        wanted = scale_columns(csr_array(self.held > everyone.excluded), self.base.popularity > 0)
+        wanted.eliminate_zeros()
+        return wanted
+
+    def _query(self, users: np.ndarray) -> Query:
+        return replace(self.base.query(users), repeats=self.repeats)
+
+    @cached_property
+    def population(self) -> np.ndarray:
+        """Every user who could be in the sample."""
+        new = row_sizes(self.base.seen) == 0
+        return np.flatnonzero((row_sizes(self._scorable) > 0) & (new == self.new_users))
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        """The sample, in random order, so that the first few are a fair sample too."""
+        count = min(MAX_USERS, max(_MIN_USERS, _MAX_SCORES // self.held.shape[1]))
+        return np.random.default_rng(self.seed).permutation(self.population)[:count]
+
+    @cached_property
+    def wanted(self) -> csr_array:
+        """The sample by items: the held-out items that a list could hold."""
+        return self._scorable[self.users]
+
+    @cached_property
+    def query(self) -> Query:
+        return self._query(self.users)
 
     def scorer(self, parts: Sequence[AnyPart]) -> Scorer:
-        return Scorer(parts, *self._graphs)
+        return self.base.with_parts(parts)
 
     def per_user(self, parts: Sequence[AnyPart], rows: slice = slice(None)) -> np.ndarray:
-        lists = self.scorer(parts).rank(self.query.select(rows), K, self.absent)
-        return self._ndcg(lists, self.wanted[rows])
+        query = self.query.select(rows)
+        if not len(query):
+            return np.empty(0)
+        return self._ndcg(self.scorer(parts).rank(query, K, self.absent), self.wanted[rows])
 
     def score(self, parts: Sequence[AnyPart]) -> float:
-        return float(self.per_user(parts).mean())
+        return float(self.per_user(parts).sum() / max(1, len(self.users)))
 
     @cached_property
     def popular(self) -> float:
         """The score of the most popular items."""
-        return self.score([Bias(values=self.scorer([]).popularity.astype(np.float32))])
+        return self.score([Bias(values=self.base.popularity.astype(np.float32))])
+
+    @cached_property
+    def popular_lately(self) -> float:
+        """The score of the items with the most users among the latest events."""
+        return self.score(self.base.popular_lately.parts)
 
     def of_vectors(self, users: Tensor, items: Tensor, rows: slice = slice(None)) -> np.ndarray:
         """Each user's NDCG, ranked on the vectors' device. `users` has a row for each of ours."""
         users, step = users[rows], max(64, _BLOCK_SCORES // len(items))
-        history, wanted = self.query.history[rows], self.wanted[rows]
+        excluded, wanted = self.query.excluded[rows], self.wanted[rows]
         blocks = [np.empty(0)]
         for start in range(0, len(users), step):
             some = slice(start, start + step)
-            blocks.append(self.of_scores(users[some] @ items.T, history[some], wanted[some]))
+            blocks.append(self.of_scores(users[some] @ items.T, excluded[some], wanted[some]))
         return np.concatenate(blocks)
 
-    def of_scores(self, scores: Tensor, history: csr_array, wanted: csr_array) -> np.ndarray:
+    def of_scores(self, scores: Tensor, excluded: csr_array, wanted: csr_array) -> np.ndarray:
         """Each user's NDCG from a block of scores, which this overwrites."""
-        seen = SparseMatrix.from_scipy(history, scores.device)
+        seen = SparseMatrix.from_scipy(excluded, scores.device)
         scores[seen.rows, seen.columns] = -torch.inf
         scores.index_fill_(1, torch.from_numpy(self.absent).to(scores.device), -torch.inf)
         top = scores.topk(min(K, scores.shape[1])).indices.cpu().numpy()

@@ -82,6 +82,12 @@ class Auto(Model):
             return Cost(1.3 * ridge.memory, 1.5 * ridge.seconds)
         return both._replace(memory=max(both.memory, 1.3 * ridge.memory))
 
+    def unused(self, fold: Fold) -> dict[str, str]:
+        chosen = ("budget", "dim", "layers", "epochs", "batch_size")
+        return super().unused(fold) | dict.fromkeys(
+            () if self.validation else chosen, "validation=0"
+        )
+
     def advice(self, fold: Fold) -> str:
         return "Try --model ridge --set rank=32 --set neighbours=50, or --min-count 5."
 

@@ -1,0 +1,34 @@
+"""How a model that has learned nothing about repeats ranks the items that a user already has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from winnowrec.core.sparse import row_sizes
+from winnowrec.data.interactions import Role
+from winnowrec.recommender.history import AGES, DECAYS, FIRST_TYPE, LIKE, REPEAT, STEPS
+from winnowrec.recommender.parts import OwnItems
+from winnowrec.recommender.scorer import Scorer
+
+_SAMPLE = 64  # users from whom the size of the model's scores is judged
+
+
+def with_repeats(scorer: Scorer) -> Scorer:
+    """The scorer with a part for lists with repeats, if its events have repeats and it has none.
+
+    The part ranks a user's own items by how often and how lately they took them.
+    """
+    events = scorer.events
+    taken = events.only().select(events.column("role") == Role.TAKEN)
+    if taken.first_of_pair.all() or any(isinstance(p, OwnItems) and p.taken for p in scorer.parts):
+        return scorer
+    assert scorer.scales is not None
+    weights = np.zeros((FIRST_TYPE, DECAYS), np.float32)
+    weights[[LIKE, REPEAT], 0] = 1
+    weights[[LIKE, REPEAT], AGES[2] if scorer.scales.timed else STEPS[2]] = 4
+    active = np.flatnonzero(row_sizes(scorer.seen))
+    scores = scorer.scores(scorer.query(active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]))
+    spread = float(np.ptp(scores, axis=1).mean()) or 1.0
+    own = OwnItems.of(events, scorer.scales)
+    part = replace(own, taken=True, event_weights=weights, weight=spread / 2)
+    return scorer.with_parts([*scorer.parts, part])
