@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 from winnowrec.cleanness import paths
 from winnowrec.cleanness.mixture import unmix
-from winnowrec.cleanness.pairs import binary, degrees, with_decoys
+from winnowrec.cleanness.pairs import binary, degrees, select_entries, with_decoys
 from winnowrec.cleanness.profiles import agreement
 
 
@@ -19,8 +19,10 @@ def test_paths_match_the_dense_products(seed, monkeypatch):
     monkeypatch.setattr(paths, "_BLOCK_PAIRS", 101 if seed else 4096)
     rng = np.random.default_rng(seed)
     graph, friends = random_graph(rng, (45, 37), 0.08), random_graph(rng, (45, 45), 0.1)
-    pairs, dense = with_decoys(graph, rng), graph.toarray()
-    two = paths.two_hops(friends, 3 * graph.T.tocsr(), pairs)
+    shown = rng.random(graph.nnz) >= 0.1 * seed
+    pairs, graph = with_decoys(graph, rng, shown=shown), select_entries(graph, shown)
+    dense = graph.toarray()
+    two = paths.two_hops(friends, 3 * graph.T.tocsr(), pairs.rows, pairs.columns)
     counts = (friends.toarray() @ dense)[pairs.rows, pairs.columns]
     np.testing.assert_array_equal(two, [counts, 3 * counts])
 
@@ -28,7 +30,7 @@ def test_paths_match_the_dense_products(seed, monkeypatch):
         graph, pairs, dense = graph.T.tocsr(), pairs.flipped(), dense.T
     three = paths.three_hops(graph, pairs, 100, rng)
     row_weight, column_weight = (np.maximum(dense.sum(axis), 1) ** -0.5 for axis in (1, 0))
-    for n in [*range(graph.nnz), *rng.integers(len(pairs), size=100)]:
+    for n in [*range(len(shown)), *rng.integers(len(pairs), size=100)]:
         row, column = pairs.rows[n], pairs.columns[n]
         rest = dense.copy()
         rest[row, np.arange(dense.shape[1]) == pairs.row_omits[n]] = 0

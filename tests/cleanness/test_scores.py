@@ -5,6 +5,7 @@ import torch
 from scipy.stats import mannwhitneyu
 
 from winnowrec.cleanness import judge_interactions, judge_ties, score_edges
+from winnowrec.cleanness import scores as scoring
 from winnowrec.cleanness.accounts import bot_probability
 
 
@@ -48,15 +49,10 @@ def test_the_flag_follows_the_data(scores):
     assert clean < some < scores.of_interactions.suspect.sum()
 
 
-def test_a_tie_has_one_score_and_its_own_ends_counts(graphs, scores):
+def test_a_tie_has_one_score(graphs, scores):
     social = graphs[1]
     dense = sp.csr_array((scores.ties, social.indices, social.indptr)).toarray()
     np.testing.assert_array_equal(dense, dense.T)
-    rows, columns = social.nonzero()
-    evidence, linked = scores.of_ties.evidence, (social.toarray() > 0).astype(int)
-    np.testing.assert_array_equal(evidence["user_others"], linked.sum(1)[rows] - 1)
-    np.testing.assert_array_equal(evidence["friend_items"], np.diff(graphs[0].indptr)[columns])
-    np.testing.assert_array_equal(evidence["common_friends"], (linked @ linked)[rows, columns])
 
 
 def test_one_way_ties_and_self_links(graphs, scores):
@@ -99,6 +95,7 @@ def test_without_evidence_everything_is_unknown(dense):
         assert judged.unknown.all()
         assert not judged.suspect.any()
         assert np.isfinite(judged.score).all()
+    assert scores.of_interactions.not_judged
     assert len(scores.interactions) == np.count_nonzero(dense)
 
 
@@ -118,3 +115,35 @@ def test_accounts_with_no_evidence_are_bots(bots):
     evidence = rng.normal(np.where(users < bots, 0, 2), np.where(users < bots, 0.5, 1.5))
     users, evidence = np.append(users, [500] * 3), np.append(evidence, [0] * 3)  # a newcomer
     np.testing.assert_array_equal(bot_probability(users, evidence) > 0.6, users < bots)
+
+
+@pytest.mark.parametrize(("size", "density", "skew"), [(60, 0.2, 0), (60, 0.3, 1), (30, 0.4, 0)])
+def test_a_small_random_table_is_not_judged(size, density, skew):
+    rng = np.random.default_rng(8)
+    appeal = np.exp(skew * rng.normal(size=size))
+    dense = rng.random((size, size)) < density * appeal / appeal.mean()
+    judged = judge_interactions(sp.csr_array(dense))
+    assert judged.not_judged == scoring.TOO_RANDOM
+    assert not judged.suspect.any()
+
+
+def test_people_with_few_of_a_small_catalogue_are_not_bots():
+    rng = np.random.default_rng(0)
+    tastes = rng.normal(size=(900, 2)) @ rng.normal(size=(2, 30))
+    dense = 0.8 * tastes + rng.normal(0, 1.2, (900, 1)) + rng.logistic(size=(900, 30)) > 0.3
+    judged = judge_interactions(sp.csr_array(dense))
+    assert not judged.not_judged
+    assert judged.by_bot.max() < scoring.SUSPECT_FROM
+
+
+def test_hidden_entries_are_scored_but_are_no_evidence(graphs, monkeypatch):
+    matrix, seen, features = graphs[0], [], scoring.interaction_features
+    monkeypatch.setattr(
+        scoring, "interaction_features", lambda *a: seen.append(a[0]) or features(*a)
+    )
+    hidden = np.arange(matrix.nnz) % 10 == 0
+    judged = judge_interactions(matrix, hidden=hidden)
+    np.testing.assert_array_equal(seen[0].toarray()[matrix.nonzero()], ~hidden)
+    assert auc(judged.score[hidden], matrix.data[hidden] == 2) > 0.88
+    real = matrix.data == 1
+    assert judged.score[hidden & real].mean() == pytest.approx(judged.score[real].mean(), abs=0.02)

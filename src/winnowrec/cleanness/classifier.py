@@ -12,7 +12,7 @@ _HIDDEN = 32
 _BATCH = 128  # pairs of each class, for each network
 _MIN_STEPS, _MAX_STEPS = 150, 1500
 _PASSES = 2  # over the edges, within those limits
-_RATE, _DECAY = 0.02, 0.05
+_RATE, _DECAY, _BETAS = 0.02, 0.05, (0.9, 0.99)
 _MAX_EXAMPLES = 300_000  # of each class
 _BLOCK = 1 << 14  # pairs scored at a time
 
@@ -75,29 +75,22 @@ class _TwoNetworks(nn.Module):
 def _train(
     examples: Tensor, sizes: np.ndarray, steps: int, rng: np.random.Generator
 ) -> _TwoNetworks:
-    """Fit both networks at once, on batches that hold every class equally.
-
-    The AdamW step is written out because `torch.optim.AdamW` rounds differently, which changes
-    the lists of the models that use these scores.
-    """
+    """Fit both networks at once, on batches that hold every class equally."""
     classes, width = len(sizes) // 2, examples.shape[1]
     starts = (np.cumsum(sizes) - sizes).reshape(classes, 2).T[..., None]
     counts = sizes.reshape(classes, 2).T[..., None]
     labels = torch.arange(classes).repeat_interleave(_BATCH).repeat(2, 1)
     networks = _TwoNetworks((width, _HIDDEN, _HIDDEN, classes), rng)
-    parameters = list(networks.parameters())
-    weights = nn.utils.parameters_to_vector(parameters).detach()
-    nn.utils.vector_to_parameters(weights, parameters)  # the parameters are now views of `weights`
-    mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
-    for step in range(steps):
+    optimiser = torch.optim.AdamW(
+        networks.parameters(), _RATE, _BETAS, weight_decay=_DECAY, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    for _ in range(steps):
         chosen = starts + (rng.random((2, classes, _BATCH)) * counts).astype(np.int64)
         batch = examples.index_select(0, torch.from_numpy(chosen.ravel())).view(2, -1, width)
+        optimiser.zero_grad()
         with torch.enable_grad():
-            loss = cross_entropy(networks(batch).transpose(1, 2), labels)
-        gradient = nn.utils.parameters_to_vector(torch.autograd.grad(loss, parameters))
-        mean.lerp_(gradient, 0.1)
-        square.lerp_(gradient.square(), 0.01)
-        rate = _RATE * (1 - step / steps)
-        size = rate * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
-        weights.mul_(1 - rate * _DECAY).addcdiv_(mean, square.sqrt() + 1e-8, value=-size)
+            cross_entropy(networks(batch).transpose(1, 2), labels).backward()
+        optimiser.step()
+        schedule.step()
     return networks

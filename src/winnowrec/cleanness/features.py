@@ -1,7 +1,5 @@
 """What the rest of the data says about each pair. No feature counts the pair itself."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -9,68 +7,55 @@ from winnowrec.cleanness.pairs import Pairs, degrees
 from winnowrec.cleanness.paths import capped, three_hops, two_hops
 from winnowrec.cleanness.profiles import agreement, cosines, node_vectors
 
-_CAP = 128  # a walk follows a sample of this many neighbours of each node
-EXACT_UP_TO = 512  # counts shown as evidence are exact up to this degree, and sampled above it
-
-
-@dataclass(frozen=True)
-class Features:
-    """`columns` feed the classifier; `evidence` holds the counts that a person can read."""
-
-    columns: list[np.ndarray]
-    evidence: dict[str, np.ndarray]
+# A path follows a sample of at most about this many neighbours of each node.
+_THREE_HOP_CAP, _TWO_HOP_CAP = 128, 512
 
 
 def interaction_features(
     matrix: sp.csr_array, ties: sp.csr_array | None, pairs: Pairs, rng: np.random.Generator
-) -> Features:
+) -> list[np.ndarray]:
+    """The classifier's inputs for pairs of a user and an item, one array for each feature."""
     holders, flipped = matrix.T.tocsr(), pairs.flipped()
-    evidence = {
-        "user_others": pairs.others(matrix),
-        "item_others": flipped.others(holders),
-    }
     columns = [
-        _log(evidence["user_others"]),
-        _log(evidence["item_others"]),
+        _log(pairs.others(matrix)),
+        _log(flipped.others(holders)),
         _neighbour_popularity(matrix, holders, pairs),
         _neighbour_popularity(holders, matrix, flipped),
-        *map(_log, three_hops(matrix, pairs, _CAP, rng)),
-        *map(_log, three_hops(holders, flipped, _CAP, rng)),
+        *map(_log, three_hops(matrix, pairs, _THREE_HOP_CAP, rng)),
+        *map(_log, three_hops(holders, flipped, _THREE_HOP_CAP, rng)),
         *agreement(matrix, pairs, rng),
     ]
     if ties is not None:
-        with_item = two_hops(capped(ties, EXACT_UP_TO, rng), _discounted(holders), pairs)
-        evidence["friends"] = degrees(ties)[pairs.rows]
-        evidence["friends_with_item"] = with_item[0].astype(np.int32)
-        columns += [*map(_log, with_item), _log(evidence["friends"])]
-    return Features(columns, evidence)
+        friends_with_item = _in_common(ties, holders, pairs, rng)
+        columns += [*map(_log, friends_with_item), _log(degrees(ties)[pairs.rows])]
+    return columns
 
 
 def tie_features(
     ties: sp.csr_array, matrix: sp.csr_array, pairs: Pairs, rng: np.random.Generator
-) -> Features:
+) -> list[np.ndarray]:
+    """The classifier's inputs for pairs of users."""
     flipped, activity = pairs.flipped(), degrees(matrix)
-    common = two_hops(capped(ties, EXACT_UP_TO, rng), _discounted(ties), pairs)
-    shared = two_hops(capped(matrix, EXACT_UP_TO, rng), _discounted(matrix), pairs)
-    evidence = {
-        "user_others": pairs.others(ties),
-        "friend_others": flipped.others(ties),
-        "user_items": activity[pairs.rows],
-        "friend_items": activity[pairs.columns],
-        "common_friends": common[0].astype(np.int32),
-        "shared_items": shared[0].astype(np.int32),
-    }
+    friends, items = (_in_common(graph, graph, pairs, rng) for graph in (ties, matrix))
+    sizes = pairs.others(ties), flipped.others(ties), activity[pairs.rows], activity[pairs.columns]
     taste, _ = node_vectors(matrix, rng)
-    columns = [
-        *map(_log, (*evidence.values(), common[1], shared[1])),
+    return [
+        *map(_log, (*sizes, friends[0], items[0], friends[1], items[1])),
         _neighbour_popularity(ties, ties, pairs),
         _neighbour_popularity(ties, ties, flipped),
-        *map(_log, three_hops(ties, pairs, _CAP, rng)),
-        *map(_log, three_hops(ties, flipped, _CAP, rng)),
+        *map(_log, three_hops(ties, pairs, _THREE_HOP_CAP, rng)),
+        *map(_log, three_hops(ties, flipped, _THREE_HOP_CAP, rng)),
         *agreement(ties, pairs, rng, mutual=True),
         *cosines(taste, taste, pairs),
     ]
-    return Features(columns, evidence)
+
+
+def _in_common(
+    left: sp.csr_array, right: sp.csr_array, pairs: Pairs, rng: np.random.Generator
+) -> np.ndarray:
+    """The columns that `left[row]` and `right[column]` share: their count, then their weight."""
+    walked = capped(left, _TWO_HOP_CAP, rng)
+    return two_hops(walked, _discounted(right), pairs.rows, pairs.columns)
 
 
 def _neighbour_popularity(graph: sp.csr_array, transpose: sp.csr_array, pairs: Pairs) -> np.ndarray:

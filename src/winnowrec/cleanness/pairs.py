@@ -29,7 +29,8 @@ class Pairs:
 
     @property
     def present(self) -> np.ndarray:
-        return self.kind == 0
+        """Marks the edges that are in the graph that the features describe."""
+        return (self.kind == 0) & (self.row_omits >= 0)
 
     def flipped(self) -> "Pairs":
         return Pairs(
@@ -58,17 +59,30 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), degrees(matrix))
 
 
+def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
+    """The matrix with only the stored entries where `keep` is true."""
+    indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
+    return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
+
+
 def keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """One integer for each pair, which sorts by row and then by column."""
     return rows.astype(np.int64) << 32 | columns
 
 
-def with_decoys(graph: sp.csr_array, rng: np.random.Generator, *, mutual: bool = False) -> Pairs:
+def with_decoys(
+    graph: sp.csr_array,
+    rng: np.random.Generator,
+    *,
+    mutual: bool = False,
+    shown: np.ndarray | None = None,
+) -> Pairs:
     """The edges of a `binary` graph, and decoys of each kind that are not among them.
 
     A `mutual` graph gives each of its ties once, the two ends in random order. In any other, a
     decoy takes the place of one of its row's edges: were it simply added, lists of a fixed length
-    (everyone's top 50) would give every decoy away.
+    (everyone's top 50) would give every decoy away. An edge that is not `shown` will be absent from
+    the graph that the features describe, so nothing has to be omitted for it.
     """
     rows, columns = entry_rows(graph), graph.indices.astype(np.int32)
     taken, linked = keys(rows, columns), np.flatnonzero(np.bincount(columns)).astype(np.int32)
@@ -87,7 +101,8 @@ def with_decoys(graph: sp.csr_array, rng: np.random.Generator, *, mutual: bool =
     kind = np.repeat(np.arange(len(groups), dtype=np.int8), [len(group[0]) for group in groups])
     fold = rng.integers(FOLDS, size=graph.nnz, dtype=np.int8)[model]
     if not mutual:
-        return Pairs(start, end, kind, fold, columns[model], np.where(kind == 0, start, -1))
+        omits = (columns if shown is None else np.where(shown, columns, -1))[model]
+        return Pairs(start, end, kind, fold, omits, np.where((kind == 0) & (omits >= 0), start, -1))
     swap = rng.random(len(kind)) < 0.5
     start, end = np.where(swap, end, start), np.where(swap, start, end)
     return Pairs(start, end, kind, fold, *np.where(kind == 0, [end, start], -1))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from winnowrec.cleanness.pairs import Pairs, degrees, entry_rows
+from winnowrec.cleanness.pairs import Pairs, degrees, entry_rows, select_entries
 
 _BLOCK_NODES, _BLOCK_PAIRS = 16, 4096  # a block's scratch rows and paths stay in the cache
 
@@ -16,21 +16,22 @@ _BLOCK_NODES, _BLOCK_PAIRS = 16, 4096  # a block's scratch rows and paths stay i
 def capped(graph: sp.csr_array, cap: int, rng: np.random.Generator) -> sp.csr_array:
     """Keep a random `cap` entries, on average, of each row that has more."""
     keep = rng.random(graph.nnz, np.float32) * degrees(graph)[entry_rows(graph)] < cap
-    indptr = np.concatenate([[0], np.cumsum(keep)])[graph.indptr]
-    return sp.csr_array((graph.data[keep], graph.indices[keep], indptr), shape=graph.shape)
+    return select_entries(graph, keep)
 
 
-def two_hops(walked: sp.csr_array, marked: sp.csr_array, pairs: Pairs) -> np.ndarray:
+def two_hops(
+    walked: sp.csr_array, marked: sp.csr_array, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
     """For each pair: how many columns `walked[row]` and `marked[column]` share, then the sum
     of `marked`'s values over them."""
-    result = np.zeros((2, len(pairs)), np.float32)
+    result = np.zeros((2, len(rows)), np.float32)
     scratch = np.zeros(_BLOCK_NODES * marked.shape[1], np.float32)
-    for first, block in _blocks(pairs.columns):
+    for first, block in _blocks(columns):
         lists = marked[first : first + _BLOCK_NODES]
         touched = entry_rows(lists) * np.int64(marked.shape[1]) + lists.indices
         scratch[touched] = lists.data
         for part in _parts(block):
-            steps, places = _steps(walked, pairs.rows[part], pairs.columns[part] - first)
+            steps, places = _steps(walked, rows[part], columns[part] - first)
             found = scratch.take(places)
             result[0, part] = _by_row(np.add, np.sign(found), steps)
             result[1, part] = _by_row(np.add, found, steps)
@@ -86,7 +87,8 @@ def _blocks(nodes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """For each run of `_BLOCK_NODES` nodes that occurs: its first node, and where it occurs."""
     order = np.argsort(nodes, kind="stable")
     for block in np.split(order, np.flatnonzero(np.diff(nodes[order] // _BLOCK_NODES)) + 1):
-        yield int(nodes[block[0]]) // _BLOCK_NODES * _BLOCK_NODES, block
+        if len(block):
+            yield int(nodes[block[0]]) // _BLOCK_NODES * _BLOCK_NODES, block
 
 
 def _parts(block: np.ndarray) -> Iterator[np.ndarray]:

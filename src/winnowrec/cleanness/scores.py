@@ -5,13 +5,22 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 
 from winnowrec.cleanness.accounts import bot_probability
 from winnowrec.cleanness.classifier import log_ratios
-from winnowrec.cleanness.features import Features, interaction_features, tie_features
+from winnowrec.cleanness.features import interaction_features, tie_features
 from winnowrec.cleanness.mixture import unmix
-from winnowrec.cleanness.pairs import KINDS, Pairs, binary, entry_rows, keys, with_decoys
+from winnowrec.cleanness.pairs import (
+    KINDS,
+    Pairs,
+    binary,
+    degrees,
+    entry_rows,
+    keys,
+    select_entries,
+    with_decoys,
+)
+from winnowrec.ops.state import standard_torch
 
 SUSPECT_FROM = 0.6
 """An edge is suspect from this estimated probability of being noise."""
@@ -20,6 +29,14 @@ MIN_EDGES = 200
 MIN_USER_EDGES, MIN_ITEM_EDGES = 3, 2
 """An edge is judged when its ends have this many others."""
 _MAX_NOISE = 0.6  # a graph with a higher estimated share of noise is too random to judge
+# In a small graph the classifier can learn single nodes by heart, and so find a pattern in a
+# random table. Below this many edges, the limit above shrinks in proportion.
+_RELIABLE_EDGES = 4000
+
+TOO_SMALL = f"there are fewer than {MIN_EDGES} of them"
+TOO_SPARSE = "each account or item has too few of them"
+TOO_FULL = "nearly every possible pair is among them"
+TOO_RANDOM = "too many of them look like random pairs to leave a pattern to judge by"
 
 
 @dataclass(frozen=True)
@@ -34,10 +51,10 @@ class NoiseEstimate:
     """True where there is too little evidence to judge."""
     by_bot: np.ndarray
     """The estimated probability that the edge's user takes items at random; 0 for a tie."""
-    evidence: dict[str, np.ndarray] = field(default_factory=dict)
-    """Counts for each edge that leave the edge out. Empty when the graph was not judged."""
     shares: dict[str, float] = field(default_factory=dict)
     """The estimated share of each kind of noise. Empty when the graph was not judged."""
+    not_judged: str = ""
+    """Why the graph was not judged, as a clause about its edges. Empty when it was."""
 
     @property
     def suspect(self) -> np.ndarray:
@@ -46,8 +63,7 @@ class NoiseEstimate:
     def take(self, edges: np.ndarray) -> "NoiseEstimate":
         arrays = (self.score, self.noise, self.unknown, self.by_bot)
         score, noise, unknown, by_bot = (values[edges] for values in arrays)
-        evidence = {name: values[edges] for name, values in self.evidence.items()}
-        return NoiseEstimate(score, noise, unknown, by_bot, evidence, self.shares)
+        return replace(self, score=score, noise=noise, unknown=unknown, by_bot=by_bot)
 
 
 @dataclass(frozen=True)
@@ -91,22 +107,41 @@ def score_edges(
 
 
 def judge_interactions(
-    matrix: sp.csr_array, social: sp.csr_array | None = None, *, seed: int = 0
+    matrix: sp.csr_array,
+    social: sp.csr_array | None = None,
+    *,
+    seed: int = 0,
+    hidden: np.ndarray | None = None,
 ) -> NoiseEstimate:
-    """The interactions' half of `score_edges`."""
+    """The interactions' half of `score_edges`.
+
+    `hidden` marks stored entries that are scored like the rest, but are no evidence for any other
+    entry. They can then test a model fitted on the entries that are not suspect.
+    """
     rng = np.random.default_rng([seed, 0])
     graph = binary(matrix)
     if graph.nnz < MIN_EDGES:
-        return _unjudged(matrix.nnz)
+        return _unjudged(matrix.nnz, TOO_SMALL)
     ties = _mutual(social) if social is not None and social.nnz else None
-    pairs = with_decoys(graph, rng)
-    judged = _judge(pairs, lambda: interaction_features(graph, ties, pairs, rng), rng, bots=True)
-    if counts := judged.evidence:
-        few = counts["user_others"] < MIN_USER_EDGES
-        few |= counts["item_others"] < MIN_ITEM_EDGES
+    users = entry_rows(graph)
+    places = np.searchsorted(keys(users, graph.indices), keys(entry_rows(matrix), matrix.indices))
+    shown = np.ones(graph.nnz, bool)
+    if hidden is not None:
+        shown[places[hidden]] = False
+    pairs = with_decoys(graph, rng, shown=shown)
+    activity, audience = degrees(graph)[users], np.bincount(graph.indices)[graph.indices]
+    judged = _judge(
+        pairs,
+        lambda: interaction_features(select_entries(graph, shown), ties, pairs, rng),
+        rng,
+        untaken=1 - (activity - 1) / np.count_nonzero(np.bincount(graph.indices)),
+    )
+    if not judged.not_judged:
+        few = (activity <= MIN_USER_EDGES) | (audience <= MIN_ITEM_EDGES)
         judged = replace(judged, unknown=few & (judged.by_bot < SUSPECT_FROM))
-    wanted = keys(entry_rows(matrix), matrix.indices)
-    return judged.take(np.searchsorted(keys(entry_rows(graph), graph.indices), wanted))
+        if judged.unknown.all():
+            return _unjudged(matrix.nnz, TOO_SPARSE)
+    return judged.take(places)
 
 
 def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> NoiseEstimate:
@@ -114,58 +149,54 @@ def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> 
     rng = np.random.default_rng([seed, 1])
     graph = _mutual(social)
     if graph.nnz < 2 * MIN_EDGES:
-        return _unjudged(social.nnz)
-    pairs = with_decoys(graph, rng, mutual=True)
-    judged = _judge(pairs, lambda: tie_features(graph, binary(matrix), pairs, rng), rng)
-    rows, present = entry_rows(social), pairs.present
-    known = _tie_keys(pairs.rows[present], pairs.columns[present])
+        return _unjudged(social.nnz, TOO_SMALL)
+    pairs, matrix = with_decoys(graph, rng, mutual=True), binary(matrix)
+    judged = _judge(pairs, lambda: tie_features(graph, matrix, pairs, rng), rng)
+    rows, edges = entry_rows(social), pairs.kind == 0
+    known = _tie_keys(pairs.rows[edges], pairs.columns[edges])
     places = np.searchsorted(known, _tie_keys(rows, social.indices)).clip(max=len(known) - 1)
     judged = judged.take(places)
-    if counts := judged.evidence:
-        turned = pairs.rows[places] != rows
-        for name in ("others", "items"):
-            user, friend = counts[f"user_{name}"], counts[f"friend_{name}"]
-            user[turned], friend[turned] = friend[turned], user[turned]
-        ends = (counts[f"{end}_others"] + counts[f"{end}_items"] for end in ("user", "friend"))
-        judged = replace(judged, unknown=np.minimum(*ends) < MIN_USER_EDGES)
+    few = degrees(graph) + degrees(matrix) <= MIN_USER_EDGES
+    judged.unknown[few[rows] | few[social.indices]] = True
     loops = rows == social.indices
     judged.score[loops], judged.noise[loops], judged.unknown[loops] = 0.5, 0, True
     return judged
 
 
 def _judge(
-    pairs: Pairs, describe: Callable[[], Features], rng: np.random.Generator, bots: bool = False
+    pairs: Pairs,
+    features: Callable[[], list[np.ndarray]],
+    rng: np.random.Generator,
+    untaken: np.ndarray | None = None,
 ) -> NoiseEstimate:
+    """Bots are looked for if `untaken` gives, for each edge, the share of items open to its row."""
     sizes = np.bincount(pairs.kind, minlength=len(KINDS) + 1)
     count = int(sizes[0])
-    if sizes.min() < MIN_EDGES:  # a graph so full that decoys find no room
-        return _unjudged(count)
-    with torch.inference_mode(False):
-        features = describe()
-        ratios = log_ratios(features.columns, pairs.kind, rng)
+    if sizes.min() < MIN_EDGES:  # decoys found no room
+        return _unjudged(count, TOO_FULL)
+    with standard_torch():
+        ratios = log_ratios(features(), pairs.kind, rng)
     mixture = unmix(ratios, pairs.kind)
-    if mixture.shares.sum() > _MAX_NOISE:
-        return replace(_unjudged(count), score=mixture.weigh()[0])
     shares = dict(zip(KINDS, mixture.shares.tolist(), strict=True))
     by_bot = np.zeros(count, np.float32)
-    if bots:
-        by_bot = bot_probability(pairs.rows[:count], -ratios[:count, KINDS.index("uniform")])
-        shares["bots"] = float(by_bot.mean()) * (1 - sum(shares.values()))
-    return NoiseEstimate(
-        *mixture.weigh(by_bot),
-        np.zeros(count, bool),
-        by_bot,
-        {name: values[:count] for name, values in features.evidence.items()},
-        shares,
-    )
+    if untaken is not None:
+        # A decoy that falls on an edge is dropped, so a user with few items gets more than their
+        # share of the decoys. In a small catalogue, that alone would make such users look random.
+        evidence = np.log(untaken / untaken.mean()) - ratios[:count, KINDS.index("uniform")]
+        by_bot = bot_probability(pairs.rows[:count], evidence)
+        shares["bots"] = float(by_bot.mean()) * max(0, 1 - sum(shares.values()))
+    if sum(shares.values()) > _MAX_NOISE * min(1, count / _RELIABLE_EDGES):
+        return replace(_unjudged(count, TOO_RANDOM), score=mixture.weigh()[0])
+    return NoiseEstimate(*mixture.weigh(by_bot), np.zeros(count, bool), by_bot, shares)
 
 
-def _unjudged(count: int) -> NoiseEstimate:
+def _unjudged(count: int, cause: str) -> NoiseEstimate:
     return NoiseEstimate(
         np.full(count, 0.5, np.float32),
         np.zeros(count, np.float32),
         np.ones(count, bool),
         np.zeros(count, np.float32),
+        not_judged=cause,
     )
 
 
