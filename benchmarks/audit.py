@@ -1,6 +1,10 @@
-"""How well the audit finds injected noise and, with --time, what it costs beside one ALS fit.
+"""How well the audit finds injected noise and real abuse, and what it costs beside one ALS fit.
 
-python benchmarks/audit.py --data DIR [--sets douban-book yelp ...] [--time]
+python benchmarks/audit.py --data DIR [--sets douban-book yelp ...]   injected noise
+python benchmarks/audit.py --data DIR --real                          labelled and untouched logs
+python benchmarks/audit.py --data DIR --time
+
+Every figure is read from the audit's own output tables.
 """
 
 import argparse
@@ -12,23 +16,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import torch
 from common import rounded
 from scipy.stats import rankdata
 
-from winnowrec.auditing import TableSummary, audit
-from winnowrec.cleanness import NoiseEstimate, judge_interactions
-from winnowrec.cleanness.scores import SUSPECT_FROM
+from winnowrec.auditing import Audit, audit
 from winnowrec.data import Dataset, inject_noise, load_folder
 
 SETS = ("douban-book", "yelp", "lastfm", "ml-1m")
+LABELLED = ("amazon-spam", "yelpchi")
+LOGS = (
+    "ml-100k",
+    "movietweetings",
+    "amazon-grocery",
+    "online-retail",
+    "ciao",
+    "retailrocket",
+    "taobao",
+)
 SHARE, BOT_SHARE = 0.2, 0.02
 RUNS = (("none", "none"), ("uniform", "ties-uniform"), ("popular", "ties-degree"))
+Figures = dict[str, Any]
 
 
 def auc(score: np.ndarray, fake: np.ndarray) -> float:
-    """The chance that a fake edge scores below a real one."""
+    """The chance that a fake scores below a real one."""
     return float((rankdata(score)[~fake].mean() - ((~fake).sum() + 1) / 2) / fake.sum())
 
 
@@ -39,36 +53,36 @@ def common_friends(data: Dataset) -> np.ndarray:
     return np.concatenate(list(shared))
 
 
-def measure(judged: NoiseEstimate, fake: np.ndarray, **baselines: np.ndarray) -> dict[str, Any]:
-    summary = TableSummary.of(judged)
-    result = {
-        "edges": summary.edges,
-        "flagged": summary.suspects,
-        "unknown": summary.unknown,
-        "estimated_share": summary.noise_share,
-        "true_share": fake.mean(),
-        "estimated_precision": summary.precision,
-    }
+def measure(score: pd.Series, suspect: pd.Series, fake: np.ndarray, **baselines: Any) -> Figures:
+    result = {"count": len(score), "flagged": int(suspect.sum())}
     if fake.any():
-        result["precision"] = fake[judged.suspect].mean() if summary.suspects else None
-        result["recall"] = judged.suspect[fake].mean()
-        result["auc"] = auc(judged.score, fake)
-        result |= {f"auc_{name}": auc(score, fake) for name, score in baselines.items()}
+        result["precision"] = fake[suspect].mean() if suspect.any() else None
+        result["recall"] = suspect[fake].mean()
+        result["auc"] = auc(score, fake)
+        result |= {f"auc_{name}": auc(values, fake) for name, values in baselines.items()}
     return result
 
 
-def measure_interactions(data: Dataset, judged: NoiseEstimate, fake: np.ndarray) -> dict[str, Any]:
-    users, items = data.interactions.user, data.interactions.item
-    result = measure(judged, fake, popularity=np.bincount(items)[items])
-    flagged = np.unique(users[judged.by_bot >= SUSPECT_FROM])
-    bots = np.setdiff1d(users[fake], users[~fake])
-    found = np.intersect1d(flagged, bots)
-    return result | {"accounts_flagged": len(flagged), "bots": len(bots), "bots_found": len(found)}
+def measure_rows(table: pd.DataFrame, fake: np.ndarray, **baselines: Any) -> Figures:
+    return measure(table["score"], table["suspect"], fake, **baselines)
 
 
-def quality(train: Dataset, test: Dataset, seed: int) -> dict[str, Any]:
+def measure_interactions(found: Audit, fake: np.ndarray) -> Figures:
+    rows, flagged = found.interactions, found.users["user"][found.users["suspect"]]
+    bots = set(rows["user"][fake]) - set(rows["user"][~fake])
+    return measure_rows(rows, fake, popularity=rows.groupby("item")["row"].transform("size")) | {
+        "estimated_share": found.summary.interactions.noise_share,
+        "accounts_flagged": len(flagged),
+        "bots": len(bots),
+        "bots_found": int(flagged.isin(bots).sum()),
+    }
+
+
+def injected(folder: Path, name: str, seed: int) -> Figures:
     """Each run adds noise to both tables at once; the audit is told nothing of it."""
-    results: dict[str, Any] = {"interactions": {}, "ties": {}}
+    train, test = load_folder(folder / name)
+    train = train.with_events(train.interactions)  # row n of the tables is then interaction n
+    results: Figures = {"noise_seed": seed, "interactions": {}, "ties": {}}
     for kind, tie_kind in RUNS:
         data, fake, fake_ties = train, np.zeros(len(train), bool), np.zeros(1, bool)
         if kind != "none":
@@ -76,56 +90,87 @@ def quality(train: Dataset, test: Dataset, seed: int) -> dict[str, Any]:
             if data.ties is not None:
                 data, _, fake_ties = inject_noise(data, tie_kind, SHARE, seed=seed)
         found = audit(data, trial=False)
-        results["interactions"][kind] = measure_interactions(data, found.of_interactions, fake)
-        if found.of_ties is not None:
+        results["interactions"][kind] = measure_interactions(found, fake)
+        if found.social is not None:
             common = common_friends(data)
-            results["ties"][tie_kind] = measure(found.of_ties, fake_ties, common_friends=common)
-    data, fake, _ = inject_noise(train, "bots", BOT_SHARE, seed=seed, avoid=[test])
-    judged = judge_interactions(data.matrix, data.social)
-    results["interactions"]["bots"] = measure_interactions(data, judged, fake)
+            results["ties"][tie_kind] = measure_rows(found.social, fake_ties, common_friends=common)
+    data, fake, _ = inject_noise(train.without_social(), "bots", BOT_SHARE, seed=seed, avoid=[test])
+    results["interactions"]["bots"] = measure_interactions(audit(data, trial=False), fake)
     return results
 
 
-def timed(job: Callable[[], object]) -> dict[str, float]:
-    wall, cpu = time.perf_counter(), time.process_time()
+def real(folder: Path, name: str, seed: int) -> Figures:
+    """Labelled accounts or rows, or else the accounts that are flagged on an untouched log."""
+    if name in LABELLED:
+        found = audit(Dataset(folder / "labelled" / name / "events.csv.gz"), trial=False)
+        labels = pd.read_csv(folder / "labelled" / name / "labels.csv.gz", dtype=str)
+        if "item" in labels:
+            rows = found.interactions.astype({"user": str, "item": str}).merge(labels)
+            return measure_rows(rows, (rows["spam"] == "1").to_numpy())
+        users = found.users.astype({"user": str}).merge(labels)
+        return measure(-users["risk"], users["suspect"], (users["spam"] == "1").to_numpy())
+    log, _, cut = name.partition(":")
+    parts = [folder / "logs" / log / f"{part}.csv.gz" for part in ("past", "future", "trust")]
+    events = pd.concat(map(pd.read_csv, parts[:2]))
+    if cut:
+        events = events[events["item"].isin(events["item"].value_counts().index[: int(cut)])]
+    ties = parts[2] if parts[2].exists() else None
+    summary = audit(Dataset(events, ties, directed=bool(ties)), trial=False).summary
+    return {
+        "accounts": summary.accounts,
+        "flagged": summary.flagged,
+        "bots": summary.bots,
+        "suspect_share": summary.interactions.suspects / summary.interactions.edges,
+    }
+
+
+def cpu_seconds(job: Callable[[], object]) -> float:
+    start = time.process_time()
     job()
-    return {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+    return time.process_time() - start
 
 
-def speed(train: Dataset, test: Dataset, seed: int) -> dict[str, Any]:
+def speed(folder: Path, name: str, seed: int) -> Figures:
     from implicit.cpu.als import AlternatingLeastSquares
     from threadpoolctl import threadpool_limits
 
+    train, test = load_folder(folder / name)
     data = inject_noise(train, "uniform", SHARE, seed=seed, avoid=[test]).data
     threads = torch.get_num_threads()
     with threadpool_limits(1, "blas"):  # as `implicit` asks: it runs threads of its own
         model = AlternatingLeastSquares(128, 30, 5, num_threads=threads, random_state=0)
-        als = timed(lambda: model.fit(sp.csr_matrix(data.matrix), show_progress=False))
-    with tempfile.TemporaryDirectory() as folder:
-        jobs = {
-            "scores": timed(lambda: audit(data, trial=False)),
-            "with_trial_and_files": timed(lambda: audit(data).save(folder)),
-        }
-    for job in jobs.values():
-        job["times_als"] = job["seconds"] / als["seconds"]
-    return {"threads": threads, "als": als, **jobs}
+        als = cpu_seconds(lambda: model.fit(sp.csr_matrix(data.matrix), show_progress=False))
+    with tempfile.TemporaryDirectory() as out:
+        whole = cpu_seconds(lambda: audit(data).save(out))
+    return {
+        "threads": threads,
+        "als_cpu_seconds": als,
+        "cpu_seconds": whole,
+        "times_als": whole / als,
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--data", type=Path, required=True, help="holds a folder for each data set")
-    parser.add_argument("--sets", nargs="+", help="default: all four, or the first with --time")
+    parser.add_argument("--sets", nargs="+", help="default: all; LOG:N is a log's top N items")
     parser.add_argument("--seed", type=int, default=2, help="of the injected noise")
+    parser.add_argument("--real", action="store_true")
     parser.add_argument("--time", action="store_true")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     options = parser.parse_args()
-    path = options.out / ("audit-time.json" if options.time else "audit.json")
+    run, sets, file = injected, SETS, "audit.json"
+    if options.real:
+        run, sets, file = real, (*LABELLED, "ml-100k:30", *LOGS), "audit-real.json"
+    elif options.time:
+        run, sets, file = speed, SETS[:1], "audit-time.json"
+    path = options.out / file
     options.out.mkdir(parents=True, exist_ok=True)
     results = json.loads(path.read_text()) if path.exists() else {}
-    for name in options.sets or (SETS[:1] if options.time else SETS):
-        run = speed if options.time else quality
-        figures = run(*load_folder(options.data / name), options.seed)
-        results[name] = {"noise_seed": options.seed, **rounded(figures)}
+    for name in options.sets or sets:
+        results[name] = rounded(run(options.data, name, options.seed))
         print(name, json.dumps(results[name]), flush=True)
         path.write_text(json.dumps(results, indent=1) + "\n")
 

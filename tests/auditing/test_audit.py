@@ -1,28 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from winnowrec.auditing import audit, result, trial
+from winnowrec.auditing import audit, findings, result, trial
 from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, inject_noise, synthetic
 
 EVENTS = 'user,item,rating,note\n007,a,5,x\n7,a,0,no\n007,a,4,again\n=1+1,b,3,"p,q"\nNA,b,1,\n'
-FOLLOWS = "user,friend,since\nNA,007,2020\n007,NA,2021\nNA,NA,2022\nNA,007,2023\n'=1+1,007,2024\n"
-
-
-@pytest.fixture(scope="module")
-def made():
-    made = synthetic(users=500, items=400, interactions=12_000, ties=3000, noise=0.15)
-    extra = [("newcomer", made.events["item"][0]), (made.events["user"][0], "rarity")]
-    extra = pd.DataFrame(extra, columns=["user", "item"]).assign(timestamp=1_704_067_200)
-    return made._replace(events=pd.concat([made.events, extra], ignore_index=True))
-
-
-@pytest.fixture(scope="module")
-def found(made):
-    return audit(Dataset(made.events, made.social))
+FOLLOWS = "user,friend,since\nNA,007,2020\n007,NA,2021\nNA,NA,2022\nNA,007,2020\n'=1+1,007,2024\n"
 
 
 @pytest.fixture
@@ -41,7 +26,7 @@ def test_every_row_is_reported_at_its_source_row(made, found):
         (found.interactions, made.events, np.append(made.fake_events, [False] * 2), "item"),
         (found.social, made.social, made.fake_ties, "friend"),
     ):
-        assert list(table) == ["row", "user", end, "score", "suspect", "reason"]
+        assert list(table) == ["row", "user", end, "score", "suspect", "reason", "kind"]
         assert table["row"].tolist() == list(range(1, len(source) + 1))
         assert table[["user", end]].values.tolist() == source[["user", end]].values.tolist()
         assert table["score"][fake].mean() < table["score"][~fake].mean() - 0.2
@@ -87,7 +72,9 @@ def test_bots_come_first_without_a_social_table():
     assert found.users["suspect"][bots].all()
     assert found.users["suspect"][~bots].sum() <= 2
     assert "minutes" in found.users["reason"][0]
-    assert found.of_interactions.suspect[noisy.fake_interactions].all()
+    assert found.findings.interactions.suspect[noisy.fake_interactions].all()
+    assert set(found.users["kind"][bots]) == {"bot"}
+    assert found.users["risk"][bots].min() >= 0.6
     assert found.social is None
     with pytest.raises(SettingsError, match="social"):
         found.cleaned_table("social")
@@ -101,28 +88,65 @@ def test_cleaning_drops_exactly_the_suspects(made, found):
     assert len(from_tables.ties) == len(made.social) - found.summary.ties.suspects
 
 
-def test_a_suspect_pair_loses_all_its_rows(files):
-    found = audit(Dataset(*files, min_rating=1))
-    first = np.array([True, False])
-    ties = replace(found.of_ties, noise=first * 1.0, unknown=~first)
-    assert len(found.cleaned_table("social")) == 3
-    left = replace(found, of_ties=ties).cleaned_table("social")
-    assert left["since"].tolist() in (["2024"], ["2020", "2021"])
+def test_a_suspect_pair_loses_all_its_rows(made, found):
+    later = made.events.assign(timestamp=made.events["timestamp"] + 1)
+    twice = audit(Dataset(pd.concat([made.events, later]), made.social), trial=False)
+    pd.testing.assert_series_equal(twice.interactions["kind"], found.interactions["kind"])
+    assert len(twice.cleaned_table()) == 2 * len(found.cleaned_table())
+    assert twice.summary.faults == 0
 
 
-def test_the_trial_chooses_its_suspects_without_the_held_out_rows(found, monkeypatch):
-    judged, fits = [], []
-    judge, learn = trial.judge_interactions, trial.Ridge.learn
-    monkeypatch.setattr(
-        trial, "judge_interactions", lambda m, *a, **k: judged.append(m) or judge(m, *a, **k)
+@pytest.mark.parametrize(
+    ("table", "duplicates"),
+    [
+        ("event,timestamp view,1 purchase,2 purchase,9 purchase,9", [[4, 3]]),
+        ("rating 1 5 5", []),
+        ("timestamp,colour 1,red 1,blue 1,blue 1,red", [[3, 2], [4, 1]]),
+        ("event,timestamp buy,1 dislike,2 dislike,2", [[3, 2]]),
+    ],
+)
+def test_a_duplicate_equals_an_earlier_row_in_every_cell_and_has_a_time(
+    tmp_path, table, duplicates
+):
+    header, *rows = table.split()
+    (tmp_path / "in.csv").write_text(
+        "\n".join([f"user,item,{header}", *(f"a,x,{r}" for r in rows)])
     )
-    monkeypatch.setattr(trial.Ridge, "learn", lambda *a: fits.append(a[1].matrix) or learn(*a))
-    outcome = trial.try_dropping(found.data, 0)
-    (whole, cleaned), wanted = fits, trial.Fold.split(found.data, 0.1).held
-    assert wanted.nnz > 1000
-    assert judged[0].multiply(wanted).nnz == whole.multiply(wanted).nnz == 0
-    assert whole.nnz - cleaned.nnz == outcome.dropped > 0
-    assert outcome.interval[0] < outcome.after - outcome.before < outcome.interval[1]
+    found = audit(Dataset(tmp_path / "in.csv"))
+    assert found.faults[["row", "first_row"]].values.tolist() == duplicates
+    assert len(found.cleaned_table()) == len(rows) - len(duplicates)
+
+
+def test_cells_that_hold_lists_are_compared_too():
+    events = pd.DataFrame({"user": "a", "item": "x", "timestamp": 1, "tags": [[1], [2], [1]]})
+    assert audit(Dataset(events)).faults["row"].tolist() == [3]
+
+
+def test_a_mostly_random_table_is_not_judged_and_loses_nothing():
+    events = synthetic(users=300, items=300, interactions=8000, ties=0, noise=0.7).events
+    found = audit(Dataset(events[["user", "item"]]))
+    assert "not judged, because too many of them look like random pairs" in str(found)
+    assert "0 suspect" not in str(found)
+    assert len(found.cleaned_table()) == len(events)
+
+
+def test_the_trial_tries_the_delivered_data_on_rows_that_vouched_for_nothing(found, monkeypatch):
+    hidden, fits, judge, learn = [], [], findings.judge_interactions, trial.Ridge.learn
+    monkeypatch.setattr(
+        findings, "judge_interactions", lambda *a, **k: hidden.append(k["hidden"]) or judge(*a, **k)
+    )
+    monkeypatch.setattr(trial.Ridge, "learn", lambda *a: fits.append(a[1]) or learn(*a))
+    again, pairs = audit(found.data), found.data.interactions
+    (held,), (whole, cleaned), suspect = hidden, fits, again.findings.interactions.suspect
+    assert held.sum() > 500
+    assert (whole.matrix != pairs.select(~held).matrix).nnz == 0
+    assert (cleaned.matrix != pairs.select(~held & ~suspect).matrix).nnz == 0
+    assert whole.social.nnz - cleaned.social.nnz == 2 * again.trial.dropped_ties > 0
+    assert again.trial.dropped == len(found.data) - len(found.cleaned())
+    assert again.trial == found.trial
+    assert (
+        again.trial.interval[0] < again.trial.after - again.trial.before < again.trial.interval[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,13 +159,13 @@ def test_the_trial_chooses_its_suspects_without_the_held_out_rows(found, monkeyp
     ],
 )
 def test_verdicts(change, verdict):
-    assert trial.compare(np.full(40, 0.5), 0.5 + np.tile(change, 20), 1).verdict == verdict
+    assert trial.compare(np.full(40, 0.5), 0.5 + np.tile(change, 20)).verdict == verdict
 
 
 def test_the_command_writes_everything_and_keeps_faults_apart(cli, files, tmp_path):
     done = cli("audit", files[0], "--social", files[1], "--min-rating", 1, "--out", tmp_path)
     assert done.status == 0
-    assert "3 interactions: 0 suspect, 3 unknown" in done.out
+    assert "3 interactions: not judged, because there are fewer than 200" in done.out
     assert (files[0].read_text(), files[1].read_text()) == (EVENTS, FOLLOWS)
     rows = read(tmp_path / "interactions.csv")
     assert rows.values[:, :3].tolist() == [["1", "007", "a"], ["4", "'=1+1", "b"], ["5", "NA", "b"]]
@@ -151,11 +175,10 @@ def test_the_command_writes_everything_and_keeps_faults_apart(cli, files, tmp_pa
         ["5", "'=1+1", "007"],
     ]
     assert read(tmp_path / "faults.csv").values.tolist() == [
-        ["events", "3", "007", "a", "duplicate", "1"],
         ["social", "3", "NA", "NA", "self-link", ""],
         ["social", "4", "NA", "007", "duplicate", "1"],
     ]
-    assert read(tmp_path / "cleaned-events.csv")["note"].tolist() == ["x", "no", "p,q", ""]
+    assert read(tmp_path / "cleaned-events.csv")["note"].tolist() == ["x", "no", "again", "p,q", ""]
     assert read(tmp_path / "cleaned-social.csv")["since"].tolist() == ["2020", "2021", "2024"]
     assert all(
         (tmp_path / name).stat().st_size for name in ("users.csv", "items.csv", "report.html")
@@ -179,7 +202,7 @@ def test_a_social_table_of_self_links_only(files, tmp_path):
         found = audit(Dataset(*files, min_rating=1))
     found.save(tmp_path / "out")
     assert read(tmp_path / "out/social.csv").empty
-    assert found.summary.faults == 2
+    assert found.summary.faults == 1
 
 
 @pytest.mark.parametrize("name", ["social.csv", "cleaned-events.csv", "report.html"])
@@ -195,15 +218,41 @@ def test_an_input_is_never_overwritten(cli, files, tmp_path, name):
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_a_folder_holds_one_audit_and_loses_no_file_of_the_users(files, tmp_path):
+    out, data = tmp_path / "out", Dataset(files[0], min_rating=1)
+    audit(Dataset(*files, min_rating=1)).save(out)
+    data.to_frame().to_parquet(tmp_path / "in.parquet")
+    written = audit(Dataset(tmp_path / "in.parquet")).save(out)
+    assert set(out.iterdir()) == set(written)
+
+    (out / "social.csv").write_text(FOLLOWS)
+    audit(data).save(out)
+    (out / "items.csv").write_text("item,title\na,Mine\n")
+    with pytest.raises(SettingsError, match="which no audit wrote"):
+        audit(data).save(out)
+    assert (out / "social.csv").read_text() == FOLLOWS
+    assert "Mine" in (out / "items.csv").read_text()
+
+
+def test_the_files_are_as_private_as_the_input(files, tmp_path):
+    files[0].chmod(0o600)
+    written = audit(Dataset(*files, min_rating=1)).save(tmp_path / "out")
+    assert {path.stat().st_mode & 0o777 for path in written} == {0o600}
+
+
+def test_a_notebook_shows_the_summary(found):
+    assert found.summary.conclusion in found._repr_html_()
+
+
 def test_a_failed_save_leaves_the_earlier_files(found, tmp_path, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
-    (tmp_path / "interactions.csv").write_text("earlier")
+    (tmp_path / "interactions.csv").write_text(earlier := "row,user,item,score,suspect,reason")
     monkeypatch.setattr(result.Audit, "cleaned_table", fail)
     with pytest.raises(OSError, match="No space"):
         found.save(tmp_path)
-    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"interactions.csv": "earlier"}
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"interactions.csv": earlier}
 
 
 def test_bad_arguments(made, found, files):

@@ -3,20 +3,12 @@ import shutil
 import pandas as pd
 import pytest
 
-from winnowrec.auditing import audit
+from winnowrec.auditing import audit, listings
 from winnowrec.auditing.page import audit_page
-from winnowrec.data import Dataset, synthetic
+from winnowrec.data import Dataset
 
 MARKUP = "</td></script><img src=x onerror=document.title='run'>{{7*7}}"
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
-
-
-@pytest.fixture(scope="module")
-def found():
-    made = synthetic(users=500, items=400, interactions=12_000, ties=3000, noise=0.15)
-    odd = pd.DataFrame({"user": [MARKUP, "007", "x" * 900] * 2, "item": "a", "timestamp": 1})
-    events = pd.concat([made.events.assign(item="<b>" + made.events["item"]), odd])
-    return audit(Dataset(events, made.social))
 
 
 @pytest.fixture(scope="module")
@@ -28,43 +20,85 @@ def browser():
         yield driver.chromium.launch(executable_path=program, args=FLAGS)
 
 
-def test_the_page_is_bounded_and_escaped(found):
-    page = audit_page(found)
-    assert found.summary.interactions.suspects > 500
-    assert f"500 of {found.summary.interactions.suspects:,} are listed" in page
-    assert len(page) < 400_000
-    assert "<img" not in page
-    assert "x" * 200 not in page
-
-
-def test_a_table_too_small_to_judge_still_gets_a_page():
-    page = audit_page(audit(Dataset(pd.DataFrame({"user": ["ann"], "item": ["a"]}))))
-    assert "Not judged" in page
-    assert "Not tried" in page
-    assert "Suspect ties" not in page
-
-
-def test_in_a_browser(found, browser, tmp_path):
-    found.save(tmp_path)
+@pytest.fixture
+def show(browser, tmp_path):
+    """Open an audit's page. It must then load nothing, raise no error and fit a phone."""
     page, errors, requests = browser.new_page(), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: errors.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
-    page.goto((tmp_path / "report.html").as_uri())
-    assert found.trial.verdict in page.inner_text("#verdict").lower()
-    assert page.locator("svg").count() == 4
 
-    worst = found.interactions.query("suspect").sort_values("score", kind="stable").head(500)
-    shown, item = page.locator("tbody tr:visible"), worst["item"].iloc[0]
-    assert shown.count() == 500
-    page.fill("#search", item.upper())
-    assert shown.count() == (worst["item"] == item).sum()
-    assert shown.first.locator("td").nth(2).inner_text() == item
+    def opened(found):
+        (tmp_path / "report.html").write_text(audit_page(found), encoding="utf-8")
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
 
-    page.fill("#search", "duplicate")
-    page.get_by_role("button", name="Certain faults (3)").click()
-    assert shown.locator("td:nth-child(3)").all_inner_texts()[:2] == [MARKUP, "007"]
-    page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    assert page.title() == "Noise audit · winnowrec"
+    yield opened
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.title() == "Data audit · winnowrec"
     assert (errors, requests) == ([], [page.url])
+
+
+def column(page, place, label):
+    return page.locator(f'{place} td[data-label="{label}"]').all_inner_texts()
+
+
+def test_a_table_too_small_to_judge_gets_a_page_that_says_why():
+    page = audit_page(audit(Dataset(pd.DataFrame({"user": ["ann"], "item": ["a"]}))))
+    assert "because there are fewer than 200 of them" in page
+    assert "Nothing was removed" in page
+    assert "<h3>Suspect ties" not in page
+
+
+def test_the_page_opens_with_a_conclusion_and_shows_the_campaign(attacked, exposed, show):
+    page, (item,) = show(exposed), attacked[0].pushed
+    assert exposed.summary.conclusion in page.inner_text("#conclusion")
+    for name in ("groups.csv", "cleaned-events.csv", "cleaned-social.csv"):
+        assert name in page.inner_text("#steps")
+    assert f"The <i>tale</i> of {item}" in page.inner_text(".group")
+    assert page.locator(".group svg[aria-label*='over time']").count() == 1
+    assert f"Suspect ties ({exposed.summary.ties.suspects})" in page.inner_text("#tabs")
+    assert f"{len(exposed.cleaned_table()):,}" in page.inner_text("#removed .total")
+
+    page.get_by_role("button", name="Show all 48").click()
+    assert set(column(page, "#listing", "Flag")) == {"Campaign"}
+    page.click(".targets .link")
+    assert f"Item {item}" in page.inner_text("#found h3")
+    page.fill("#search", f"the <i>tale</i> of {item}")
+    assert "Pushed by group 1" in page.inner_text("#found")
+
+
+def test_tables_sort_over_all_their_rows(found, show):
+    page = show(found)
+    for descending in (True, False):
+        page.locator("#listing th", has_text="Interactions").click()
+        expected = sorted(found.users["interactions"], reverse=descending)[:10]
+        assert column(page, "#listing", "Interactions") == [*map(str, expected)]
+    bot = found.users.iloc[0]
+    page.fill("#search", bot["user"])
+    page.locator("#found .more").first.click()
+    assert f"Showing 30 of {bot['interactions']}. All" in page.inner_text("#found")
+
+
+def test_ids_are_matched_exactly_and_shown_whole_as_text(show):
+    users = ["10", "110", "010", "9007199254740993", MARKUP, "x" * 900]
+    page = show(audit(Dataset(pd.DataFrame({"user": users, "item": [*"abcde", MARKUP]}))))
+    for user, item in zip(users[:5], "abcde", strict=True):
+        page.fill("#search", user)
+        assert column(page, "#found", "Item") == [item]
+    assert column(page, "#found", "Account") == ["x" * 900]
+    page.fill("#search", "1")
+    assert "No account or item has exactly this id" in page.inner_text("#found")
+    page.fill("#search", "x" * 900)
+
+
+def test_what_the_page_leaves_out_is_said(found, show, monkeypatch):
+    monkeypatch.setattr(listings, "MAX_IDS", 50)
+    monkeypatch.setattr(listings, "MAX_ROWS", 20)
+    page = show(found)
+    page.fill("#search", found.users["user"][60])
+    assert "the 50 riskiest of 501 accounts; all are in users.csv" in page.inner_text("#found")
+    page.fill("#search", found.users["user"][0])
+    assert "This page holds only" in page.inner_text("#found")
+    assert "All are in interactions.csv" in page.inner_text("#found")

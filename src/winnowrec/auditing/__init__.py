@@ -1,6 +1,7 @@
-"""Which rows of the user's tables look like noise, and why."""
+"""Which rows and accounts of the user's tables look like noise or abuse, and why."""
 
-from winnowrec.auditing.result import Audit, audit, check_folder
+from winnowrec.auditing.folder import check_folder
+from winnowrec.auditing.result import Audit, audit
 from winnowrec.auditing.summary import Summary, TableSummary
 from winnowrec.auditing.trial import CleaningEffect
 

@@ -1,77 +1,96 @@
-"""The audit's page. Its size is bounded: only the worst rows of each table are listed."""
+"""The audit's report: one HTML page that loads nothing."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-import pandas as pd
+from markupsafe import Markup
 
 from winnowrec.auditing import Audit
-from winnowrec.cleanness import NoiseEstimate
+from winnowrec.auditing.findings import Flags
+from winnowrec.auditing.folder import file_names
+from winnowrec.auditing.group_cards import group_cards
+from winnowrec.auditing.listings import listings
+from winnowrec.auditing.trial import K
+from winnowrec.core import charts
 from winnowrec.core.html import render
 
-_MAX_ROWS = 500
 _BINS = 40
-_BANDS = (1, 4, 10, 30, 100, 300)  # where each band of degrees starts
+_BANDS = (1, 4, 10, 30, 100, 300)  # where each band of counts starts
+_KIND_NAMES = {
+    "chance": "Looks random",
+    "bot": "Bot",
+    "rate": "Too fast",
+    "campaign": "Campaign",
+    "lockstep": "Lockstep",
+    "ring": "Follow ring",
+}
 
 
 def audit_page(audit: Audit) -> str:
-    """The report as one HTML document that loads nothing."""
-    data, judged, ties = audit.data, audit.of_interactions, audit.of_ties
-    edges, users, items = data.interactions, audit.users, audit.items
-    per_user, per_item = np.bincount(edges.user), np.bincount(edges.item)
-    busiest = np.sort(per_item)[-max(1, len(per_item) // 100) :]
+    """The report as one HTML document."""
+    data, found = audit.data, audit.findings
+    user, item = data.interactions.user, data.interactions.item
+    per_account, per_item = np.bincount(user), np.bincount(item)
+    figures = [
+        _histogram(f"Scores of the {name}", flags)
+        for name, flags in (("interactions", found.interactions), ("ties", found.ties))
+        if flags is not None and not flags.chance.not_judged
+    ]
+    if not found.interactions.chance.not_judged:
+        figures += [
+            _bands(
+                "Interactions, by the account's number of items",
+                per_account[user],
+                found.interactions,
+            ),
+            _bands(
+                "Interactions, by the item's number of accounts", per_item[item], found.interactions
+            ),
+        ]
     return render(
         "winnowrec.auditing",
         "audit.html",
         summary=audit.summary,
         data=data,
-        health={
-            "median_per_user": np.median(per_user[per_user > 0]),
-            "median_per_item": np.median(per_item),
-            "top_items": len(busiest),
-            "top_share": busiest.sum() / len(data),
+        files=file_names(data),
+        kind_names=_KIND_NAMES,
+        list_length=K,
+        groups=group_cards(data, found.abuse.groups),
+        listings=listings(audit),
+        typical={
+            "account": int(np.median(per_account[per_account > 0])),
+            "item": int(np.median(per_item[per_item > 0])),
+            "top_share": np.sort(per_item)[-max(1, len(per_item) // 100) :].sum() / len(data),
         },
-        histogram=_histogram(judged),
-        tie_histogram=None if ties is None else _histogram(ties),
-        user_bands=_bands(per_user[edges.user], judged),
-        item_bands=_bands(per_item[edges.item], judged),
-        interactions=_worst(audit.interactions),
-        ties=None if audit.social is None else _worst(audit.social),
-        users=_listing(users[users["suspects"] > 0]),
-        items=_listing(items[items["suspects"] > 0]),
-        faults=_listing(audit.faults.assign(first_row=audit.faults["first_row"].fillna(0))),
+        charts=figures,
     )
 
 
-def _statuses(judged: NoiseEstimate) -> dict[str, np.ndarray]:
-    suspect = judged.suspect
-    return {"suspect": suspect, "fits": ~(suspect | judged.unknown), "unknown": judged.unknown}
-
-
-def _histogram(judged: NoiseEstimate) -> list[dict[str, int]]:
-    """For each bin of scores, its edges by status."""
-    bins = np.minimum((judged.score * _BINS).astype(np.int8), _BINS - 1)
-    counts = {
-        name: np.bincount(bins[on], minlength=_BINS) for name, on in _statuses(judged).items()
-    }
-    return pd.DataFrame(counts).to_dict("records")
-
-
-def _bands(degree: np.ndarray, judged: NoiseEstimate) -> list[dict[str, Any]]:
-    """For each band of degrees that has edges, the share of them that have each status."""
-    band, statuses = np.digitize(degree, _BANDS[1:]), _statuses(judged)
-    labels = [f"{low} to {high - 1}" for low, high in pairwise(_BANDS)]
+def _statuses(flags: Flags) -> list[tuple[str, int, np.ndarray]]:
     return [
-        {"label": label} | {name: on[band == n].mean() for name, on in statuses.items()}
-        for n, label in enumerate([*labels, f"{_BANDS[-1]} or more"])
-        if (band == n).any()
+        ("suspect", charts.ORANGE, flags.suspect),
+        ("not suspect", charts.BLUE, ~(flags.suspect | flags.unknown)),
+        ("unknown, and kept", charts.GREY, flags.unknown),
     ]
 
 
-def _worst(table: pd.DataFrame) -> dict[str, Any]:
-    return _listing(table[table["suspect"]].sort_values("score", kind="stable"))
+def _histogram(title: str, flags: Flags) -> Markup:
+    edges = np.linspace(0, 1, _BINS + 1)
+    layers = [
+        charts.Bars(label, style, np.histogram(flags.score[mask], edges)[0].tolist())
+        for label, style, mask in _statuses(flags)
+    ]
+    return charts.histogram(title, "score: 0 is probably noise", edges.tolist(), layers)
 
 
-def _listing(table: pd.DataFrame) -> dict[str, Any]:
-    return {"rows": table.head(_MAX_ROWS).to_dict("records"), "total": len(table)}
+def _bands(title: str, counts: np.ndarray, flags: Flags) -> Markup:
+    """For each band of counts that has interactions, the share of them with each status."""
+    band = np.digitize(counts, _BANDS[1:])
+    names = [*(f"{low} to {high - 1}" for low, high in pairwise(_BANDS)), f"{_BANDS[-1]} or more"]
+    sizes = np.bincount(band)
+    filled = np.flatnonzero(sizes)
+    layers = [
+        charts.Bars(label, style, (np.bincount(band, mask)[filled] / sizes[filled]).tolist())
+        for label, style, mask in _statuses(flags)
+    ]
+    return charts.bar_chart(title, "", [names[at] for at in filled], layers, ".0%")

@@ -1,34 +1,37 @@
-"""The evidence on each edge, in plain words."""
+"""The evidence on each row, account and item, in plain words."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from winnowrec.cleanness.features import EXACT_UP_TO
-from winnowrec.cleanness.scores import (
-    MIN_USER_EDGES,
-    SUSPECT_FROM,
-    NoiseEstimate,
-)
+from winnowrec.abuse.wording import counted, duration
+from winnowrec.auditing.findings import BOT, CHANCE, RATE, Findings, Flags
+from winnowrec.cleanness.pairs import degrees
+from winnowrec.cleanness.paths import two_hops
+from winnowrec.cleanness.scores import MIN_USER_EDGES
+from winnowrec.data import Dataset
 
-NOT_JUDGED = "Unknown: the table is too small, or has too little pattern, to judge by"
-WEAK = "Fits weakly, but not so badly as to be suspect"
-BOT = "The account as a whole looks like a bot: its items follow no taste"
+_NOT_JUDGED = "Unknown: the table is too small, or has too little pattern, to judge by"
+_WEAK = "Fits weakly, but not so badly as to be suspect"
+_BOT = "looks like a bot: its items follow no taste"
+_RATE = "acts faster than a person can"
 _RARE_SHARE = 0.1  # the items called rare make up at most this share of the interactions
+_BURST = 7 * 86_400  # a bot's rows are called a burst if they span at most this many seconds
+_MAX_COUNTED = 512  # what two lists share is not counted for a longer list
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def interaction_reasons(judged: NoiseEstimate) -> pd.Categorical:
-    if not (counts := judged.evidence):
-        return _sentences([(judged.unknown, NOT_JUDGED)])
-    items, users = counts["user_others"], counts["item_others"]
-    friends = counts.get("friends", np.zeros_like(items))
-    alone = (counts.get("friends_with_item", friends) == 0) & (friends <= EXACT_UP_TO)
-    rare = users < np.quantile(users, _RARE_SHARE)
+def interaction_reasons(data: Dataset, found: Findings) -> pd.Categorical:
+    """A sentence for each interaction."""
+    flags, user, item = found.interactions, data.interactions.user, data.interactions.item
+    items, users = np.bincount(user)[user] - 1, np.bincount(item)[item] - 1
+    random = flags.kind == CHANCE
+    lonely = np.zeros(random.sum(), np.int64)
+    if data.social is not None:
+        with_item = _in_common(data.social, data.matrix.T.tocsr(), user[random], item[random])
+        lonely = degrees(data.social)[user[random]] * (with_item == 0)
+    rare = users[random] * (users[random] < np.quantile(users, _RARE_SHARE))
 
     def misfit(items: int, few_users: int, friends: int) -> str:
         text = f"Fits the user's {items:,} other items no better than a random pick"
@@ -38,55 +41,137 @@ def interaction_reasons(judged: NoiseEstimate) -> pd.Categorical:
             text += f"; no friend has it ({counted(friends, 'friend')})"
         return text
 
-    return _sentences(
-        [
-            (judged.by_bot >= SUSPECT_FROM, BOT),
-            (items < MIN_USER_EDGES, "Unknown: the user has too few other items"),
-            (judged.unknown, "Unknown: the item has too few other users"),
-            (judged.score >= 0.5, "Fits the user's other items"),
-            (~judged.suspect, WEAK),
-        ],
-        misfit,
-        (items, users * rare, friends * alone),
+    reasons = _Sentences(len(user))
+    reasons.describe(random, misfit, items[random], rare, lonely)
+    reasons.of_accounts("The account", flags, found.accounts.group[user])
+    return reasons.otherwise(
+        (found.accounts.trusted[user], "The account is trusted"),
+        (np.array(bool(flags.chance.not_judged)), _NOT_JUDGED),
+        (items < MIN_USER_EDGES, "Unknown: the user has too few other items"),
+        (flags.unknown, "Unknown: the item has too few other users"),
+        (flags.chance.score >= 0.5, "Fits the user's other items"),
     )
 
 
-def tie_reasons(judged: NoiseEstimate) -> pd.Categorical:
-    if not (counts := judged.evidence):
-        return _sentences([(judged.unknown, NOT_JUDGED)])
-
-    def exact(name: str, ends: str) -> np.ndarray:
-        longest = np.maximum(counts[f"user_{ends}"], counts[f"friend_{ends}"])
-        return np.where(longest < EXACT_UP_TO, counts[name], -1)
+def tie_reasons(data: Dataset, found: Findings) -> pd.Categorical:
+    """A sentence for each tie."""
+    flags, ties, social, accounts = found.ties, data.ties, data.social, found.accounts
+    assert flags is not None and ties is not None and social is not None
+    random, mutual = flags.kind == CHANCE, csr_array(social.maximum(social.T))
+    ends = ties.source[random], ties.target[random]
 
     def misfit(friends: int, items: int) -> str:
-        found = [counted(n, noun) for n, noun in ((friends, "friend"), (items, "item")) if n >= 0]
-        return "No closer than two strangers" + bool(found) * f": {' and '.join(found)} in common"
+        shared = [counted(n, noun) for n, noun in ((friends, "friend"), (items, "item")) if n >= 0]
+        return "No closer than two strangers" + bool(shared) * f": {' and '.join(shared)} in common"
 
-    return _sentences(
-        [
-            (judged.unknown, "Unknown: one of the two has too few other friends and items"),
-            (judged.score >= 0.5, "Fits their other friends and items"),
-            (~judged.suspect, WEAK),
-        ],
-        misfit,
-        (exact("common_friends", "others"), exact("shared_items", "items")),
+    reasons = _Sentences(len(ties))
+    reasons.describe(random, misfit, *(_in_common(g, g, *ends) for g in (mutual, data.matrix)))
+    group = np.maximum(accounts.group[ties.source], accounts.group[ties.target])
+    reasons.of_accounts("One of its accounts", flags, group)
+    return reasons.otherwise(
+        (
+            accounts.trusted[ties.source] | accounts.trusted[ties.target],
+            "One of its accounts is trusted",
+        ),
+        (np.array(bool(flags.chance.not_judged)), _NOT_JUDGED),
+        (flags.unknown, "Unknown: one of the two has too few other friends and items"),
+        (flags.chance.score >= 0.5, "Fits their other friends and items"),
     )
 
 
-def _sentences(
-    cases: list[tuple[np.ndarray, str]],
-    describe: Callable[..., str] = str,
-    counts: tuple[np.ndarray, ...] = (),
-) -> pd.Categorical:
-    """The text of each edge's first true case, or else `describe` of its counts.
+def account_reasons(data: Dataset, found: Findings) -> list[str]:
+    """What stands out about each account, or else that nothing does."""
+    accounts, pairs, flags = found.accounts, data.interactions, found.interactions
+    sizes = np.diff(pairs.indptr).tolist()
+    random, unknown = (
+        np.bincount(pairs.user[mask], minlength=len(sizes)).tolist()
+        for mask in (flags.kind == CHANCE, flags.unknown)
+    )
 
-    Each distinct sentence is built, and stored, once.
-    """
-    masks, texts = [mask for mask, _ in cases], [text for _, text in cases]
-    codes = np.select(masks, np.arange(len(cases), dtype=np.int32), -1)
-    if (rest := codes < 0).any():
-        found, distinct = pd.MultiIndex.from_arrays([c[rest] for c in counts]).factorize()
-        codes[rest] = len(texts) + found
-        texts += [describe(*values) for values in distinct]
-    return pd.Categorical.from_codes(codes, pd.Index(texts))
+    def reason(account: int) -> str:
+        size, evidence = sizes[account], found.abuse.evidence(account)
+        if accounts.trusted[account]:
+            return "It is on your list of trusted accounts."
+        if accounts.group[account]:
+            return f"In group {accounts.group[account]}. {evidence}"
+        if accounts.kind[account] == BOT:
+            return f"Its {size:,} items look drawn at random{_within(data, account)}."
+        if accounts.kind[account] == RATE:
+            return evidence
+        if random[account]:
+            verb = "looks like a random pick" if random[account] == 1 else "look like random picks"
+            own = f"Of its {size:,} interactions, {random[account]:,} {verb}."
+        elif unknown[account] == size:
+            own = "Unknown: too little to judge its taste by."
+        else:
+            own = f"None of its {size:,} interactions is suspect."
+        return f"{own} {evidence}".rstrip()
+
+    return [reason(account) for account in range(len(sizes))]
+
+
+def item_reasons(data: Dataset, found: Findings) -> list[str]:
+    """Which groups aim at each item, and how much of its audience is flagged."""
+    liked, flags = data.interactions.item, found.interactions
+    counts = (
+        np.bincount(liked[mask], minlength=len(data.items)).tolist()
+        for mask in (slice(None), flags.kind > CHANCE, flags.kind == CHANCE)
+    )
+
+    def audience(size: int, flagged: int, random: int) -> str:
+        found = [f"{flagged:,} from flagged accounts"] * bool(flagged)
+        found += [f"{random:,} like a random pick"] * bool(random)
+        return f"{counted(size, 'interaction')}: {', '.join(found) or 'none suspect'}."
+
+    reasons = [*map(audience, *counts)]
+    for number, group in reversed([*enumerate(found.abuse.groups, 1)]):
+        for verb, items in (("Pushed", group.pushed), ("Buried", group.buried)):
+            for item in items:
+                reasons[item] = f"{verb} by group {number}. {reasons[item]}"
+    return reasons
+
+
+def _within(data: Dataset, account: int) -> str:
+    events = data.events
+    if events.time is None or not data.reading.get("dated", True):
+        return ""
+    span = np.ptp(events.time[events.indptr[account] : events.indptr[account + 1]])
+    return f", all within {duration(span)}" if span <= _BURST else ""
+
+
+def _in_common(
+    left: csr_array, right: csr_array, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """How many columns `left[row]` and `right[column]` share, or -1 if the first is too long."""
+    result, short = np.full(len(rows), -1), degrees(left)[rows] <= _MAX_COUNTED
+    result[short] = two_hops(left, right, rows[short], columns[short])[0]
+    return result
+
+
+class _Sentences:
+    """One sentence for each edge. Each distinct sentence is built, and stored, once."""
+
+    def __init__(self, count: int) -> None:
+        self.codes = np.full(count, -1, np.int32)
+        self.texts: dict[str, int] = {}
+
+    def _code(self, text: str) -> int:
+        return self.texts.setdefault(text, len(self.texts))
+
+    def describe(self, mask: np.ndarray, words: Callable[..., str], *counts: np.ndarray) -> None:
+        """Give the edges in `mask` the `words` for their counts."""
+        distinct, which = np.unique(np.stack(counts, 1), axis=0, return_inverse=True)
+        codes = np.array([self._code(words(*values)) for values in distinct.tolist()], np.int32)
+        self.codes[mask] = codes[which.ravel()]
+
+    def of_accounts(self, subject: str, flags: Flags, group: np.ndarray) -> None:
+        """Describe the edges that are suspect because an account is flagged."""
+        self.codes[flags.kind == BOT] = self._code(f"{subject} {_BOT}")
+        self.codes[flags.kind == RATE] = self._code(f"{subject} {_RATE}")
+        self.describe(group > 0, f"{subject} is in group {{}}".format, group[group > 0])
+
+    def otherwise(self, *cases: tuple[np.ndarray, str]) -> pd.Categorical:
+        """Give each remaining edge the text of its first true case."""
+        for mask, text in (*cases, (np.array(True), _WEAK)):
+            self.codes[mask & (self.codes < 0)] = self._code(text)
+        return pd.Categorical.from_codes(self.codes, pd.Index(list(self.texts)))

@@ -1,6 +1,7 @@
 """Running an audit, and what it returns."""
 
-import logging
+import warnings
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,156 +11,175 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.auditing import tables
-from winnowrec.auditing.summary import Summary, TableSummary
-from winnowrec.auditing.trial import CleaningEffect, try_dropping
-from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
-from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike, atomic_path, check_output
-from winnowrec.data import Dataset, RowFates, write_table
+from winnowrec.auditing.cleaning import Cleaning
+from winnowrec.auditing.findings import Findings, find
+from winnowrec.auditing.folder import check_folder, stale_files
+from winnowrec.auditing.summary import Summary
+from winnowrec.auditing.trial import CleaningEffect, held_out, try_cleaning
+from winnowrec.core.errors import SettingsError, WinnowWarning
+from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.data import Dataset, write_table
 from winnowrec.data.edges import drop_unused_ids
-from winnowrec.data.io.sources import suffix_of
 from winnowrec.data.splits import generator
-
-log = logging.getLogger(__name__)
-_TYPED = {"parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
-    """Scores, flags and reasons for a data set's rows. A low score means probably noise.
+    """Scores, flags and reasons for a data set's rows, accounts and items.
 
-    `row` counts the data rows of `data.source_table(...)` from 1.
+    A low `score` means that a row is probably noise, and a high `risk` that an account or item is
+    probably not genuine. `row` counts the data rows of `data.source_table(...)` from 1.
     """
 
     data: Dataset
-    of_interactions: NoiseEstimate
-    """Arrays in the order of `data.interactions`."""
-    of_ties: NoiseEstimate | None
-    """Arrays in the order of `data.ties`."""
+    findings: Findings
+    """The verdicts as arrays, in the order of the data set's interactions, ties and ids."""
     trial: CleaningEffect
+    """Whether cleaning gave better lists."""
 
     def __repr__(self) -> str:
         return str(self.summary)
 
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
     @cached_property
     def summary(self) -> Summary:
-        return Summary(
-            TableSummary.of(self.of_interactions),
-            None if self.of_ties is None else TableSummary.of(self.of_ties),
-            int(self.users["suspect"].sum()),
-            sum(int(_faulty(fates).sum()) for fates, _ in self._parts.values()),
-            self.trial,
-        )
+        """The conclusion and the main figures."""
+        return Summary.of(self.findings, self._sources, self.trial)
 
     @cached_property
     def interactions(self) -> pd.DataFrame:
-        """`row, user, item, score, suspect, reason`: each distinct pair, at its first row."""
-        return tables.interaction_table(self.data, self.of_interactions)
+        """`row, user, item, score, suspect, reason, kind`: each distinct pair, at its first row."""
+        return tables.interaction_table(self.data, self.findings)
 
     @cached_property
     def social(self) -> pd.DataFrame | None:
-        """`row, user, friend, score, suspect, reason`; None without a social table."""
-        return None if self.of_ties is None else tables.tie_table(self.data, self.of_ties)
+        """`row, user, friend, score, suspect, reason, kind`; None without a social table."""
+        source = self._sources.get("social")
+        return None if source is None else tables.tie_table(self.data, self.findings, source)
 
     @cached_property
     def faults(self) -> pd.DataFrame:
         """The rows that are wrong for certain: duplicates and self-links."""
-        parts = [tables.fault_table(self.data, kind, p[0]) for kind, p in self._parts.items()]
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat([source.faults() for source in self._sources.values()], ignore_index=True)
 
     @cached_property
     def users(self) -> pd.DataFrame:
-        """A line for each user: bots first, then by the share of suspects."""
-        return tables.user_table(self.data, self.of_interactions, self.of_ties)
+        """A line for each account, with its `risk` and evidence, the riskiest first."""
+        return tables.user_table(self.data, self.findings)
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        """A line for each item, by the share of suspects."""
-        return tables.item_table(self.data, self.of_interactions)
+        """A line for each item, with its `risk` and evidence, the riskiest first."""
+        return tables.item_table(self.data, self.findings)
 
-    @property
-    def _parts(self) -> dict[str, tuple[RowFates, NoiseEstimate]]:
-        parts = {"events": (self.data.event_rows, self.of_interactions)}
-        if self.of_ties is not None and self.data.tie_rows is not None:
-            parts["social"] = (self.data.tie_rows, self.of_ties)
-        return parts
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """A line for each group of accounts that act together: its items, dates and evidence."""
+        return tables.group_table(self.data, self.findings)
+
+    @cached_property
+    def _sources(self) -> dict[str, Cleaning]:
+        data, found, kind = self.data, self.findings, self.findings.accounts.kind
+        sources = {"events": Cleaning(data, "events", data.event_rows, found.interactions, kind)}
+        if found.ties is not None and data.tie_rows is not None:
+            sources["social"] = Cleaning(data, "social", data.tie_rows, found.ties, kind)
+        return sources
 
     def cleaned(self) -> Dataset:
-        """The data set without the suspect interactions and ties, ready to fit."""
-        data, ties = self.data, self.data.ties
-        if ties is not None and self.of_ties is not None:
-            ties = ties.select(~self.of_ties.suspect)
-        interactions = data.interactions.select(~self.of_interactions.suspect)
-        parts = drop_unused_ids(data.users, data.items, interactions, ties)
-        return Dataset.from_edges(*parts, directed=data.directed)
+        """The data set without the flagged accounts and the suspect interactions and ties.
+
+        Example:
+            >>> model = fit(audit(data).cleaned())
+        """
+        data, found, ties = self.data, self.findings, self.data.ties
+        if ties is not None and found.ties is not None:
+            ties = ties.select(~found.ties.suspect)
+        suspect = np.append(found.interactions.suspect, False)[data.interaction_of_events()]
+        dropped = (suspect & data.events.liked) | found.accounts.flagged[data.events.user]
+        parts = drop_unused_ids(data.users, data.items, data.events.select(~dropped), ties)
+        return Dataset.from_edges(*parts, directed=data.directed, like=data)
 
     def cleaned_table(self, kind: str = "events") -> pd.DataFrame:
-        """The "events" or "social" table with all its columns, less the suspects and faults."""
-        if kind not in self._parts:
-            raise SettingsError(f"This audit has the tables {list(self._parts)}, not {kind!r}.")
-        fates, judged = self._parts[kind]
-        dropped = _faulty(fates) | np.append(judged.suspect, False)[fates.edge]
-        return self.data.source_table(kind).frame[~dropped].reset_index(drop=True)
+        """One of your tables with all its columns, less the suspect rows and the faults.
+
+        Args:
+            kind: "events" or "social".
+
+        Example:
+            >>> audit(data).cleaned_table("events").to_parquet("clean.parquet")
+        """
+        if kind not in self._sources:
+            raise SettingsError(f"This audit has the tables {list(self._sources)}, not {kind!r}.")
+        return self._sources[kind].cleaned()
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write the tables and `report.html` into `folder`: all of them, or none."""
+        """Write the tables and `report.html`: all of them, or none.
+
+        Args:
+            folder: Where to write. An earlier audit's files there are replaced or removed.
+
+        Returns:
+            The files that were written.
+
+        Example:
+            >>> audit(data).save("audit/")
+        """
         from winnowrec.auditing.page import audit_page
 
-        paths, health = check_folder(folder, self.data), self.data.report
+        paths, stale = check_folder(folder, self.data), stale_files(folder, self.data)
         with ExitStack() as files:
             for name, path in paths.items():
-                temporary = files.enter_context(atomic_path(path))
+                temporary = files.enter_context(atomic_path(path, like=self.data.files.values()))
                 if name == "report":
                     temporary.write_text(audit_page(self), encoding="utf-8")
                 elif name.startswith("cleaned-"):
                     kind = name.removeprefix("cleaned-")
-                    header = getattr(health, kind).header
+                    header = getattr(self.data.report, kind).header
                     write_table(self.cleaned_table(kind), temporary, header=header)
                 else:
                     write_table(getattr(self, name), temporary)
+        for path in stale:
+            path.unlink(missing_ok=True)
         return list(paths.values())
 
 
-def audit(data: Dataset, *, seed: int = 0, trial: bool = True) -> Audit:
-    """Score every interaction and tie by evidence that leaves it out, and flag likely noise.
+def audit(
+    data: Dataset, *, seed: int = 0, trial: bool = True, trust: Iterable[str | int] | None = None
+) -> Audit:
+    """Find the rows that look like noise, and the accounts that are probably not genuine.
 
-    `trial` also measures whether dropping the suspects helps, which nearly doubles the time.
+    Args:
+        data: The tables. Times, ratings and ties are used where they exist.
+        seed: Fixes every random draw.
+        trial: Also measure whether cleaning gives better lists. The flags do not depend on this.
+        trust: Ids of accounts that are never flagged, and whose rows are all kept.
+
+    Returns:
+        The tables of scores and flags, the cleaned data, and the report.
+
+    Example:
+        >>> found = audit(Dataset("events.csv", social="follows.csv"))
+        >>> print(found.summary)
+        >>> found.save("audit/")
     """
     if not isinstance(data, Dataset):
         raise SettingsError(f"audit takes a Dataset, not {type(data).__name__}: Dataset(events).")
     seed = int(generator(seed, "audit").integers(1 << 31))
-    log.info("Scoring the interactions")
-    interactions, ties = judge_interactions(data.matrix, data.social, seed=seed), None
-    if data.ties is not None:
-        log.info("Scoring the ties")
-        ties = judge_ties(
-            data.ties.matrix(len(data.users), len(data.users)), data.matrix, seed=seed
-        )
+    held = held_out(data, seed)
+    findings = find(data, _trusted(data, trust), held, seed)
     if not trial:
-        outcome = CleaningEffect("not tried", "the trial was turned off")
-    elif not interactions.suspect.any():
-        outcome = CleaningEffect("not tried", "no interaction is suspect")
-    else:
-        log.info("Trying a quick model with and without the suspects")
-        outcome = try_dropping(data, seed)
-    return Audit(data, interactions, ties, outcome)
+        return Audit(data, findings, CleaningEffect("not tried", "the trial was turned off"))
+    return Audit(data, findings, try_cleaning(data, findings, held, seed))
 
 
-def check_folder(folder: PathLike, data: Dataset) -> dict[str, Path]:
-    """The files that `Audit.save` writes, by stem. Refuses a folder where one is an input."""
-    inputs = data.files
-    social = [] if data.ties is None else ["social"]
-    names = [f"{stem}.csv" for stem in ("interactions", *social, "faults", "users", "items")]
-    for kind in ("events", *social):
-        form = _TYPED.get(suffix_of(inputs[kind]), "csv") if kind in inputs else "csv"
-        names.append(f"cleaned-{kind}.{form}")
-    paths = [Path(folder, name) for name in (*names, "report.html")]
-    for path in paths:
-        check_output(path)
-        if path.exists() and any(p.exists() and path.samefile(p) for p in inputs.values()):
-            raise SettingsError(f"The audit would overwrite its input {path}. Name another folder.")
-    return {path.stem: path for path in paths}
-
-
-def _faulty(fates: RowFates) -> np.ndarray:
-    return np.isin(fates.fate, list(tables.FAULTS))
+def _trusted(data: Dataset, trust: Iterable[str | int] | None) -> np.ndarray:
+    ids = [] if trust is None else [trust] if isinstance(trust, str | int) else list(trust)
+    places, trusted = data.users.find(ids), np.zeros(len(data.users), bool)
+    trusted[places[places >= 0]] = True
+    if missing := np.count_nonzero(places < 0):
+        first = ids[int(places.argmin())]
+        message = f"{missing:,} of the trusted accounts are not in the data, such as {first!r}."
+        warnings.warn(message, WinnowWarning, stacklevel=3)
+    return trusted

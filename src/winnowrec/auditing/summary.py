@@ -2,56 +2,178 @@
 
 from dataclasses import dataclass
 
-from winnowrec.auditing.reasons import counted
+import numpy as np
+
+from winnowrec.abuse.wording import counted
+from winnowrec.auditing.cleaning import Cleaning
+from winnowrec.auditing.findings import BOT, KINDS, RATE, Findings
 from winnowrec.auditing.trial import CleaningEffect
-from winnowrec.cleanness import NoiseEstimate
+from winnowrec.core.html import small_table
+
+_NOTABLE_SHARE = 0.01  # with fewer suspect interactions than this, the data is called clean
 
 
 @dataclass(frozen=True)
 class TableSummary:
-    """One table's distinct pairs. The estimates are None where nothing was judged or flagged."""
+    """One table. An edge is a distinct interaction or tie, and may have several rows."""
 
     edges: int
     suspects: int
     unknown: int
     noise_share: float | None
-    """The estimated share of pairs that cannot be told from chance."""
-    precision: float | None
-    """The estimated share of the suspects that are such pairs."""
+    """The estimated share of edges that look like chance. None if the table was not judged."""
+    not_judged: str
+    """Why the table was not judged for chance. Empty if it was."""
+    rows: int
+    suspect_rows: dict[str, int]
+    """The rows that the cleaned table leaves out as noise, by kind."""
+    faults: int
+    """The rows that it leaves out as duplicates or self-links."""
 
     @classmethod
-    def of(cls, judged: NoiseEstimate) -> "TableSummary":
-        flagged = judged.noise[judged.suspect]
+    def of(cls, table: Cleaning) -> "TableSummary":
+        flags, by_kind = table.flags, np.bincount(table.kind, minlength=len(KINDS)).tolist()
         return cls(
-            len(judged.score),
-            len(flagged),
-            int(judged.unknown.sum()),
-            sum(judged.shares.values()) if judged.shares else None,
-            float(flagged.mean()) if len(flagged) else None,
+            len(flags.score),
+            int(flags.suspect.sum()),
+            int(flags.unknown.sum()),
+            None if flags.chance.not_judged else sum(flags.chance.shares.values()),
+            flags.chance.not_judged,
+            len(table.kind),
+            {kind: count for kind, count in zip(KINDS, by_kind, strict=True) if kind and count},
+            int(table.faulty.sum()),
         )
 
+    @property
+    def removed(self) -> int:
+        """The rows that the cleaned table leaves out."""
+        return sum(self.suspect_rows.values()) + self.faults
+
     def line(self, noun: str) -> str:
-        text = f"{counted(self.edges, noun)}: {self.suspects:,} suspect, {self.unknown:,} unknown"
-        if self.noise_share is None:
-            return f"{text}. Too few, or too little pattern, to judge by."
-        text += f". About {self.noise_share:.1%} look like chance"
-        if self.precision is not None:
-            text += f"; up to {self.precision:.0%} of the flags are right"
-        return text + "."
+        rows = sum(self.suspect_rows.values())
+        suspects = (
+            f"{self.suspects:,} suspect" + (rows != self.suspects) * f" ({counted(rows, 'row')})"
+        )
+        if self.not_judged:
+            others = f" Flagged accounts make {suspects}." * bool(self.suspects)
+            return f"{counted(self.edges, noun)}: not judged, because {self.not_judged}.{others}"
+        return (
+            f"{counted(self.edges, noun)}: {suspects}, {self.unknown:,} unknown. "
+            f"About {self.noise_share:.1%} look like chance."
+        )
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The audit's main figures. Printing it gives a short report."""
+
     interactions: TableSummary
     ties: TableSummary | None
+    accounts: int
+    groups: int
+    grouped: int
+    """Accounts in a group."""
     bots: int
-    faults: int
+    """Other accounts whose items look drawn at random."""
+    too_fast: int
+    """Other accounts that act faster than a person can."""
+    pushed: int
+    """Items that a group promotes."""
+    buried: int
     trial: CleaningEffect
 
+    @classmethod
+    def of(cls, found: Findings, tables: dict[str, Cleaning], trial: CleaningEffect) -> "Summary":
+        accounts, groups = found.accounts, found.abuse.groups
+        return cls(
+            TableSummary.of(tables["events"]),
+            TableSummary.of(tables["social"]) if "social" in tables else None,
+            accounts=len(accounts.kind),
+            groups=len(groups),
+            grouped=int((accounts.group > 0).sum()),
+            bots=int((accounts.kind == BOT).sum()),
+            too_fast=int((accounts.kind == RATE).sum()),
+            pushed=len({item for group in groups for item in group.pushed}),
+            buried=len({item for group in groups for item in group.buried}),
+            trial=trial,
+        )
+
+    @property
+    def tables(self) -> dict[str, TableSummary]:
+        return {"events": self.interactions} | ({"social": self.ties} if self.ties else {})
+
+    @property
+    def flagged(self) -> int:
+        """All the flagged accounts."""
+        return self.grouped + self.bots + self.too_fast
+
+    @property
+    def faults(self) -> int:
+        """Duplicates and self-links."""
+        return sum(table.faults for table in self.tables.values())
+
+    @property
+    def noisy(self) -> bool:
+        """Whether a notable share of either table is suspect."""
+        return any(t.suspects >= max(1, _NOTABLE_SHARE * t.edges) for t in self.tables.values())
+
+    @property
+    def conclusion(self) -> str:
+        """The main finding, in one sentence."""
+        if self.groups:
+            aims = [("promote", self.pushed), ("bury", self.buried)]
+            aim = " and ".join(f"{verb} {counted(n, 'item')}" for verb, n in aims if n)
+            who = f"{self.grouped:,} accounts" + (self.groups > 1) * f" in {self.groups:,} groups"
+            return f"{who} appear to be working together{bool(aim) * ' to '}{aim}."
+        if self.flagged:
+            verb = (
+                "does not behave like a person"
+                if self.flagged == 1
+                else "do not behave like people"
+            )
+            return f"No campaign was found, but {counted(self.flagged, 'account')} {verb}."
+        if self.interactions.not_judged:
+            return "The interactions could not be judged for noise."
+        if self.noisy:
+            share, noun = max(
+                (table.suspects / table.edges, noun)
+                for table, noun in ((self.interactions, "interactions"), (self.ties, "ties"))
+                if table and table.edges
+            )
+            return f"No campaign was found, but {share:.1%} of the {noun} look like noise."
+        return "No campaign was found, and little looks like noise."
+
+    def _flagged_line(self) -> str:
+        kinds = {"in groups": self.grouped, "like bots": self.bots, "too fast": self.too_fast}
+        parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+        return f"{self.flagged:,} of {self.accounts:,}" + bool(parts) * f" ({parts})"
+
+    def _removed_line(self) -> str:
+        tables = self.tables.items()
+        return ", ".join(f"{t.removed:,} of {t.rows:,} in {name}" for name, t in tables)
+
     def __str__(self) -> str:
-        lines = [self.interactions.line("interaction")]
+        lines = [self.conclusion, self.interactions.line("interaction")]
         if self.ties:
             lines.append(self.ties.line("tie"))
-        lines.append(f"Accounts that look like bots: {self.bots:,}.")
-        lines.append(f"Certain faults (duplicates, self-links): {self.faults:,}.")
-        return "\n".join([*lines, str(self.trial)])
+        return "\n".join(
+            [
+                *lines,
+                f"Flagged accounts: {self._flagged_line()}.",
+                f"Certain faults (duplicates, self-links): {self.faults:,}.",
+                f"Rows that cleaning removes: {self._removed_line()}.",
+                str(self.trial),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        rows = {"Interactions": self.interactions.line("interaction")}
+        if self.ties:
+            rows["Ties"] = self.ties.line("tie")
+        rows |= {
+            "Flagged accounts": self._flagged_line(),
+            "Certain faults": f"{self.faults:,}",
+            "Rows that cleaning removes": self._removed_line(),
+            "Effect": str(self.trial),
+        }
+        return small_table(self.conclusion, rows)

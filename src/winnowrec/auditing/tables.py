@@ -1,19 +1,16 @@
-"""The audit's tables: rows, certain faults, and the roll-ups by user and item."""
+"""The audit's tables of interactions, ties, accounts, items and groups."""
 
 import numpy as np
 import pandas as pd
 
-from winnowrec.auditing.reasons import counted, interaction_reasons, tie_reasons
-from winnowrec.cleanness import NoiseEstimate
-from winnowrec.cleanness.accounts import MIN_ACCOUNT_EDGES
-from winnowrec.cleanness.scores import SUSPECT_FROM
-from winnowrec.data import Dataset, Fate, Ids, RowFates
-
-FAULTS = {Fate.DUPLICATE: "duplicate", Fate.SELF_LINK: "self-link"}
-_SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+from winnowrec.auditing import reasons
+from winnowrec.auditing.cleaning import Cleaning
+from winnowrec.auditing.findings import KINDS, Findings, Flags
+from winnowrec.data import Dataset, Fate, Ids
 
 
-def interaction_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
+def interaction_table(data: Dataset, found: Findings) -> pd.DataFrame:
+    """A line for each distinct pair, at its first row."""
     rows = np.flatnonzero(data.event_rows.fate == Fate.KEPT)
     edge = data.event_rows.edge[rows]
     return pd.DataFrame(
@@ -21,107 +18,133 @@ def interaction_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
             "row": rows + 1,
             "user": _ids(data.users, data.interactions.user[edge]),
             "item": _ids(data.items, data.interactions.item[edge]),
-            "score": judged.score[edge],
-            "suspect": judged.suspect[edge],
-            "reason": interaction_reasons(judged)[edge],
+            **_verdicts(found.interactions, reasons.interaction_reasons(data, found), edge),
         }
     )
 
 
-def tie_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
+def tie_table(data: Dataset, found: Findings, social: Cleaning) -> pd.DataFrame:
     """A line for each direction that the source lists, with its ends in the source's order."""
-    fates, ties, source = data.tie_rows, data.ties, data.source_table("social")
-    assert fates is not None and ties is not None
-    rows = np.flatnonzero(np.isin(fates.fate, (Fate.KEPT, Fate.REVERSE)))
-    edge = fates.edge[rows]
-    user, friend = ties.source[edge], ties.target[edge]
-    codes, listed = pd.factorize(source.frame[source.id_columns[0]].iloc[rows])
-    turned = data.users.find(listed)[codes] == friend
+    assert data.ties is not None
+    rows = np.flatnonzero(np.isin(social.fates.fate, (Fate.KEPT, Fate.REVERSE)))
+    edge = social.fates.edge[rows]
+    user, friend = data.ties.source[edge], data.ties.target[edge]
+    turned = social.users_at(rows) == friend
     return pd.DataFrame(
         {
             "row": rows + 1,
             "user": _ids(data.users, np.where(turned, friend, user)),
             "friend": _ids(data.users, np.where(turned, user, friend)),
-            "score": judged.score[edge],
-            "suspect": judged.suspect[edge],
-            "reason": tie_reasons(judged)[edge],
+            **_verdicts(social.flags, reasons.tie_reasons(data, found), edge),
         }
     )
 
 
-def fault_table(data: Dataset, kind: str, fates: RowFates) -> pd.DataFrame:
-    rows = np.flatnonzero(np.isin(fates.fate, list(FAULTS)))
-    ends = [np.empty(0, object)] * 2
-    if len(rows):
-        source = data.source_table(kind)
-        ends = [source.frame[name].iloc[rows].to_numpy(object) for name in source.id_columns]
-    kept = np.flatnonzero(fates.fate == Fate.KEPT)
-    first = np.zeros(len(kept) + 1, np.int64)  # the spare place serves the edge -1
-    first[fates.edge[kept]] = kept + 1
-    return pd.DataFrame(
-        {
-            "table": kind,
-            "row": rows + 1,
-            "user": ends[0],
-            "target": ends[1],
-            "fault": pd.Series(fates.fate[rows]).map(FAULTS).astype(str),
-            "first_row": pd.arrays.IntegerArray(first[fates.edge[rows]], fates.edge[rows] < 0),
-        }
-    )
-
-
-def user_table(data: Dataset, judged: NoiseEstimate, ties: NoiseEstimate | None) -> pd.DataFrame:
-    users, count = data.interactions.user, len(data.users)
-    table = _roll_up("user", data.users, users, judged)
-    if ties is not None and data.ties is not None:
+def user_table(data: Dataset, found: Findings) -> pd.DataFrame:
+    """A line for each account, the riskiest first."""
+    accounts, count = found.accounts, len(data.users)
+    table = _counts("user", data.users, data.interactions.user, found.interactions)
+    if found.ties is not None and data.ties is not None:
         ends = np.stack([data.ties.source, data.ties.target])
         table["ties"] = np.bincount(ends.ravel(), minlength=count)
-        table["suspect_ties"] = np.bincount(ends[:, ties.suspect].ravel(), minlength=count)
-    bot = np.zeros(count, np.float32)
-    bot[users] = judged.by_bot
-    few = (table["interactions"] < MIN_ACCOUNT_EDGES) | (not judged.evidence)
-    reason = np.where(few, "Unknown: too little to judge the account by", "").astype(object)
-    bots, starts = np.flatnonzero(bot >= SUSPECT_FROM), data.matrix.indptr
-    for user in bots:
-        own = slice(starts[user], starts[user + 1])
-        reason[user] = f"Its {own.stop - own.start:,} items look drawn at random"
-        if data.interactions.time is not None:
-            reason[user] += _within(float(np.ptp(data.interactions.time[own])))
-    table = table.assign(bot_probability=bot, suspect=bot >= SUSPECT_FROM, reason=reason)
-    return _worst_first(table, bot * table["suspect"].to_numpy())
+        table["suspect_ties"] = np.bincount(ends[:, found.ties.suspect].ravel(), minlength=count)
+    table = table.assign(
+        bot_probability=accounts.bot_probability,
+        suspect=accounts.flagged,
+        reason=reasons.account_reasons(data, found),
+        risk=accounts.risk,
+        kind=_kinds(accounts.kind),
+        group=_numbers(accounts.group),
+    )
+    return _riskiest_first(table)
 
 
-def item_table(data: Dataset, judged: NoiseEstimate) -> pd.DataFrame:
-    return _worst_first(_roll_up("item", data.items, data.interactions.item, judged))
+def item_table(data: Dataset, found: Findings) -> pd.DataFrame:
+    """A line for each item, the riskiest first. `group` is the largest group that aims at it."""
+    group = np.zeros(len(data.items), np.int32)
+    for number, aiming in reversed([*enumerate(found.abuse.groups, 1)]):
+        group[aiming.pushed] = group[aiming.buried] = number
+    table = _counts("item", data.items, data.interactions.item, found.interactions).assign(
+        reason=reasons.item_reasons(data, found), risk=found.item_risk, group=_numbers(group)
+    )
+    if (names := titles(data, np.arange(len(data.items)))) is not None:
+        table["title"] = names
+    return _riskiest_first(table)
+
+
+def group_table(data: Dataset, found: Findings) -> pd.DataFrame:
+    """A line for each group, the largest first. `|` separates the ids in a cell."""
+    lines = [
+        (
+            number,
+            group.kind,
+            len(group.accounts),
+            "|".join(data.users.labels[group.accounts]),
+            "|".join(data.items.labels[group.pushed]),
+            "|".join(data.items.labels[group.buried]),
+            moment(data, group.start),
+            moment(data, group.end),
+            group.evidence,
+        )
+        for number, group in enumerate(found.abuse.groups, 1)
+    ]
+    columns = "group", "kind", "size", "accounts", "pushed", "buried", "start", "end", "evidence"
+    return pd.DataFrame(lines, columns=columns)
+
+
+def titles(data: Dataset, items: np.ndarray) -> list[str | None] | None:
+    """The titles of the items at these positions, if the items table has a column of titles."""
+    catalogue = data.catalogue
+    if catalogue is None or catalogue.title is None:
+        return None
+    return catalogue.cells(
+        catalogue.title, catalogue.ids.find(data.items.labels[items])
+    ).to_pylist()
+
+
+def moment(data: Dataset, seconds: float | None) -> str:
+    """A time as text: in UTC, or as the table's own number if its times are not dates."""
+    if seconds is None:
+        return ""
+    if not data.reading.get("dated", True):
+        return f"{seconds:.15g}"
+    return str(np.datetime64(int(seconds), "s")).replace("T", " ")
 
 
 def _ids(ids: Ids, positions: np.ndarray) -> pd.Index | np.ndarray:
     return ids.take(positions) if ids.integer else ids.labels.take(positions)
 
 
-def _roll_up(name: str, ids: Ids, owner: np.ndarray, judged: NoiseEstimate) -> pd.DataFrame:
+def _kinds(kind: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(kind, pd.Index(KINDS))
+
+
+def _numbers(group: np.ndarray) -> pd.arrays.IntegerArray:
+    return pd.arrays.IntegerArray(group, group == 0)
+
+
+def _verdicts(flags: Flags, reason: pd.Categorical, edge: np.ndarray) -> dict[str, object]:
+    return {
+        "score": flags.score[edge],
+        "suspect": flags.suspect[edge],
+        "reason": reason[edge],
+        "kind": _kinds(flags.kind[edge]),
+    }
+
+
+def _counts(name: str, ids: Ids, owner: np.ndarray, flags: Flags) -> pd.DataFrame:
     sizes = np.bincount(owner, minlength=len(ids))
-    total = np.bincount(owner, judged.score, len(ids))
+    total = np.bincount(owner, flags.score, len(ids))
     return pd.DataFrame(
         {
             name: _ids(ids, np.arange(len(ids))),
             "interactions": sizes,
-            "suspects": np.bincount(owner[judged.suspect], minlength=len(ids)),
-            "unknown": np.bincount(owner[judged.unknown], minlength=len(ids)),
+            "suspects": np.bincount(owner[flags.suspect], minlength=len(ids)),
+            "unknown": np.bincount(owner[flags.unknown], minlength=len(ids)),
             "score": (total / np.where(sizes > 0, sizes, np.nan)).astype(np.float32),
         }
     )
 
 
-def _worst_first(table: pd.DataFrame, *before: np.ndarray) -> pd.DataFrame:
-    # Ten clean rows are added to everyone, so that 1 suspect of 1 does not outrank 40 of 50.
-    share = table["suspects"] / (table["interactions"] + 10)
-    order = np.lexsort([table["score"], -share, *(-key for key in before)])
-    return table.iloc[order].reset_index(drop=True)
-
-
-def _within(seconds: float) -> str:
-    if not np.isfinite(seconds):
-        return ""
-    unit, size = next((span for span in _SPANS if seconds >= 2 * span[1]), _SPANS[-1])
-    return f", all within {counted(max(1, int(np.ceil(seconds / size))), unit)}"
+def _riskiest_first(table: pd.DataFrame) -> pd.DataFrame:
+    return table.iloc[np.lexsort([table["score"], -table["risk"]])].reset_index(drop=True)

@@ -1,19 +1,30 @@
-"""Does dropping the suspects give better recommendations?"""
+"""Does cleaning the data give better recommendations?"""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from winnowrec.cleanness import judge_interactions
+from winnowrec.abuse.wording import percent
+from winnowrec.auditing.findings import Findings
+from winnowrec.core.metrics import Lists, hit_table, ndcg
 from winnowrec.core.significance import paired_test
-from winnowrec.data import Dataset
+from winnowrec.data import Dataset, Edges, Interactions, holdout_mask
+from winnowrec.data.splits import generator
 from winnowrec.models.linear.ridge import Ridge
+from winnowrec.ops.state import standard_torch
+from winnowrec.recommender import Scorer
 from winnowrec.training import Fold, Run
-from winnowrec.training.validation import K
 
-_HELD_OUT = 0.1
+log = logging.getLogger(__name__)
+
+K = 20
+"""The length of the lists that are compared."""
+_HELD_OUT = 0.05  # of each tested user's interactions
 _MIN_USERS, _MAX_USERS = 30, 3000
+_REACH_USERS = 1000
 
 
 @dataclass(frozen=True)
@@ -24,50 +35,98 @@ class CleaningEffect:
     why_not: str = ""
     users: int = 0
     dropped: int = 0
+    """The suspect interactions, which the second fit went without."""
+    dropped_ties: int = 0
     before: float | None = None
     after: float | None = None
     interval: tuple[float, float] | None = None
     """95% limits of `after - before`, paired over users."""
+    reach: tuple[float, float] | None = None
+    """The share of unflagged users whose list has an item that a group pushes: before, after."""
 
     def __str__(self) -> str:
         if self.interval is None:
             return f"Dropping the suspects was not tried: {self.why_not}."
         low, high = self.interval
-        return (
+        text = (
             f"Dropping the suspects {self.verdict}: NDCG@{K} on held-out rows went from "
             f"{self.before:.4f} to {self.after:.4f} (95% interval of the change "
             f"{low:+.4f} to {high:+.4f}, {self.users:,} users)."
         )
+        if self.reach:
+            before, after = map(percent, self.reach)
+            text += f"\nReal users with a pushed item in their top {K}: {before}, then {after}."
+        return text
 
 
-def try_dropping(data: Dataset, seed: int) -> CleaningEffect:
-    """Compare a ridge model fitted with and without the suspects, on held-out rows.
+def held_out(data: Dataset, seed: int) -> np.ndarray:
+    """Mark the interactions that will test the lists.
 
-    The suspects are chosen again without the held-out rows. Otherwise those rows would vouch for
-    exactly the training rows that help to predict them.
+    They are chosen before any row is judged, and are hidden from the judging. Otherwise they would
+    vouch for exactly those rows that help to predict them, and cleaning would always seem to help.
     """
-    fold = Fold.split(data, _HELD_OUT, "user", seed)
-    if fold is None or len(fold.validation.users) < _MIN_USERS:
-        return CleaningEffect("not tried", "too few users have rows to hold out")
-    suspect = judge_interactions(fold.matrix, data.social, seed=seed).suspect
-    if not suspect.any():
-        return CleaningEffect("not tried", "without the held-out rows, no interaction is suspect")
-    model = Ridge(rank=64, neighbours=20, exact_up_to=0, seed=seed)
-    before, after = (
-        fold.validation.per_user(model.learn(Fold(events), Run()).parts, slice(_MAX_USERS))
-        for events in (fold.events, fold.events.select(~suspect))
+    user = data.interactions.user
+    held = holdout_mask(data.interactions, _HELD_OUT, "user", seed)
+    tested = generator(seed, "trial").permutation(np.unique(user[held]))[:_MAX_USERS]
+    return held & np.isin(user, tested)
+
+
+def try_cleaning(data: Dataset, found: Findings, held: np.ndarray, seed: int) -> CleaningEffect:
+    """Compare the lists of a ridge model on the rows as they are, and on the cleaned rows."""
+    pairs, suspect, flagged = (
+        data.interactions.only(),
+        found.interactions.suspect,
+        found.accounts.flagged,
     )
-    return compare(before, after, int(suspect.sum()))
+    ties = cleaned_ties = data.ties
+    if ties is not None and found.ties is not None:
+        cleaned_ties = ties.select(~found.ties.suspect)
+    dropped_ties = 0 if found.ties is None else int(found.ties.suspect.sum())
+    if not suspect.any() and not dropped_ties:
+        return CleaningEffect("not tried", "nothing is suspect")
+    tested = np.unique(pairs.user[held & ~flagged[pairs.user]])
+    if len(tested) < _MIN_USERS:
+        return CleaningEffect("not tried", "too few users have rows to hold out")
+
+    log.info("Trying a quick model with and without the suspects")
+    pushed = [item for group in found.abuse.groups for item in group.pushed]
+    real = np.unique(pairs.user[~flagged[pairs.user]])
+    sample = generator(seed, "reach").permutation(real)[: _REACH_USERS if pushed else 0]
+    wanted, users = pairs.select(held).matrix[tested], np.append(tested, sample)
+    quality, reach = [], []
+    for dropped, kept_ties in ((held, ties), (held | suspect, cleaned_ties)):
+        lists = _lists(pairs.select(~dropped), _graph(data, kept_ties), users, seed)
+        of_tested = Lists(*(values[lists.row < len(tested)] for values in lists))
+        quality.append(ndcg(hit_table(of_tested, wanted, K), np.diff(wanted.indptr), K))
+        reached = lists.row[(lists.row >= len(tested)) & np.isin(lists.item, pushed)]
+        reach.append(len(np.unique(reached)) / max(len(sample), 1))
+    return replace(
+        compare(*quality),
+        dropped=int(suspect.sum()),
+        dropped_ties=dropped_ties,
+        reach=(reach[0], reach[1]) if pushed else None,
+    )
 
 
-def compare(before: np.ndarray, after: np.ndarray, dropped: int) -> CleaningEffect:
+def compare(before: np.ndarray, after: np.ndarray) -> CleaningEffect:
     """The verdict from each user's NDCG before and after cleaning."""
     test = paired_test(after - before)
     return CleaningEffect(
         "did not help" if not test.significant else "helped" if test.difference > 0 else "hurt",
         users=test.users,
-        dropped=dropped,
         before=float(before.mean()),
         after=float(after.mean()),
         interval=(test.low, test.high),
     )
+
+
+def _graph(data: Dataset, ties: Edges | None) -> csr_array | None:
+    return Dataset.from_edges(data.users, data.items, data.events, ties, data.directed).social
+
+
+@standard_torch()
+def _lists(pairs: Interactions, social: csr_array | None, users: np.ndarray, seed: int) -> Lists:
+    """These users' lists from a small ridge model with fixed settings, and with no defence."""
+    model = Ridge(rank=48, neighbours=20, exact_up_to=0, seed=seed)
+    scorer = Scorer(model.learn(Fold(pairs, social, seed), Run()).parts, pairs, social)
+    return scorer.rank(scorer.query(users), K)

@@ -1,34 +1,177 @@
-// One list is shown at a time. The search filters all of them, and each button counts its matches.
-const search = document.querySelector("#search");
-const lists = [...document.querySelectorAll(".listing")].map((section) => {
-  const button = document.createElement("button");
-  search.before(button);
-  const rows = [...section.querySelectorAll("tbody tr")].map((row) => ({
-    row,
-    text: [...row.cells].map((cell) => cell.textContent).join("\n").toLowerCase(),
-  }));
-  section.querySelector("h3").hidden = true;
-  button.onclick = () => open(section);
-  return { section, button, rows };
+// The look-up and the sortable tables. Users' text reaches the page only as text nodes.
+const PAGE = 10;
+const { tables, texts } = JSON.parse(document.querySelector("#listings").textContent);
+const [search, found, browse, tabs, listing] = ["search", "found", "browse", "tabs", "listing"].map(
+  (id) => document.getElementById(id),
+);
+
+const VIEWS = {
+  accounts: {
+    title: "Accounts",
+    file: "users.csv",
+    columns: { user: "Account", risk: "Risk", kind: "Flag", interactions: "Interactions", suspects: "Suspect", reason: "Evidence" },
+  },
+  items: {
+    title: "Items",
+    file: "items.csv",
+    columns: { item: "Item", title: "Title", risk: "Risk", interactions: "Interactions", suspects: "Suspect", reason: "Evidence" },
+  },
+  interactions: {
+    title: "Suspect interactions",
+    file: "interactions.csv",
+    columns: { row: "Row", user: "Account", item: "Item", score: "Score", kind: "Flag", reason: "Evidence" },
+  },
+  ties: {
+    title: "Suspect ties",
+    file: "social.csv",
+    columns: { row: "Row", user: "Account", friend: "Friend", score: "Score", kind: "Flag", reason: "Evidence" },
+  },
+  faults: {
+    title: "Faults",
+    file: "faults.csv",
+    columns: { table: "Table", row: "Row", user: "Account", target: "Item or friend", fault: "Fault", first_row: "Repeats row" },
+  },
+};
+const IDS = ["user", "item", "friend", "target"];
+const collator = new Intl.Collator("en", { numeric: true });
+const number = (value) => value.toLocaleString("en");
+const thousandths = (value) => (value / 1000).toFixed(3);
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// A table's rows as objects, decoded when they are first needed.
+function rowsOf(name) {
+  const table = tables[name];
+  if (!table) return [];
+  if (!table.rows) {
+    table.rows = Array.from({ length: table.count }, () => ({}));
+    for (const [key, cells] of Object.entries(table.numbers)) cells.forEach((cell, at) => (table.rows[at][key] = cell));
+    for (const [key, cells] of Object.entries(table.words)) cells.forEach((cell, at) => (table.rows[at][key] = texts[cell]));
+  }
+  return table.rows;
+}
+
+const titles = new Map(rowsOf("items").map((row) => [row.item, row.title]));
+
+function content(key, value) {
+  if (IDS.includes(key)) {
+    const link = element("button", { className: "link" }, value);
+    link.dataset.id = value;
+    return link;
+  }
+  if (key === "kind") return value && element("span", { className: "tag" }, kindNames[value]);
+  if (key === "risk" || key === "score") return thousandths(value);
+  if (key === "row" || key === "first_row") return value || "";
+  return typeof value === "number" ? number(value) : value;
+}
+
+// Shows the first rows, and more on request. `total` counts the rows that the file has.
+function sortable(name, given, total, omitted) {
+  if (!total) return element("p", { className: "muted" }, "None.");
+  const { columns, file } = VIEWS[name];
+  const keys = Object.keys(columns).filter((key) => key !== omitted && (key in tables[name].numbers || key in tables[name].words));
+  const numeric = (key) => key in tables[name].numbers;
+  const className = (key) => (numeric(key) ? "num" : key);
+  const [rows, body, note] = [[...given], element("tbody"), element("span", { className: "muted" })];
+  const more = element("button", { className: "more", onclick: () => show(3 * body.rows.length) }, "Show more");
+
+  function cell(row, key) {
+    const node = element("td", { className: className(key) }, content(key, row[key]));
+    if (key === "item" && name !== "items" && titles.get(row.item)) node.append(" ", titles.get(row.item));
+    node.dataset.label = columns[key];
+    node.normalize();
+    return node;
+  }
+  function show(count) {
+    body.replaceChildren(...rows.slice(0, count).map((row) => element("tr", {}, ...keys.map((key) => cell(row, key)))));
+    more.hidden = count >= rows.length;
+    const held = rows.length < total ? ` This page holds only ${number(rows.length)} of them.` : "";
+    note.textContent = `Showing ${number(body.rows.length)} of ${number(total)}.${held} All are in ${file}.`;
+  }
+  function sort(heading, key) {
+    const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric(key) && key !== "score" && key !== "row";
+    const compare = numeric(key) ? (a, b) => a - b : collator.compare;
+    rows.sort((a, b) => (descending ? -1 : 1) * compare(a[key], b[key]));
+    for (const other of headings) other.ariaSort = null;
+    heading.ariaSort = descending ? "descending" : "ascending";
+    show(body.rows.length);
+  }
+  const headings = keys.map((key) => {
+    const heading = element("th", { className: className(key) });
+    heading.append(element("button", { onclick: () => sort(heading, key) }, columns[key]));
+    return heading;
+  });
+  show(PAGE);
+  const table = element("table", { className: "sortable" }, element("thead", {}, element("tr", {}, ...headings)), body);
+  return element("div", {}, table, element("div", { className: "foot" }, more, note));
+}
+
+function match(noun, key, entry) {
+  const id = entry[key];
+  const heading = element("h3", {}, `${noun} `, element("bdi", {}, id), entry.title ? `: ${entry.title}` : "", content("kind", entry.kind ?? ""));
+  const rows = rowsOf("interactions").filter((row) => row[key] === id).sort((a, b) => a.score - b.score);
+  const parts = [
+    heading,
+    element("p", {}, element("b", {}, `Risk ${thousandths(entry.risk)}. `), entry.reason),
+    element("h4", {}, `Interactions (${number(entry.interactions)}, of which ${number(entry.suspects)} suspect)`),
+    sortable("interactions", rows, entry.interactions, key),
+  ];
+  if (entry.suspect_ties) {
+    const ties = rowsOf("ties").filter((tie) => tie.user === id || tie.friend === id);
+    parts.push(element("h4", {}, `Suspect ties (${number(entry.suspect_ties)})`), sortable("ties", ties, entry.suspect_ties));
+  }
+  return element("section", { className: "match" }, ...parts);
+}
+
+function matches(text) {
+  const title = text.toLowerCase();
+  return [
+    ...rowsOf("accounts").filter((row) => row.user === text).map((row) => match("Account", "user", row)),
+    ...rowsOf("items")
+      .filter((row) => row.item === text || (row.title && row.title.toLowerCase() === title))
+      .slice(0, PAGE)
+      .map((row) => match("Item", "item", row)),
+  ];
+}
+
+function lookUp() {
+  const text = search.value;
+  browse.hidden = Boolean(text);
+  if (!text) return found.replaceChildren();
+  let results = matches(text);
+  if (!results.length && text.trim() !== text) results = matches(text.trim());
+  const cut = ["accounts", "items"].filter((name) => tables[name].count < tables[name].total);
+  const elsewhere = cut.map((name) => `This page holds the ${number(tables[name].count)} riskiest of ${number(tables[name].total)} ${name}; all are in ${VIEWS[name].file}.`);
+  const none = results.length ? "" : `No account or item ${cut.length ? "in this page " : ""}has exactly this id. `;
+  const back = element("button", { className: "more", onclick: () => go("") }, "Back to the tables");
+  found.replaceChildren(...results, element("p", { className: "foot" }, none + elsewhere.join(" "), back));
+}
+
+function go(id) {
+  search.value = id;
+  lookUp();
+  document.getElementById("look-up").scrollIntoView();
+}
+
+function open(name, rows, total) {
+  for (const tab of tabs.children) tab.ariaPressed = tab.name === name && !rows;
+  rows ??= name === "interactions" ? rowsOf(name).filter((row) => row.kind) : rowsOf(name);
+  listing.replaceChildren(sortable(name, rows, total ?? tables[name].total));
+}
+
+for (const [name, { title }] of Object.entries(VIEWS).filter(([name]) => tables[name])) {
+  tabs.append(element("button", { name, onclick: () => open(name) }, `${title} (${number(tables[name].total)})`));
+}
+document.addEventListener("click", ({ target: { dataset } }) => {
+  if ("id" in dataset) go(dataset.id);
+  if ("group" in dataset) {
+    go("");
+    open("accounts", rowsOf("accounts").filter((row) => row.group === Number(dataset.group)), Number(dataset.size));
+  }
 });
-
-function open(chosen) {
-  for (const { section, button } of lists) {
-    section.hidden = section !== chosen;
-    button.setAttribute("aria-pressed", section === chosen);
-  }
-}
-
-function filter() {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  for (const { section, button, rows } of lists) {
-    for (const { row, text } of rows) row.hidden = !words.every((word) => text.includes(word));
-    const matches = rows.filter(({ row }) => !row.hidden).length;
-    button.textContent = section.querySelector("h3").textContent + (words.length ? ` (${matches})` : "");
-  }
-}
-
-search.oninput = filter;
-search.hidden = false;
-filter();
-open(lists[0].section);
+search.oninput = lookUp;
+open("accounts");

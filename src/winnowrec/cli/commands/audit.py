@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from winnowrec.cli.data_options import Events, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
 from winnowrec.cli.output import note, show
+from winnowrec.core.files import check_output
 
 
 @reading_options
@@ -15,18 +16,27 @@ def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the tables and report.")],
     reading: Reading,
     social: Social = None,
+    items: Items = None,
+    trust: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Accounts never to flag, one id a line.")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes every random draw.")] = 0,
     trial: Annotated[
         bool, typer.Option(help="Measure whether dropping the suspects helps.")
     ] = True,
 ) -> None:
-    """Score every row, flag likely noise, and write cleaned tables and a report."""
-    data = load_dataset(events, social, reading)
+    """Find fake accounts, campaigns and noisy rows. Write cleaned tables and a report."""
+    from winnowrec.data import read_ids
+
+    trusted = None if trust is None else read_ids(trust, "user")
+    data = load_dataset(events, social, reading, items=items)
 
     from winnowrec.auditing import audit, check_folder
 
-    check_folder(out, data)
-    result = audit(data, seed=seed, trial=trial)
+    for path in check_folder(out, data).values():
+        check_output(path, [items, trust])
+    result = audit(data, seed=seed, trial=trial, trust=trusted)
     paths = result.save(out)
     show(str(result.summary))
     note(f"Wrote {', '.join(path.name for path in paths)} in {out}")
+    note(f"Open {out / 'report.html'} in a browser for the evidence and the next steps.")

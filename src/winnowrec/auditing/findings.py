@@ -1,0 +1,139 @@
+"""Joins the evidence of chance and of abuse into one verdict for each row and account."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from winnowrec.abuse import Abuse, assess
+from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
+from winnowrec.cleanness.scores import MIN_USER_EDGES, SUSPECT_FROM
+from winnowrec.data import Dataset
+
+log = logging.getLogger(__name__)
+
+KINDS = ("", "chance", "bot", "rate", "campaign", "lockstep", "ring")
+"""The kinds of noise. Arrays of kinds hold positions in this tuple, so 0 means not suspect."""
+CHANCE, BOT, RATE = map(KINDS.index, ("chance", "bot", "rate"))
+
+_BELOW_FLAG = 0.499  # the highest risk of an account or item that is not suspect
+_TIE_BREAK = 0.01  # the weight of the raw score, which orders rows whose probability is 0 or 1
+_PRIOR_ROWS = 10  # clean rows added to each count, so that 1 suspect of 1 ranks below 40 of 50
+
+
+@dataclass(frozen=True, eq=False)
+class Flags:
+    """The verdict on each interaction, or on each tie."""
+
+    score: np.ndarray
+    """From 0 to 1. Low means probably noise, of any kind."""
+    kind: np.ndarray
+    chance: NoiseEstimate
+    """The evidence of chance alone."""
+
+    @property
+    def suspect(self) -> np.ndarray:
+        return self.kind > 0
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return self.chance.unknown & ~self.suspect
+
+
+@dataclass(frozen=True, eq=False)
+class Accounts:
+    """The verdict on each account."""
+
+    kind: np.ndarray
+    risk: np.ndarray
+    """At least 0.5 exactly where the account is flagged."""
+    bot_probability: np.ndarray
+    group: np.ndarray
+    """The number of the account's group, from 1, or 0."""
+    trusted: np.ndarray
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.kind > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Everything that the audit decided, by position in the data set."""
+
+    interactions: Flags
+    ties: Flags | None
+    accounts: Accounts
+    item_risk: np.ndarray
+    abuse: Abuse
+
+
+def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> Findings:
+    """Judge every row and account. The `hidden` interactions vouch for no other row."""
+    pairs = data.interactions
+    log.info("Looking for accounts that act together")
+    abuse = assess(data.events, data.social, trusted)
+    log.info("Scoring the interactions")
+    chance = judge_interactions(data.matrix, data.social, seed=seed, hidden=hidden)
+    accounts = _accounts(pairs.user, chance, abuse, trusted)
+    interactions = _interactions(pairs.user, chance, accounts, abuse)
+    ties = None
+    if data.ties is not None:
+        log.info("Scoring the ties")
+        graph = data.ties.matrix(len(data.users), len(data.users))
+        of_ties = judge_ties(graph, pairs.select(~hidden).matrix, seed=seed)
+        ties = _ties(data.ties.source, data.ties.target, of_ties, accounts)
+    by_noise = _suspect_share(pairs.item, interactions.suspect, len(data.items))
+    return Findings(interactions, ties, accounts, np.maximum(abuse.item_risk, by_noise), abuse)
+
+
+def _accounts(
+    user: np.ndarray, chance: NoiseEstimate, abuse: Abuse, trusted: np.ndarray
+) -> Accounts:
+    bot, group = np.zeros(len(trusted), np.float32), np.zeros(len(trusted), np.int32)
+    bot[user] = chance.by_bot
+    is_bot = (bot >= SUSPECT_FROM) & ~trusted
+    kind = np.select([is_bot, abuse.flagged], [BOT, RATE]).astype(np.int8)
+    for number, found in enumerate(abuse.groups, 1):
+        kind[found.accounts], group[found.accounts] = KINDS.index(found.kind), number
+    doubt = np.maximum(_BELOW_FLAG * bot, _suspect_share(user, chance.suspect, len(trusted)))
+    risk = np.maximum(abuse.account_risk, np.where(is_bot, bot, doubt * ~trusted))
+    return Accounts(kind, risk, bot, group, trusted)
+
+
+def _interactions(
+    user: np.ndarray, chance: NoiseEstimate, accounts: Accounts, abuse: Abuse
+) -> Flags:
+    """A row is genuine if it is no random pick and its account is genuine."""
+    genuine, trusted = _not_chance(chance), accounts.trusted[user]
+    # A newcomer's few rows say nothing about each other, so they get the table's average.
+    genuine[np.bincount(user)[user] <= MIN_USER_EDGES] = genuine.mean()
+    genuine[trusted] = 1
+    kind = accounts.kind[user]
+    kind[(kind == 0) & chance.suspect & ~trusted] = CHANCE
+    return Flags(genuine * (1 - abuse.pair_risk), kind, chance)
+
+
+def _ties(
+    source: np.ndarray, target: np.ndarray, chance: NoiseEstimate, accounts: Accounts
+) -> Flags:
+    """A tie is suspect if it looks random, or if either of its accounts is flagged."""
+    genuine, trusted = _not_chance(chance), accounts.trusted[source] | accounts.trusted[target]
+    genuine[trusted] = 1
+    kind = np.maximum(accounts.kind[source], accounts.kind[target])
+    risk = np.maximum(accounts.risk[source], accounts.risk[target]) * (kind > 0)
+    kind[(kind == 0) & chance.suspect & ~trusted] = CHANCE
+    return Flags(genuine * (1 - risk), kind, chance)
+
+
+def _not_chance(chance: NoiseEstimate) -> np.ndarray:
+    """The probability that each edge is no random pair. 0.5 in a table that was not judged."""
+    if chance.not_judged:
+        return np.full(len(chance.score), 0.5, np.float32)
+    return ((1 - _TIE_BREAK) * (1 - chance.noise) + _TIE_BREAK * chance.score).astype(np.float32)
+
+
+def _suspect_share(owner: np.ndarray, suspect: np.ndarray, count: int) -> np.ndarray:
+    """A risk below the flag, from the share of each owner's rows that is suspect."""
+    share = np.bincount(owner, suspect, count) / (np.bincount(owner, minlength=count) + _PRIOR_ROWS)
+    return (_BELOW_FLAG * share).astype(np.float32)

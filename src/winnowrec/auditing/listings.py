@@ -1,0 +1,62 @@
+"""The tables that the report's script sorts and searches. Each has a limit, to bound the page."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from winnowrec.auditing import Audit
+
+MAX_IDS = 50_000
+"""The accounts, and the items, that the page holds: the riskiest."""
+MAX_ROWS = 100_000
+"""The interactions that it holds: the suspects, then those of the riskiest accounts."""
+_MAX_OTHERS = 10_000  # suspect ties, and faults
+_IDS = ("user", "item", "friend", "target")
+
+
+def listings(audit: Audit) -> dict[str, Any]:
+    """Each table by columns. A text is stored once, and a cell holds its position in `texts`."""
+    faults = audit.faults.assign(first_row=audit.faults["first_row"].fillna(0))
+    tables = {
+        "accounts": (audit.users.head(MAX_IDS), len(audit.users)),
+        "items": (audit.items.head(MAX_IDS), len(audit.items)),
+        "interactions": (_interactions(audit), audit.summary.interactions.suspects),
+        "faults": (faults.head(_MAX_OTHERS), len(faults)),
+    }
+    if audit.social is not None and audit.summary.ties:
+        tables["ties"] = (_ties(audit, audit.social), audit.summary.ties.suspects)
+    texts: dict[str, int] = {}
+    encoded = {name: _encoded(frame, total, texts) for name, (frame, total) in tables.items()}
+    return {"tables": encoded, "texts": list(texts)}
+
+
+def _interactions(audit: Audit) -> pd.DataFrame:
+    table, data = audit.interactions.drop(columns="suspect"), audit.data
+    user = data.interactions.user[data.event_rows.edge[table["row"] - 1]]
+    suspect, risk = audit.interactions["suspect"], audit.findings.accounts.risk[user]
+    order = np.lexsort([user, np.where(suspect, table["score"], -risk), ~suspect])
+    return table.iloc[order[:MAX_ROWS]]
+
+
+def _ties(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
+    """The suspect ties, each once although the table may list both of its directions."""
+    assert audit.data.tie_rows is not None
+    table = table[table["suspect"]].drop(columns="suspect")
+    first = np.unique(audit.data.tie_rows.edge[table["row"] - 1], return_index=True)[1]
+    return table.iloc[first].sort_values("score", kind="stable").head(_MAX_OTHERS)
+
+
+def _encoded(frame: pd.DataFrame, total: int, texts: dict[str, int]) -> dict[str, Any]:
+    numbers, words = {}, {}
+    unused = ["unknown", "bot_probability", "suspect", "ties", *["score"] * ("risk" in frame)]
+    for name, column in frame.drop(columns=unused, errors="ignore").items():
+        if name not in _IDS and pd.api.types.is_numeric_dtype(column):
+            values = column.fillna(0).to_numpy()
+            scaled = np.floor(1000 * values) if name in ("score", "risk") else values
+            numbers[name] = scaled.astype(np.int64).tolist()
+        else:  # an id goes as text, since JavaScript would round a long number
+            codes, distinct = pd.factorize(column)
+            places = [texts.setdefault(str(text), len(texts)) for text in (*distinct, "")]
+            words[name] = np.array(places)[codes].tolist()
+    return {"count": len(frame), "total": total, "numbers": numbers, "words": words}
