@@ -31,7 +31,7 @@ def shop():
     labels = [*events["item"].unique(), "rare"]
     items = {"item": labels, "tag": [f"t{n % 5}" for n in range(len(labels))]}
     data = wr.Dataset(pd.concat([events, secret]), social, items=items)
-    return wr.Auto().fit(data).update(items=items, trust=["zebediah"])
+    return wr.Auto().fit(data, trust=["zebediah"])
 
 
 def test_nothing_of_a_user_is_left_in_the_file(shop, tmp_path):

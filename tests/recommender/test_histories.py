@@ -1,7 +1,6 @@
 """Rows given to a fitted model are read as the fit read its own, and mean the same."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +26,7 @@ SHOP = pd.DataFrame(
 
 
 def fit(data, name):
-    model = wr.model(name).fit(data)
-    return replace(model, info=model.info | {"reading": data.reading})
+    return wr.model(name).fit(data)
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +95,7 @@ def test_rows_without_a_time_are_the_latest_and_are_added_once(shop):
     assert len(once.update({"new": ["a", "c"]}).scorer.events) == len(once.scorer.events)
 
 
+@pytest.mark.filterwarnings("ignore:.*get popular items")
 def test_visitors_get_what_is_popular_now():
     rows = [(f"u{n}", "old" if n < 30 else "hot", n) for n in range(40)]
     model = fit(wr.Dataset(pd.DataFrame(rows, columns=["user", "item", "timestamp"])), "ridge")
@@ -146,3 +145,12 @@ def test_ids_that_a_spreadsheet_changed_are_not_new_ids(tmp_path):
         )
     with pytest.warns(WinnowWarning, match="'guest' is text"):
         model.update({"guest": [3]})
+
+
+def test_an_update_discounts_a_campaign_unless_it_is_trusted():
+    clean = wr.Dataset(synthetic().events)
+    noisy = wr.inject_noise(clean, "push-popular", 0.02, seed=0).data
+    fakes = noisy.users.labels.difference(clean.users.labels)
+    model = fit(clean, "popular").update(noisy, trust=fakes[:1])
+    assert set(model.users.labels[model.scorer.discounted]) == set(fakes[1:])
+    assert model.update(trust=fakes).scorer.discounted is None
