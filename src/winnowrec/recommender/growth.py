@@ -20,7 +20,6 @@ from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.forgetting import FORGOTTEN
 from winnowrec.recommender.parts import Attributes
 from winnowrec.recommender.records import as_latest
-from winnowrec.recommender.requests import positions
 from winnowrec.recommender.updating import updated
 
 if TYPE_CHECKING:
@@ -68,21 +67,15 @@ def with_rows(
     attributes = None
     if catalogue is not None and any(isinstance(part, Attributes) for part in old.parts):
         attributes = catalogue.features(items)
-    trusted = _marks(old.trusted, len(users))
-    trusted[positions(users, trust, "user")] = True
-    discounted = _marks(old.discounted, len(users))
+    trusted = _trusted(old.trusted, users, trust)
+    discounted = _marks(old.discounted, len(users)) & ~trusted
     changed = len(joined) > len(old.events) or added["ties"]
     if changed and model.info.get("settings", {}).get("defend", False):
-        discounted |= _newly_suspect(assess(joined, ties, trusted).flagged & ~discounted, users)
-    discounted &= ~trusted
-    scorer = updated(
-        old,
-        joined,
-        ties,
-        attributes=attributes,
-        discounted=discounted if discounted.any() else None,
-    )
-    scorer = replace(scorer, trusted=trusted if trusted.any() else None)
+        discounted = _with_suspects(
+            discounted, assess(joined, ties, trusted).flagged, joined, users
+        )
+    scorer = updated(old, joined, ties, attributes=attributes, discounted=_or_none(discounted))
+    scorer = replace(scorer, trusted=_or_none(trusted))
     if catalogue is not None and (retired := catalogue.unavailable(items)).any():
         log.info("Not available: %s of %s items.", f"{retired.sum():,}", f"{len(items):,}")
         scorer = replace(scorer, unlisted=np.flatnonzero(retired))
@@ -96,15 +89,32 @@ def _marks(old: np.ndarray | None, count: int) -> np.ndarray:
     return np.zeros(count, bool) if old is None else np.pad(old, (0, count - len(old)))
 
 
-def _newly_suspect(flagged: np.ndarray, users: Ids) -> np.ndarray:
-    if flagged.any():
-        log.info(
-            "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
-            "`audit` shows why, and --trust exempts an account.",
-            f"{flagged.sum():,}",
-            listed(users.labels[flagged][:13].tolist()),
-        )
-    return flagged
+def _or_none(marks: np.ndarray) -> np.ndarray | None:
+    return marks if marks.any() else None
+
+
+def _trusted(old: np.ndarray | None, users: Ids, named: list[str]) -> np.ndarray:
+    trusted, found = _marks(old, len(users)), users.find(named)
+    trusted[found[found >= 0]] = True
+    if unknown := list(compress(named, found < 0)):
+        _warn(f"These trusted accounts are not in the model: {listed(unknown)}.")
+    return trusted
+
+
+def _with_suspects(
+    discounted: np.ndarray, flagged: np.ndarray, events: Interactions, users: Ids
+) -> np.ndarray:
+    """The accounts to discount from now on. If that would leave no like, none is added."""
+    new, both = flagged & ~discounted, flagged | discounted
+    if not new.any() or both[events.user[events.liked]].all():
+        return discounted
+    log.info(
+        "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
+        "`audit` shows why, and --trust exempts an account.",
+        f"{new.sum():,}",
+        listed(users.labels[new][:13].tolist()),
+    )
+    return both
 
 
 def _merged(model: "Recommender", table: Catalogue | None) -> Catalogue | None:

@@ -14,7 +14,7 @@ from winnowrec.core.sparse import ones_at, row_sizes
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.caps import Caps, capped
-from winnowrec.recommender.parts import Attributes, Bias, Factors, Neighbours
+from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Neighbours, OwnItems
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.social_walk import SocialWalk, popularity_weight
@@ -43,12 +43,17 @@ class Router:
     """Whether a user whose items lead to no other item counts as a user without items."""
 
     @cached_property
+    def _parts(self) -> list[AnyPart]:
+        """The parts that score new items, which the one for repeats does not."""
+        return [p for p in self.scorer.parts if not (isinstance(p, OwnItems) and p.taken)]
+
+    @cached_property
     def reads_history(self) -> bool:
         """Whether a user's items move their scores with no training."""
         return any(
             (isinstance(part, Neighbours) and not part.of_friends)
             or (isinstance(part, Factors) and part.inputs is not None)
-            for part in self.scorer.parts
+            for part in self._parts
         )
 
     def require_fold_in(self, task: str) -> None:
@@ -81,7 +86,7 @@ class Router:
         if history:
             if history.liked.any():
                 self.require_fold_in("recommend from a history")
-            if self.reads_history:
+            if self.reads_history or repeats:
                 told = (np.diff(history.indptr) > 0) & (np.diff(query.history.indptr) > 0)
                 source[told] = Route.HISTORY
         if self._shared_with_others is not None and not repeats:
@@ -101,7 +106,7 @@ class Router:
     @cached_property
     def _shared_with_others(self) -> np.ndarray | None:
         """For each item, how many of its users have another item. None if that does not matter."""
-        parts = self.scorer.parts
+        parts = self._parts
         personal = any(not isinstance(part, Bias) for part in parts)
         if not (self.needs_evidence and personal) or any(isinstance(p, Attributes) for p in parts):
             return None
