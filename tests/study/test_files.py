@@ -127,7 +127,7 @@ def test_a_download_is_filtered_and_split_by_the_study(made, monkeypatch):
     events = made.events.assign(rating=made.events.index % 5 + 1)
     public = PublicData(*Dataset(events, made.social, directed=True).split(), "credit", "terms")
     monkeypatch.setattr(loading, "load_public", lambda name: public)
-    expected = Dataset(events, made.social, directed=True, min_rating=3).split(seed=2)
+    expected = Dataset(events[events.rating >= 3], made.social, directed=True).split(seed=2)
     assert prints(split({"name": "filmtrust", "min_rating": 3}, 2)) == prints(expected)
     assert prints(split({"name": "douban-book"}, 2)) == prints(public[:2])
 

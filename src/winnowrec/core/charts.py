@@ -31,7 +31,7 @@ BLUE, ORANGE, GREEN, GREY = 0, 1, 2, 7
 _DASHES = ((), (4, 2), (1, 2), (5, 2, 1, 2))
 _MAX_MARKERS = 30  # a longer line marks only its highest point
 _MAX_TICK_LENGTH = 22
-_WIDTH, _HEIGHT, _ROW_HEIGHT = 5.0, 2.6, 0.3  # inches
+_WIDTH, _HEIGHT, _ROW_HEIGHT = 4.5, 2.4, 0.28  # inches
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "winnowrec",  # the same chart is the same text each time
