@@ -63,7 +63,7 @@ def test_the_verdict_admits_a_loss(made):
 
 
 def test_repeats_are_noted_or_counted(made):
-    again = made.events[-300:].assign(timestamp=lambda rows: rows["timestamp"] + 86_400 * 365)
+    again = made.events[-600:-400].assign(timestamp=lambda rows: rows["timestamp"] + 86_400 * 365)
     table = pd.concat([made.events, again])
     assert "--repeats" in backtest(table, model=KNN, periods=1).notes[0]
     counted = backtest(table, model=KNN, periods=1, repeats=True).summary

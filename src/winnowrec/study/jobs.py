@@ -16,11 +16,13 @@ from winnowrec.core.memory import check_memory
 from winnowrec.data import Dataset
 from winnowrec.evaluation import evaluate
 from winnowrec.evaluation.sampled import evaluate_sampled
+from winnowrec.ops.state import standard_torch
 from winnowrec.recommender import Recommender, Scorer
 from winnowrec.study.identity import model_identity, released_identity
 from winnowrec.study.loading import RunData
 from winnowrec.study.store import Record
 from winnowrec.training import Fold, Model, Run
+from winnowrec.training.defence import defence
 from winnowrec.training.run import choose_device
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -45,12 +47,13 @@ class TuningJob:
 
     def perform(self) -> Record:
         model, started = self.model, time.perf_counter()
-        fold = Fold.split(self.train, model.validation, model.validation_by, model.seed)
-        if fold is None:
+        discounted = defence(self.train, None, model.defend).discounted
+        whole = Fold.whole(self.train, model.seed, model.validation, discounted)
+        if (fold := model._validation_fold(self.train, whole)) is None:
             raise DataError("There are too few rows to hold any out for tuning.")
         check_memory(model.cost(fold).memory, model.name, model.advice(fold))
-        with torch.inference_mode(False), torch.no_grad():
-            tuned = model.tune(fold, Run(choose_device(model.device)))
+        with standard_torch():
+            tuned = model.tune(model.weighed(fold), Run(choose_device(model.device)))
         if tuned.score is None or not np.isfinite(tuned.score):
             raise DivergedError(f"{model.name} gave no validation score.")
         seconds = time.perf_counter() - started
