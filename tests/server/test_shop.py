@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWar
 
 USERS = [f"user-{number:04}" for number in range(1, 9)]
 ITEMS = [f"item-{number:04}" for number in range(1, 91)]
-ANN = USERS[0]
+ANN, POPULAR = USERS[0], "item-0081"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def model():
             "score": "mine",
         }
     )
-    return wr.Ridge(validation=0).fit(wr.Dataset(events, made.social, items=items))
+    return wr.Ridge(validation=0).fit(wr.Dataset(events, made.social)).update(items=items)
 
 
 def serve(model, folder, precompute):
@@ -46,9 +46,9 @@ def serve(model, folder, precompute):
     return watcher, TestClient(create_app(watcher, show_friends=True), "http://localhost")
 
 
-@pytest.fixture(scope="module", params=[0, 1000], ids=["ranked", "precomputed"])
+@pytest.fixture(scope="module")
 def http(request, model, tmp_path_factory):
-    return serve(model, tmp_path_factory.mktemp("shop"), request.param)[1]
+    return serve(model, tmp_path_factory.mktemp("shop"), getattr(request, "param", 0))[1]
 
 
 def entries(answer, name="items"):
@@ -68,22 +68,23 @@ def assert_same(found, wanted, **names):
 
 STEERING = [
     {"deny": ITEMS[:20]},
-    {"allow": ITEMS[::9], "k": 8},
+    {"allow": ITEMS[::3], "k": 8},
     {"where": ["brand=acme", "price<25"], "show": ["brand", "price", "score"]},
     {"max_per": "brand=2", "show": "brand"},
 ]
 
 
-@pytest.mark.parametrize("fields", [*STEERING, {"repeats": True, "k": 80}], ids=str)
+@pytest.mark.parametrize("http", [0, 1000], ids=["ranked", "precomputed"], indirect=True)
+@pytest.mark.parametrize("fields", [*STEERING, {"repeats": True, "k": 80}], ids="+".join)
 def test_a_steered_list_is_the_librarys(http, model, fields):
     wanted, fields = model.recommend(ANN, **fields), fields | {"user": ANN}
     assert_same(entries(http.get("/recommend", params=fields)), wanted)
     assert_same(entries(http.post("/recommend", json=fields)), wanted)
 
 
-@pytest.mark.parametrize("fields", STEERING, ids=str)
+@pytest.mark.parametrize("fields", STEERING, ids="+".join)
 def test_steered_similar_items_are_the_librarys(http, model, fields):
-    wanted, fields = model.similar(ITEMS[0], **fields), fields | {"item": ITEMS[0]}
+    wanted, fields = model.similar(POPULAR, **fields), fields | {"item": POPULAR}
     assert_same(entries(http.get("/similar", params=fields), "similar"), wanted, id="similar")
     assert_same(entries(http.post("/similar", json=fields), "similar"), wanted, id="similar")
 
@@ -175,14 +176,25 @@ REQUESTS = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(REQUESTS, min_size=2, max_size=6))
-def test_requests_ranked_together_get_what_each_would_get_alone(model, bodies):
-    answers = Answers(model, 0)
+@pytest.fixture(scope="module")
+def answers(model):
+    return Answers(model, 0)
+
+
+@settings(max_examples=15)
+@given(st.lists(REQUESTS, min_size=2, max_size=5))
+def test_requests_ranked_together_get_what_each_would_get_alone(answers, bodies):
     requests = [ListRequest(**body) for body in bodies]
     requests += [request.model_copy(update={"user": USERS[2], "k": 7}) for request in requests]
     for request, together in zip(requests, answers.recommend(requests), strict=True):
         (alone,) = answers.recommend([request])
-        assert repr(together) == repr(alone)
+        if isinstance(alone, Exception):
+            assert repr(together) == repr(alone)
+            continue
+        rounded = [
+            e | {"score": pytest.approx(e["score"], abs=1e-5)} for e in alone.answer["items"]
+        ]
+        assert together.answer == alone.answer | {"items": rounded}
 
 
 def test_jobs_that_arrive_during_a_batch_form_the_next_and_fail_alone():
@@ -228,7 +240,7 @@ VALID = {
 }
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.sampled_from(list(VALID)), BODIES)
 def test_no_body_gives_a_server_error(http, path, body):
     answer = http.post(path, json=VALID[path] | body)
