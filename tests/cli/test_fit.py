@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,8 @@ def test_the_command_fits_what_python_fits(fit, small_files, tmp_path):
     assert done.status == 0
     assert np.array_equal(all_scores(fitted), all_scores(wanted))
     measured = fitted.info["validation"]
-    assert f"{measured['score']:.4f}, against {measured['popular']:.4f} for popularity" in done.out
+    assert f"{measured['score']:.4f}, against {measured['popular_lately']:.4f} for pop" in done.out
+    assert f"{measured['popular']:.4f} for popularity" in done.out
     assert f"Epochs: {fitted.info['settings']['epochs']}, the best of 3" in done.out
     assert "2,400 interactions" in done.err
     assert "Warning" not in done.err
@@ -43,6 +45,20 @@ def test_auto_is_the_default_and_its_notes_are_shown(fit):
     assert (done.status, info["model"], info["settings"]["budget"]) == (0, "auto", 2)
     assert info["notes"]
     assert all(line in done.out for line in info["notes"])
+
+
+def test_items_trust_and_defend_reach_the_model(fit, tmp_path, monkeypatch):
+    def flag_two(events, social, trusted):
+        return SimpleNamespace(flagged=(np.arange(len(trusted)) < 2) & ~trusted, groups=[])
+
+    monkeypatch.setattr("winnowrec.training.defence.assess", flag_two)
+    (tmp_path / "items.csv").write_text("item,brand\nitem-0001,acme\nbrand-new,bolt\n")
+    (tmp_path / "trusted.txt").write_text("user-0001\n")
+    for flags, wanted in (([], 2), (["--trust", "trusted.txt"], 1), (["--no-defend"], 0)):
+        assert fit("--model", "popular", "--items", "items.csv", *flags).status == 0
+        model = wr.load("model")
+        assert (model.info["discounted"] or {"accounts": 0})["accounts"] == wanted
+    assert model.recommend("user-0001", where="brand=bolt")["item"].tolist() == ["brand-new"]
 
 
 def test_no_metric_is_claimed_without_validation(fit):
@@ -136,7 +152,7 @@ def test_evaluate_shows_what_python_measures(fit, cli, small_files):
     assert (facts["rows"], facts["users"]) == (result.rows, len(result.per_user))
     assert facts["by_activity"] == result.by_activity().to_dict("records")
     done = cli("evaluate", "model", test, "-k7", "-k3", "--by-activity")
-    lines = [line.split() for line in done.out.splitlines()]
+    lines = [line.split()[:3] for line in done.out.splitlines()]
     assert ["ndcg@7", f"{result['ndcg@7']:.4f}", f"{result.popular['ndcg@7']:.4f}"] in lines
     assert result.note() in done.out
     assert lines[-1][:2] == [str(facts["by_activity"][-1][key]) for key in ("train_items", "users")]

@@ -35,7 +35,7 @@ def model():
             "score": "mine",
         }
     )
-    return wr.Ridge(validation=0).fit(wr.Dataset(events, made.social)).update(items=items)
+    return wr.Ridge(validation=0).fit(wr.Dataset(events, made.social, items=items))
 
 
 def serve(model, folder, precompute):

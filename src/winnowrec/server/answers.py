@@ -35,8 +35,8 @@ class Answers:
         # A trial, which also builds the scorers and id tables before any request waits on them.
         for source in Route:
             model.router.scorer_for(source)
-        first = {"user": next(iter(model.users.labels), None), "deny": [*model.items.labels[:1]]}
-        (trial,) = self.recommend([schemas.ListRequest.model_construct(**first)])
+        user, deny = next(iter(model.users.labels[:1]), None), [*model.items.labels[:1]]
+        (trial,) = self.recommend([schemas.ListRequest.model_construct(user=user, deny=deny)])
         if isinstance(trial, Exception):
             raise trial
 

@@ -16,7 +16,8 @@ from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.requests import Audience, Filters
 from winnowrec.recommender.routing import Router
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 _MAX_BATCH = 32
 

@@ -5,6 +5,7 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,17 @@ def command(
     seed: Annotated[int | None, _option("N", "Fixes every random draw.")] = None,
     device: Annotated[str | None, _option("NAME", "auto, cpu, cuda or cuda:N.")] = None,
     budget: Annotated[float | None, _option("SECONDS", "The time that auto may take.")] = None,
+    defend: Annotated[
+        bool | None,
+        typer.Option(
+            "--defend/--no-defend",
+            help="Discount the accounts that look like abuse, as by default, or count everyone.",
+            show_default=False,
+        ),
+    ] = None,
+    trust: Annotated[
+        Path | None, _option("FILE", "Accounts that are never discounted, one id on each line.")
+    ] = None,
     resume: Annotated[
         bool | None,
         typer.Option(
@@ -70,8 +82,10 @@ def command(
             seed=seed,
             device=device,
             budget=budget,
+            defend=defend,
         )
         chosen = model_class(str(settings.pop("model", "auto")))(**settings)
+        fit = partial(chosen.fit, trust=trust, checkpoint=folder, resume=resume)
 
         from winnowrec.data import Dataset, write_table
         from winnowrec.ops.shards import is_leader
@@ -80,20 +94,19 @@ def command(
         if not is_leader():
             logging.getLogger("winnowrec").setLevel(logging.ERROR)
             warnings.simplefilter("ignore")
-            chosen.fit(
-                Dataset(events, social, items=items, **reading), checkpoint=folder, resume=resume
-            )
+            fit(Dataset(events, social, items=items, **reading))
             return
-        _check_outputs(out, history_out, [events, social, items, config])
+        _check_outputs(out, history_out, [events, social, items, trust, config])
         data = load_dataset(events, social, reading, items=items)
         with locked(folder):
             try:
-                fitted = chosen.fit(data, checkpoint=folder, resume=resume)
+                fitted = fit(data)
             except DivergedError:
                 remove_checkpoints(folder)  # They could only diverge again.
                 raise
             # A model that is replaced keeps the access that its owner gave it, as a server needs.
-            with atomic_path(out, like=None if out.exists() else [events, social]) as temporary:
+            sources = None if out.exists() else [events, social, items]
+            with atomic_path(out, like=sources) as temporary:
                 fitted.save(temporary)
             if history_out and len(fitted.history):
                 write_table(fitted.history, history_out)
