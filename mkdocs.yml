@@ -36,13 +36,19 @@ plugins:
 nav:
   - Home: index.md
   - guide.md
-  - Using it:
+  - Data:
       - data.md
-      - training.md
-      - recommend.md
-      - evaluation.md
+      - catalogue.md
       - audit.md
+  - Training and measuring:
+      - training.md
+      - backtest.md
+      - evaluation.md
+  - Using a model:
+      - recommend.md
+      - update.md
       - serve.md
+      - export.md
       - sizing.md
   - Models:
       - auto.md
@@ -56,3 +62,4 @@ nav:
       - benchmarks.md
   - Reference:
       - api.md
+      - architecture.md
