@@ -44,12 +44,19 @@ def test_the_demo_runs_and_its_figures_can_be_checked(cli, tmp_path):
     assert done.out.rstrip().endswith(str(tmp_path / "audit" / "report.html"))
     assert (tmp_path / "audit" / "report.html").stat().st_size > 10_000
     lines = [line.split() for line in done.out.splitlines()]
-    result = wr.evaluate(wr.load(tmp_path / "model.winnow"), tmp_path / "test.csv")
-    assert ["ndcg@20", f"{result['ndcg@20']:.4f}", f"{result.popular['ndcg@20']:.4f}"] in lines
-    assert result["ndcg@20"] > 1.5 * result.popular["ndcg@20"]
+    model = wr.load(tmp_path / "model.winnow")
+    result = wr.evaluate(model, tmp_path / "test.csv").everyone
+    ours, popular, lately = result.to_frame().loc["ndcg@20"]
+    scores = [f"{score:.4f}" for score in (ours, popular, lately)]
+    assert ["everyone", str(len(result.per_user)), *scores] in lines
+    assert ours > 1.1 * lately > 2 * popular
+    past, future = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("events", "test"))
+    assert past["timestamp"].max() < future["timestamp"].min()
+    reach = {line[0]: int(line[1]) for line in lines if line and line[0].endswith("defended")}
+    assert reach["undefended"] > 10 * (reach["defended"] + 1)
     for table, name in [("interactions", "interactions"), ("ties", "social")]:
         judged = pd.read_csv(tmp_path / "audit" / f"{name}.csv")
-        fake, stray, in_taste = counts = [
+        *_, fake, stray, in_taste = counts = [
             [int(cell.replace(",", "")) for cell in line[-3:-1]]
             for line in lines
             if line[:1] == [table]

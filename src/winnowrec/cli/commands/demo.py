@@ -2,7 +2,7 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from winnowrec.recommender import Recommender
 
 _FOLDER = "winnowrec-demo"
-_TEST_SHARE, _LISTS, _LIST_LENGTH = 0.2, 3, 5
-_METRICS = ("recall@20", "ndcg@20", "hit_rate@20", "coverage@20")
+_TEST_SHARE = 0.1
+_CAMPAIGN, _CAMPAIGN_SHARE = "push-popular", 0.03
+_K, _SHOWN = 20, 5
+_KINDS = ("campaign", "random fake", "real, stray", "real, in taste")
 
 
 def command(
@@ -28,51 +30,51 @@ def command(
         typer.Option(metavar="DIR", help=f"A new or empty folder; {_FOLDER} by default."),
     ] = None,
 ) -> None:
-    """Generate noisy data, train DCDSR on it, show its lists, and audit the noise. Offline."""
+    """Make up a noisy shop, predict its next weeks, and expose a planted campaign. Offline."""
     folder = _unused_folder(out)
 
-    import numpy as np
-
     from winnowrec.auditing import audit
-    from winnowrec.data import Dataset, synthetic, write_table
+    from winnowrec.data import Dataset
     from winnowrec.evaluation import evaluate
-    from winnowrec.models.dcdsr import DCDSR
+    from winnowrec.models.auto.model import Auto
 
-    made = synthetic()
-    held = ~made.fake_events & (np.random.default_rng(0).random(len(made.events)) < _TEST_SHARE)
-    tables = {"events": made.events[~held], "test": made.events[held], "social": made.social}
-    show("1. Data. It is synthetic: long-tailed, with communities of taste and planted noise.\n")
-    fakes = {"events": made.fake_events.sum(), "test": 0, "social": made.fake_ties.sum()}
-    for name, table in tables.items():
-        write_table(table, folder / f"{name}.csv")
-        columns = ",".join(table.columns)
-        show(f"{folder / name}.csv ({columns}): {len(table):,} rows, {fakes[name]:,} of them fake")
+    show("1. A synthetic shop. Its items come and go, tastes change, and some rows are fake.\n")
+    shop = _write_shop(folder)
 
-    show("\n2. Training, as in: winnowrec fit events.csv --social social.csv --model dcdsr\n")
-    data = Dataset(folder / "events.csv", folder / "social.csv")
-    fitted = DCDSR().fit(data)
+    show("\n2. A fit, as in: winnowrec fit events.csv --social social.csv --items items.csv\n")
+    data = Dataset(folder / "events.csv", folder / "social.csv", items=folder / "items.csv")
+    fitted = Auto().fit(data)
     fitted.save(folder / "model.winnow")
     show_fit(fitted)
 
-    show("\n3. Accuracy on the test rows, as in: winnowrec evaluate model.winnow test.csv\n")
-    result = evaluate(fitted, folder / "test.csv", 20)
-    show_table(
-        ["metric", "dcdsr", "popular"], ([m, result[m], result.popular[m]] for m in _METRICS)
-    )
+    show("\n3. The following period, as in: winnowrec evaluate model.winnow test.csv\n")
+    result = evaluate(fitted, folder / "test.csv", _K)
+    groups = result.by_group()
+    columns = [f"users, by ndcg@{_K}", "count", "auto", "popular", "popular lately"]
+    show_table(columns, groups.itertuples())
 
-    show("\n4. The lists of the users with the most test rows. A star marks a test row.\n")
-    _show_lists(fitted, result.per_user.nlargest(_LISTS, "test_items")["user"], tables["test"])
+    show("\n4. The campaign, with the defence and without it (--no-defend).\n")
+    models = {"defended": fitted, "undefended": Auto(defend=False).fit(data)}
+    _show_campaign(models, shop, folder / "test.csv")
 
-    show("\n5. The noise, as in: winnowrec audit events.csv --social social.csv --out audit\n")
+    show("\n5. The audit, as in: winnowrec audit events.csv --social social.csv --out audit\n")
     found = audit(data)
     found.save(folder / "audit")
+    show(f"{found.summary}\n")
     assert found.social is not None
-    _show_flags(
-        interactions=(found.interactions, made.fake_events[~held], made.stray_events[~held]),
-        ties=(found.social, made.fake_ties, made.stray_ties),
-    )
-    show(str(found.trial))
+    _show_flags(interactions=(found.interactions, shop.kinds), ties=(found.social, shop.tie_kinds))
     show(f"\nOpen the audit's report in a browser: {(folder / 'audit' / 'report.html').absolute()}")
+
+
+class _Shop(NamedTuple):
+    """What only the generator knows."""
+
+    pushed: str
+    titles: dict[str, str]
+    real_users: list[str]
+    kinds: "np.ndarray"
+    """Of each row of events.csv: one of `_KINDS`."""
+    tie_kinds: "np.ndarray"
 
 
 def _unused_folder(out: Path | None) -> Path:
@@ -85,27 +87,78 @@ def _unused_folder(out: Path | None) -> Path:
     return out
 
 
-def _show_lists(fitted: "Recommender", users: "pd.Series", test: "pd.DataFrame") -> None:
-    liked = set(zip(test["user"], test["item"], strict=True))
-    lists = fitted.recommend(users.tolist(), k=_LIST_LENGTH).groupby("user", sort=False)["item"]
+def _write_shop(folder: Path) -> _Shop:
+    """Write the past with a campaign in its last days, and the real rows that follow it."""
+    import numpy as np
+    import pandas as pd
+
+    from winnowrec.data import Dataset, inject_noise, synthetic, write_table
+
+    made = synthetic(1000, 600, 20_000, 5000, drift=True)
+    end = round((1 - _TEST_SHARE) * len(made.events))
+    noisy = inject_noise(Dataset(made.events[:end]), _CAMPAIGN, _CAMPAIGN_SHARE, seed=0)
+    campaign = noisy.data.to_frame()[noisy.fake_interactions]
+    kinds = np.select([made.fake_events, made.stray_events], _KINDS[1:3], _KINDS[3])
+    rows = [made.events.assign(kind=kinds)[:end], campaign.assign(kind=_KINDS[0])]
+    events = pd.concat(rows).sort_values("timestamp", kind="stable")
+    tables = {
+        "events": events.drop(columns="kind"),
+        "test": made.events[end:][~made.fake_events[end:]],
+        "social": made.social,
+        "items": made.items,
+    }
+    for name, table in tables.items():
+        write_table(table, folder / f"{name}.csv")
+        show(f"{folder / name}.csv ({','.join(table.columns)}): {len(table):,} rows")
+    pushed, titles = str(noisy.pushed[0]), made.items.set_index("item")["title"].to_dict()
+    show(
+        f"\n{made.fake_events[:end].sum():,} events and {made.fake_ties.sum():,} ties are random "
+        f"fakes. In the last three days, {len(noisy.fake_accounts)} new accounts push one obscure "
+        f"item: {titles[pushed]} ({pushed}). test.csv has the real events of the next weeks."
+    )
+    real_users = made.events["user"][:end][~made.fake_events[:end]].unique().tolist()
+    tie_kinds = np.select([made.fake_ties, made.stray_ties], _KINDS[1:3], _KINDS[3])
+    return _Shop(pushed, titles, real_users, events["kind"].to_numpy(), tie_kinds)
+
+
+def _show_campaign(models: "dict[str, Recommender]", shop: _Shop, test: Path) -> None:
+    """How far the pushed item gets under each model, and one user's lists."""
+    from winnowrec.evaluation import evaluate
+
+    lists = {name: model.recommend(shop.real_users, _K) for name, model in models.items()}
+    pushed = {name: table[table["item"] == shop.pushed] for name, table in lists.items()}
     show_table(
-        ["user", *map(str, range(1, _LIST_LENGTH + 1))],
+        ["model", f"real users with the pushed item in their top {_K}", f"ndcg@{_K}, everyone"],
         (
-            [user, *(item + "*" * ((user, item) in liked) for item in items)]
-            for user, items in lists
+            [
+                name,
+                f"{len(pushed[name]):,} of {len(shop.real_users):,}",
+                evaluate(model, test, _K, baseline=False).everyone[f"ndcg@{_K}"],
+            ]
+            for name, model in models.items()
         ),
     )
+    user = [*pushed["undefended"].nsmallest(1, "rank")["user"], *shop.real_users][0]
+    show(f"\nThe lists of {user}, the user whom the campaign reaches best without the defence:\n")
+    columns = [
+        [
+            shop.titles[item] + " (pushed)" * (item == shop.pushed)
+            for item in table["item"][table["user"] == user][:_SHOWN]
+        ]
+        for table in lists.values()
+    ]
+    show_table(["rank", *models], zip(count(1), *columns))
 
 
-def _show_flags(**tables: "tuple[pd.DataFrame, np.ndarray, np.ndarray]") -> None:
+def _show_flags(**tables: "tuple[pd.DataFrame, np.ndarray]") -> None:
     """Compare each table's suspects with what the generator knows of its rows."""
     lines = []
-    for name, (judged, fake, stray) in tables.items():
-        rows = judged["row"][judged["suspect"]].to_numpy() - 1
-        kinds = {"planted fake": fake, "real, stray": stray, "real, in taste": ~fake & ~stray}
-        for kind, mask in kinds.items():
-            total, flagged = int(mask.sum()), int(mask[rows].sum())
-            lines.append([name, kind, f"{total:,}", f"{flagged:,}", f"{flagged / total:.0%}"])
+    for name, (judged, kinds) in tables.items():
+        suspects = kinds[judged["row"][judged["suspect"]].to_numpy() - 1]
+        for kind in _KINDS:
+            if total := int((kinds == kind).sum()):
+                flagged = int((suspects == kind).sum())
+                lines.append([name, kind, f"{total:,}", f"{flagged:,}", f"{flagged / total:.0%}"])
     show_table(["table", "kind of row", "rows", "flagged", "share"], lines)
     show(
         "\nStray rows are real, but lie outside their user's tastes, as when someone tries a "
