@@ -82,6 +82,14 @@ class Fold:
         fold = replace(self, events=self.events.select(~mask), held=held, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 
+    def earlier(self) -> "Fold | None":
+        """The fold whose validation period comes just before this one's, if there is one."""
+        assert self.period is not None
+        share = self.period / len(self.events)
+        if share >= 0.5 or not self.scales.timed:
+            return None
+        return replace(self, weights=None).hold_out(share, "time")
+
     @cached_property
     def base(self) -> Scorer:
         """A scorer without parts on the fold's events."""

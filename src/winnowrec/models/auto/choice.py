@@ -1,87 +1,141 @@
-"""One member or a blend, whichever validation supports."""
+"""Fitting the blend on validation periods, and scoring it on users whom it did not learn from."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from winnowrec.core.significance import beats
-from winnowrec.core.sparse import entry_rows, row_sizes
-from winnowrec.models.auto.blend import Blend, Members, Share, blended, fit_blend
-from winnowrec.recommender import AnyPart, Bias, Friends
-from winnowrec.training.shortlist import Shortlist
+from winnowrec.models.auto.blend import Blend, Slot, blended
+from winnowrec.models.auto.descent import Blender
+from winnowrec.models.auto.examples import Examples, examples
+from winnowrec.models.auto.members import ATTRIBUTES, POPULARITY, REPEATS, VIEWED, Members
+from winnowrec.models.auto.terms import WHOLE, terms_of
+from winnowrec.recommender import AnyPart
+from winnowrec.recommender.parts import OwnItems
+from winnowrec.recommender.trends import item_features
+from winnowrec.training import Fold
 from winnowrec.training.validation import Validation
 
-_MIN_USERS = 50  # with fewer, no blend is fitted
-_LEADER_PLACES, _OTHER_PLACES = 80, 20
+_NEGLIGIBLE = 0.02  # a member with less influence is left out
+_MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
+_LISTS = "lists"
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """A fold, and the members that were learned from it."""
+
+    fold: Fold
+    members: Members
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return item_features(self.fold.events, self.fold.scales)
+
+    def parts(self, blend: Blend) -> list[AnyPart]:
+        return blended(self.members, blend, self.features)
+
+    def slots(self) -> list[Slot]:
+        return [
+            Slot(name, at, terms_of(part, self.fold))
+            for name, parts in self.members.items()
+            for at, part in enumerate(parts)
+        ]
 
 
 class Choice(NamedTuple):
     blend: Blend
     ndcg: np.ndarray
-    """For each validation user."""
-    blend_score: float | None
-    """What blending scored, chosen or not, if it was tried."""
+    """For each of the latest period's users, with weights that were learned without them."""
 
 
-def choose(
-    members: Members, alone: Mapping[str, np.ndarray], validation: Validation, seed: int
+def known_users_blend(periods: Sequence[Period], seed: int) -> Choice:
+    """The blend of all members, for users who have a history. The latest period comes first."""
+    validations = [period.fold.validation for period in periods]
+    return _cross_fitted(periods, validations, periods[0].slots(), seed)
+
+
+def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
+    """The blend of popularity alone, for the users who first came in each period."""
+    periods = [period for period in periods if period.fold.newcomers is not None]
+    validations = [v for period in periods if (v := period.fold.newcomers) is not None]
+    if not periods:
+        return None
+    return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], seed)
+
+
+def starting_blend(period: Period, validation: Validation, slots: Sequence[Slot]) -> Blend:
+    """The blend before any evidence. Some users' scores show how large each member's are."""
+    found = examples(validation, period.members, slots, period.features, [], 200)
+    return Blender(found, slots, [True] * len(slots)).blend(found)
+
+
+def repeats_member(fold: Fold) -> Members:
+    return {REPEATS: [replace(OwnItems.of(fold.events, fold.scales), taken=True)]}
+
+
+def repeats_blend(periods: Sequence[Period], blend: Blend, seed: int) -> Blend:
+    """The weights of the user's own items in lists with repeats, beside a blend that is fixed."""
+    validations = [replace(period.fold.validation, repeats=True) for period in periods]
+    taken = [v.wanted.multiply(replace(v.query, repeats=False).excluded) for v in validations]
+    if sum(pairs.nnz for pairs in taken) < _MIN_REPEATS:
+        return []
+    own = repeats_member(periods[0].fold)[REPEATS][0]
+    slots, pieces = (
+        [Slot(_LISTS, -1, [WHOLE]), Slot(REPEATS, 0, terms_of(own, periods[0].fold))],
+        [],
+    )
+    for period, validation in zip(periods, validations, strict=True):
+        members = {_LISTS: period.parts(blend), **repeats_member(period.fold)}
+        likely = [(members[_LISTS], 50), (members[REPEATS], 100)]
+        pieces.append(examples(validation, members, slots, period.features, likely))
+    found = Examples.joined(pieces)
+    blender = Blender(found, slots, [False, True])
+    for lap in range(2):
+        blender.descend(found, torch.arange(len(found)), seed + lap)
+    lists, share = blender.blend(found)
+    unit = lists.weights[0] * np.exp(lists.trend[-1])
+    return [replace(share, weights=share.weights / unit)] if unit > 0 else []
+
+
+def _cross_fitted(
+    periods: Sequence[Period], validations: Sequence[Validation], slots: list[Slot], seed: int
 ) -> Choice:
-    """`alone` has each member's NDCG by user. A later member must clearly beat an earlier one.
-
-    The blend is scored on each half of the users with weights from the other half.
-    """
-    leader, *others = members
-    for name in others:
-        if beats(alone[name], alone[leader], 2):
-            leader = name
-    count = len(members[leader])
-    single = Choice({leader: Share([1.0] * count, [0.0] * count, 1.0)}, alone[leader], None)
-    if len(validation.users) < _MIN_USERS:
-        return single
-    members = {leader: members[leader], **members}
-    shortlist, scores = _shortlisted(members, validation)
-    starts = {name: _start(parts) for name, parts in members.items()} | {leader: 1.0}
-    activity = torch.from_numpy(row_sizes(validation.query.history))
-    everyone, crossed = torch.arange(len(activity)), np.empty(len(activity))
-
-    def fit(users: Tensor) -> Blend:
-        return fit_blend(shortlist, scores, starts, activity, users, seed)
-
-    for half in (0, 1):
-        parts, rows = blended(members, fit(everyone[1 - half :: 2])), slice(half, None, 2)
-        crossed[rows] = validation.per_user(parts, rows)
-    if not beats(crossed, single.ndcg, 0):
-        return single._replace(blend_score=float(crossed.mean()))
-    return Choice(fit(everyone), crossed, float(crossed.mean()))
+    """Each half of the latest users is scored with weights from all the other examples."""
+    start = starting_blend(periods[0], validations[0], slots)
+    pieces = [
+        examples(validation, period.members, slots, period.features, _likely(period, start))
+        for period, validation in zip(periods, validations, strict=True)
+    ]
+    latest, found = len(pieces[0]), Examples.joined(pieces)
+    del pieces
+    rows, ndcg = torch.arange(len(found)), np.empty(len(validations[0].users))
+    blender = Blender(found, slots, [True] * len(slots))
+    halves = [deepcopy(blender), deepcopy(blender)]
+    for half, learner in enumerate(halves):
+        learner.descend(found, rows[(rows >= latest) | (rows % 2 != half)], seed)
+        users = slice(half, None, 2)
+        ndcg[users] = validations[0].per_user(periods[0].parts(learner.blend(found)), users)
+    for name, change in blender.change.items():
+        change.data = (halves[0].change[name].data + halves[1].change[name].data) / 2
+    influence = blender.influence(found)
+    for at, slot in enumerate(slots):
+        total = sum(influence[n] for n, other in enumerate(slots) if other.member == slot.member)
+        blender.active[at] = bool(
+            total >= _NEGLIGIBLE or slot.member in (ATTRIBUTES, POPULARITY, VIEWED)
+        )
+    blender.descend(found, rows, seed + 1)
+    return Choice(blender.blend(found), ndcg)
 
 
-def _start(parts: Sequence[AnyPart]) -> float:
-    """A member's weight before any evidence, beside the leader's 1."""
-    return {Bias: 0.0, Friends: 0.03}.get(type(parts[0]), 0.3)
-
-
-def _shortlisted(members: Members, validation: Validation) -> tuple[Shortlist, dict[str, Tensor]]:
-    """The best few items of each member in turn, and every part's scores for them all."""
-    scorers = {n: [validation.scorer([part]) for part in parts] for n, parts in members.items()}
-    found: dict[str, list[Tensor]] = {name: [] for name in members}
-    items, opens = [], []
-    for rows in validation.scorer([]).blocks(len(validation.users)):
-        query = validation.query.select(rows)
-        scores = {n: [torch.from_numpy(s.scores(query)) for s in scorers[n]] for n in members}
-        taken = torch.zeros(query.history.shape)
-        taken[entry_rows(query.history), query.history.indices] = -torch.inf
-        taken[:, validation.absent] = -torch.inf
-        tops: list[Any] = []
-        for blocks in scores.values():
-            count = min(_OTHER_PLACES if tops else _LEADER_PLACES, taken.shape[1])
-            tops.append(sum(blocks, taken).topk(count, sorted=False))
-            taken.scatter_(1, tops[-1].indices, -torch.inf)
-        items.append(torch.cat([top.indices for top in tops], dim=1))
-        opens.append(torch.cat([top.values.isfinite() for top in tops], dim=1))
-        for name, blocks in scores.items():
-            found[name].append(torch.stack([block.gather(1, items[-1]) for block in blocks], dim=2))
-    shortlist = Shortlist.of(torch.cat(items), torch.cat(opens), validation.wanted)
-    return shortlist, {name: torch.cat(blocks) for name, blocks in found.items()}
+def _likely(period: Period, start: Blend) -> list[tuple[list[AnyPart], int]]:
+    """What fills the shortlist: the starting blend's personal members, and popularity."""
+    popular = [share for share in start if share.slot.member == POPULARITY]
+    personal = [share for share in start if share.slot.member != POPULARITY]
+    if not personal:
+        return [(period.parts(popular), 120)]
+    return [(period.parts(personal), 100), (period.parts(popular), 40)]

@@ -1,33 +1,52 @@
-"""The default: the ridge model and the denoising graph model, tuned and blended on validation."""
+"""The default model: it tunes its members, blends them, and learns them again from every row."""
 
 import logging
 import time
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from winnowrec.core.memory import available_memory, size_text
+from winnowrec.core.memory import available_memory
 from winnowrec.core.significance import beats
-from winnowrec.core.sparse import half_precision, row_sizes
-from winnowrec.models.auto.blend import Blend, blended
-from winnowrec.models.auto.choice import choose
-from winnowrec.models.auto.notes import choice_notes, friendship_note, verdict
+from winnowrec.core.sparse import half_precision
+from winnowrec.models.auto.blend import Blend, influences
+from winnowrec.models.auto.choice import (
+    Choice,
+    Period,
+    known_users_blend,
+    new_users_blend,
+    repeats_blend,
+    repeats_member,
+    starting_blend,
+)
+from winnowrec.models.auto.contest import Contest
+from winnowrec.models.auto.members import (
+    ATTRIBUTES,
+    RIDGE,
+    TRANSITIONS,
+    VIEWED,
+    Members,
+    counted_members,
+    has_ties,
+)
+from winnowrec.models.auto.notes import blend_notes
 from winnowrec.models.dcdsr import DCDSR
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.models.rocse import RocSE
-from winnowrec.recommender import AnyPart, Bias, Factors, Friends
+from winnowrec.recommender import AnyPart, Bias, Factors
 from winnowrec.training import Cost, Fitted, Fold, Model, Run, setting
+from winnowrec.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
 _SEARCH_SHARE = 0.3  # of the budget, for the ridge model's settings
-_CHEAP_SECONDS = 40.0  # on one core: a graph model this quick gets a second contrast weight
-_LITTLE_NOISE = 0.02  # of both tables: with less, denoising cannot matter, and is not compared
+_MAX_PERIODS = 3
+_ENOUGH_USERS = 4000  # in all validation periods together
+_MAX_EVENTS = 2_000_000  # with more, one period is plenty
+_MIN_USERS = 50  # with fewer and nothing but pairs to learn from, ridge stands alone
+_TASTE = 0.9  # of the blend's score: what ridge alone must reach for a graph model to be tried
 
 
 class Auto(Model):
-    """Fits ridge and DCDSR (RocSE without a social table), and blends them. The default."""
+    """Blends ridge, a graph model, trends, order and attributes. The default."""
 
     name = "auto"
 
@@ -45,32 +64,93 @@ class Auto(Model):
     def graph_model(self, fold: Fold) -> DCDSR | RocSE:
         names = {"dim", "layers", "epochs", "batch_size", "seed"}
         settings = self.model_dump(include=names, exclude_none=True)
-        return (DCDSR if _has_ties(fold) else RocSE)(patience=2, **settings).sized(fold)
+        return (DCDSR if has_ties(fold) else RocSE)(patience=2, **settings).sized(fold)
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        note = "With no validation there is nothing to choose by: this is ridge, as usually set."
-        return Fitted(self, self.ridge().learn(fold, run).parts, report={"notes": [note]})
+        members = {RIDGE: list(self.ridge().learn(fold, run).parts), **counted_members(fold)}
+        if _is_plain(members):
+            note = (
+                "With no validation there is nothing to choose by: this is ridge, as usually set."
+            )
+            return Fitted(self, members[RIDGE], report={"notes": [note]})
+        period = Period(fold, members)
+        anyone = Validation(fold.base, fold.matrix, self.seed, repeats=True)
+        parts = period.parts(starting_blend(period, anyone, period.slots()))
+        note = "With no validation there is nothing to choose by: the blend has its usual weights."
+        return Fitted(self, parts, report={"notes": [note]})
 
     def tune(self, fold: Fold, run: Run) -> Fitted:
         contest = Contest(fold, replace(run, deadline=time.monotonic() + self.budget))
         contest.enter_ridge(self.ridge(), _SEARCH_SHARE * self.budget)
-        contest.enter_graph(self.graph_model(fold))
-        for name, parts in _counts(fold).items():
-            contest.entries[name] = Entry(None, parts, fold.validation.per_user(parts))
-        members = {name: entry.parts for name, entry in contest.entries.items()}
-        alone = {name: entry.ndcg for name, entry in contest.entries.items()}
-        choice = choose(members, alone, fold.validation, self.seed)
-        entered = ((name, contest.entries[name].model) for name in choice.blend)
-        models = {name: model for name, model in entered if model is not None}
+        if fold.by not in ("time", "order"):
+            contest.enter_graph(self.graph_model(fold))
+        periods = self._periods(contest)
+        choice = self._choose_blend(contest, periods)
+        latest, alone = periods[0], {n: entry.ndcg for n, entry in contest.entries.items()}
+        blend, ndcg = choice or ([], alone[RIDGE])
+        used = influences(blend) or {RIDGE: 1.0}
+        models = {name: entry.model for name, entry in contest.entries.items() if name in used}
+        visitors = new_users_blend(periods, self.seed) if fold.newcomers else None
+        able = [period for period in periods if used.keys() <= period.members.keys()]
+        repeats = repeats_blend(able, blend, self.seed) if blend else []
+        plan = Plan(
+            self, models, blend + repeats, visitors.blend if visitors else [], contest.variant
+        )
+        parts = latest.parts(blend) if blend else latest.members[RIDGE]
         report = {
-            "candidates": {name: float(ndcg.mean()) for name, ndcg in alone.items()},
-            "blend": {name: share._asdict() for name, share in choice.blend.items()},
+            "candidates": {name: float(scores.mean()) for name, scores in alone.items()},
+            "blend": used,
             "members": {name: m.model_dump(exclude={"device"}) for name, m in models.items()},
-            "notes": choice_notes(choice, alone) + contest.notes,
+            "notes": blend_notes(used, alone, ndcg, len(able)) + contest.notes,
         }
-        plan = Plan(self, models, choice.blend, contest.variant)
-        parts = blended(members, choice.blend)
-        return Fitted(self, parts, float(choice.ndcg.mean()), contest.history, report, plan.learn)
+        of_visitors = float(visitors.ndcg.mean()) if visitors else None
+        return Fitted(
+            self, parts, float(ndcg.mean()), contest.history, report, plan.learn, None, of_visitors
+        )
+
+    def _periods(self, contest: Contest) -> list[Period]:
+        """The validation period and, while users are few, the ones before it with ridge alone."""
+        fold, ridge = contest.fold, contest.entries[RIDGE].model
+        trained = {name: entry.parts for name, entry in contest.entries.items()}
+        periods = [Period(fold, trained | counted_members(fold))]
+        while fold.by == "time" and len(periods) < _MAX_PERIODS and len(fold.events) < _MAX_EVENTS:
+            users = sum(len(period.fold.validation.users) for period in periods)
+            if (users >= _ENOUGH_USERS and len(periods) > 1) or contest.left() < 0:
+                break
+            if (earlier := fold.earlier()) is None:
+                break
+            fold, parts = earlier, list(ridge.learn(ridge.weighed(earlier), contest.run).parts)
+            members = {RIDGE: parts} | counted_members(fold)
+            if members.keys() != periods[0].members.keys():
+                break
+            periods.append(Period(fold, members))
+        return periods
+
+    def _choose_blend(self, contest: Contest, periods: list[Period]) -> Choice | None:
+        """The blend, unless ridge does as well alone. A graph model may join the first period."""
+        fold, latest, ridge = contest.fold, periods[0], contest.entries[RIDGE]
+        plain = _is_plain(latest.members)
+        if plain and len(fold.validation.users) < _MIN_USERS:
+            return None
+        log.info("Blending %s.", ", ".join(latest.members))
+        choice = known_users_blend(periods, self.seed)
+        if fold.by in ("time", "order"):
+            graph = self.graph_model(fold)
+            if ridge.ndcg.mean() < _TASTE * choice.ndcg.mean():
+                contest.notes.append(
+                    f"Left out {graph.name}: like ridge, it learns lasting tastes, and here what "
+                    "is recent says more."
+                )
+                return choice
+            contest.enter_graph(graph)
+            if graph.name in contest.entries:
+                wider = Period(
+                    fold, latest.members | {graph.name: contest.entries[graph.name].parts}
+                )
+                if beats((other := known_users_blend([wider], self.seed)).ndcg, choice.ndcg, 1):
+                    periods[0], choice = wider, other
+            contest.entries[RIDGE] = ridge  # the one that the blend's weights were learned for
+        return None if plain and not beats(choice.ndcg, ridge.ndcg, 0) else choice
 
     def cost(self, fold: Fold) -> Cost:
         ridge = self.ridge().cost(fold)
@@ -99,118 +179,30 @@ class Plan:
     auto: Auto
     models: dict[str, Model]
     blend: Blend
+    """Empty if ridge stands alone."""
+    visitors: Blend
     variant: str = ""
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        members, run = _counts(fold), replace(run, variant=self.variant)
+        members, run = (
+            counted_members(fold) | repeats_member(fold),
+            replace(run, variant=self.variant),
+        )
         for name, model in sorted(self.models.items()):
             log.info("Refitting %s on every row.", name)
-            members[name] = [_narrowed(part) for part in model.learn(fold, run).parts]
-        return Fitted(self.auto, blended(members, self.blend))
+            members[name] = [
+                _narrowed(part) for part in model.learn(model.weighed(fold), run).parts
+            ]
+        if not self.blend:
+            return Fitted(self.auto, members[RIDGE])
+        period = Period(fold, members)
+        visitors = next((p for p in period.parts(self.visitors) if isinstance(p, Bias)), None)
+        return Fitted(self.auto, period.parts(self.blend), visitors=visitors)
 
 
-class Entry(NamedTuple):
-    model: Model | None
-    parts: list[AnyPart]
-    ndcg: np.ndarray
-
-
-@dataclass
-class Contest:
-    """The candidates fitted on one fold, before `run.deadline` less the time to refit them."""
-
-    fold: Fold
-    run: Run
-    entries: dict[str, Entry] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    history: list[dict[str, float]] = field(default_factory=list)
-    variant: str = ""
-    reserved: float = 0.0
-
-    def _left(self) -> float:
-        return self.run.deadline - time.monotonic() - self.reserved
-
-    def _entry(self, fitted: Fitted) -> Entry:
-        return Entry(fitted.model, list(fitted.parts), self.fold.validation.per_user(fitted.parts))
-
-    def enter_ridge(self, model: Ridge, seconds: float) -> None:
-        fold = self.fold
-        log.info("Tuning ridge.")
-        model = model.search(fold, replace(self.run, deadline=time.monotonic() + seconds))
-        started = time.monotonic()
-        entry = self.entries["ridge"] = self._entry(model.learn(fold, self.run))
-        self.reserved = 3 * (time.monotonic() - started)  # for the blend and the refit
-        if not _has_ties(fold):
-            return
-        if self._left() < self.reserved / 3:
-            self.notes.append("The budget left no time to test whether the friendships helped.")
-            return
-        rival = model.replace(friend_weight=0 if model.friend_weight else 0.25)
-        other = self._entry(rival.learn(fold, self.run))
-        with_them, without = (entry, other) if model.friend_weight else (other, entry)
-        activity = row_sizes(fold.validation.query.history)
-        self.notes.append(friendship_note(with_them.ndcg, without.ndcg, activity))
-        if beats(other.ndcg, entry.ndcg, 0):
-            self.entries["ridge"] = other
-
-    def enter_graph(self, model: DCDSR | RocSE) -> None:
-        cost = model.cost(self.fold)
-        if cost.memory > available_memory():
-            self.notes.append(
-                f"Left out {model.name}: it needs {size_text(cost.memory)} of memory."
-            )
-        elif cost.wall_seconds > self._left():
-            needed = cost.wall_seconds - self._left()
-            self.notes.append(
-                f"Left out {model.name}, and so the denoising: it needs about {needed:,.0f} "
-                "seconds more of budget."
-            )
-        else:
-            self.reserved += cost.wall_seconds / 3
-            self._try_graph(model, "")
-            if cost.seconds < _CHEAP_SECONDS and cost.wall_seconds < self._left():
-                self._try_graph(model.softer(), "-softer")
-            self._compare_denoising(model.name, cost.wall_seconds < self._left())
-
-    def _try_graph(self, model: DCDSR | RocSE, variant: str) -> Entry:
-        """Fit the model. It takes the place of an earlier variant that it beats."""
-        log.info("Training %s%s.", model.name, variant)
-        run = replace(self.run, deadline=self.run.deadline - self.reserved, variant=variant)
-        fitted = model.tune(self.fold, run)
-        entry, holder = self._entry(fitted), self.entries.get(model.name)
-        if holder is None or beats(entry.ndcg, holder.ndcg, 0.5):
-            self.entries[model.name], self.history, self.variant = entry, fitted.history, variant
-        return entry
-
-    def _compare_denoising(self, name: str, in_time: bool) -> None:
-        denoised, trust = self.entries[name], {"interactions": self.fold.interaction_trust}
-        assert isinstance(denoised.model, DCDSR | RocSE)
-        if _has_ties(self.fold):
-            trust["friendships"] = self.fold.tie_trust
-        noise = {table: 1 - float(values.mean()) for table, values in trust.items()}
-        found = " and ".join(f"{share:.1%} of the {table}" for table, share in noise.items())
-        if max(noise.values()) < _LITTLE_NOISE:
-            outcome = "too little for the denoising to matter"
-        elif not in_time:
-            outcome = "and the budget left no time to test whether the denoising helped"
-        else:
-            raw = self._try_graph(denoised.model.undenoised(), f"{self.variant}-raw")
-            outcome = f"and in {name} the denoising {verdict(denoised.ndcg, raw.ndcg)}"
-        self.notes.append(f"Noise is an estimated {found}, {outcome}.")
-        if noise["interactions"] >= _LITTLE_NOISE and self._left() > 0:
-            self._denoise_ridge()
-
-    def _denoise_ridge(self) -> None:
-        raw = self.entries["ridge"]
-        assert raw.model is not None
-        entry = self._entry(raw.model.replace(denoise=True).learn(self.fold, self.run))
-        self.notes.append(f"In the ridge model the denoising {verdict(entry.ndcg, raw.ndcg)}.")
-        if beats(entry.ndcg, raw.ndcg, 0.5):
-            self.entries["ridge"] = entry
-
-
-def _has_ties(fold: Fold) -> bool:
-    return fold.social is not None and fold.social.nnz > 0
+def _is_plain(members: Members) -> bool:
+    """Whether the members know of nothing but pairs and ties."""
+    return not members.keys() & {TRANSITIONS, VIEWED, ATTRIBUTES}
 
 
 def _narrowed(part: AnyPart) -> AnyPart:
@@ -220,12 +212,3 @@ def _narrowed(part: AnyPart) -> AnyPart:
             if table is not None:
                 half_precision(table)
     return part
-
-
-def _counts(fold: Fold) -> dict[str, list[AnyPart]]:
-    """The members that need no training."""
-    popularity = fold.matrix.sum(axis=0).astype(np.float32)
-    members: dict[str, list[AnyPart]] = {"popularity": [Bias(values=np.log1p(popularity))]}
-    if _has_ties(fold):
-        members["friends' items"] = [Friends(values=np.ones_like(popularity))]
-    return members

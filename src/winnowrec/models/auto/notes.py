@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from winnowrec.core.significance import paired_test
-from winnowrec.models.auto.choice import Choice
 from winnowrec.training.validation import METRIC
 
 
@@ -27,15 +26,15 @@ def friendship_note(with_them: np.ndarray, without: np.ndarray, activity: np.nda
     )
 
 
-def choice_notes(choice: Choice, alone: Mapping[str, np.ndarray]) -> list[str]:
-    scores = [f"{name} {ndcg.mean():.4f}" for name, ndcg in alone.items()]
-    if choice.blend_score is not None:
-        scores.append(f"their blend {choice.blend_score:.4f}")
-    shares = [
-        f"{name} ({'minus ' * (share.weights[0] < 0)}{share.influence:.0%})"
-        for name, share in choice.blend.items()
-    ]
-    chosen = (
-        f"a blend of {', '.join(shares)}" if shares[1:] else f"{next(iter(choice.blend))} alone"
-    )
-    return [f"Candidates, by validation {METRIC}: {', '.join(scores)}.", f"Chose {chosen}."]
+def blend_notes(
+    influences: Mapping[str, float], alone: Mapping[str, np.ndarray], ndcg: np.ndarray, periods: int
+) -> list[str]:
+    """What the trained members score by themselves, and what was chosen."""
+    scores = ", ".join(f"{name} {values.mean():.4f}" for name, values in alone.items())
+    notes = [f"Alone, by validation {METRIC} for known users: {scores}."]
+    if len(influences) == 1:
+        return [*notes, f"Chose {next(iter(influences))} alone."]
+    ordered = sorted(influences.items(), key=lambda entry: -entry[1])
+    shares = ", ".join(f"{name} ({share:.0%})" for name, share in ordered)
+    over = f", with weights from {periods} periods" * (periods > 1)
+    return [*notes, f"Chose a blend of {shares}{over}. It scores {ndcg.mean():.4f}."]

@@ -1,0 +1,194 @@
+"""Learning a blend's weights from examples, by gradient descent on a softmax loss."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from winnowrec.models.auto import members
+from winnowrec.models.auto.blend import Blend, Share, Slot
+from winnowrec.models.auto.examples import Examples
+from winnowrec.models.auto.terms import WHOLE
+from winnowrec.recommender.history import AGES, LIKE, STEPS
+from winnowrec.recommender.trends import FEATURES
+
+_RATE, _BATCH = 0.08, 96
+_MIN_STEPS, _MAX_STEPS = 20, 150
+_PRIOR = 15  # how hard the weights are pulled to their start, in units of `Examples.evidence`
+_PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
+_STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part
+_Q = 0.1  # of the generalised cross-entropy, which is the plain one at 0
+_GAIN = math.exp(5 * _Q) / _Q  # gives it the plain one's slope at a chance of exp(-5)
+# The log of each member's weight before any evidence. Others, such as ridge, start at 0.
+_LEVELS = {
+    members.POPULARITY: -1.0,
+    members.FRIENDS: -1.5,
+    members.ATTRIBUTES: -1.5,
+    members.VIEWED: 1.0,
+    members.REPEATS: 1.0,
+}
+_RECENT = {(LIKE, decay): 0.3 for decay in (0, STEPS[1], STEPS[2], AGES[2])} | {WHOLE: 0.3}
+_LATELY = [FEATURES.index(f"users, half-life {half_life}") for half_life in (0.25, 1)]
+_MIN_SIZE = 0.2  # of a term beside its plain part; a rarer term is not scaled up further
+_MIN_ATTRIBUTES = 0.05  # keeps items without interactions in the order of their attributes
+
+
+class Blender(nn.Module):
+    """A blend's score for shortlisted items, as a function of its weights.
+
+    The score is `sum over slots of exp(level + powers @ user + trend @ item) * (weights @ terms)`.
+    Every parameter is a change from a sensible start, in standard units, and is pulled back to
+    zero the more, the fewer examples there are.
+    """
+
+    def __init__(self, examples: Examples, slots: Sequence[Slot], trends: Sequence[bool]) -> None:
+        """`trends` says which slots may depend on the user and on the item's features."""
+        super().__init__()
+        self.slots, self.sizes = slots, [len(slot.terms) for slot in slots]
+        self.slot_of = torch.repeat_interleave(torch.tensor(self.sizes))
+        self.in_slot = nn.functional.one_hot(self.slot_of).T.float().contiguous()
+        self.item_mean, self.item_unit = _standard(examples.features[examples.log_counts == 0], 0.3)
+        self.user_mean, self.user_unit = _standard(examples.users, 0.3)
+        self.term_unit = _term_units(examples, slots)
+        self.active, self.free = torch.ones(len(slots)), torch.tensor(trends).float()
+        self.start = self._start()
+        self.change = nn.ParameterDict({n: torch.zeros_like(v) for n, v in self.start.items()})
+
+    def _start(self) -> dict[str, Tensor]:
+        slots, timed = self.slots, bool(self.item_unit[_LATELY[0]])
+        weights = []
+        for slot in slots:
+            start = _RECENT if (LIKE, STEPS[1]) in slot.terms else {(LIKE, 0): 1.0, WHOLE: 1.0}
+            weights += [start.get(term, 0.0) for term in slot.terms]
+        popular = torch.tensor([slot.member == members.POPULARITY for slot in slots])
+        trend, powers = torch.zeros(len(FEATURES), len(slots)), torch.zeros(2, len(slots))
+        if timed:
+            trend[_LATELY] = torch.where(popular, 0.45, 0.15)
+        else:
+            trend[FEATURES.index("users")] = 0.8 * popular
+        powers[0] = -0.3 * (torch.tensor(self.sizes) > 1)
+        levels = torch.tensor([_LEVELS.get(slot.member, 0.0) for slot in slots])
+        return {
+            "weights": torch.tensor(weights),
+            "levels": levels - 2.0 * popular * (not timed),
+            "powers": powers,
+            "trend": trend,
+            "shared_trend": torch.zeros(len(FEATURES), 1),
+            "link": torch.tensor([_STEEPNESS, 1.0]).log(),
+        }
+
+    def _values(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The weights, levels, powers and trends, in the units of the examples."""
+        start, change = self.start, self.change
+        weights = (start["weights"] + change["weights"]) * self.term_unit
+        trend = (change["trend"] + change["shared_trend"]) * self.item_unit[:, None]
+        trend = (start["trend"] + trend) * self.free
+        powers = (start["powers"] + change["powers"] * self.user_unit[:, None]) * self.free
+        levels = start["levels"] + change["levels"] - self.item_mean @ trend
+        return weights * self.active[self.slot_of], levels - self.user_mean @ powers, powers, trend
+
+    def forward(self, examples: Examples) -> Tensor:
+        """Slots by users by places."""
+        weights, levels, powers, trend = self._values()
+        by_slot, shape = self.in_slot * weights, (len(self.slots), *examples.items.shape)
+        # With a transposed left factor, the product's gradient takes five times as long.
+        exponents = (trend.T.contiguous() @ examples.features.flatten(0, 1).T).view(shape)
+        exponents = exponents + (examples.users @ powers + levels).T[..., None]
+        return (by_slot @ examples.scores.flatten(0, 1).T).view(shape) * exponents.clamp(
+            -30, 15
+        ).exp()
+
+    def loss(self, examples: Examples) -> Tensor:
+        """The generalised cross-entropy of the held-out items under a softmax over all items.
+
+        The logit is an arcsinh of the score, which changes no ranking. It makes the members add
+        up as chances do. Unlike the plain cross-entropy, this one is bounded, so held-out items
+        that no list could have reached have little say.
+        """
+        steepness, sharpness = (self.start["link"] + self.change["link"]).exp()
+        logits = _asinh(self(examples).sum(dim=0) * steepness) * sharpness
+        row, place = examples.targets.nonzero().unbind(dim=1)
+        log_chance = logits[row, place] - (logits + examples.log_counts).logsumexp(dim=1)[row]
+        weights = examples.targets[row, place] * examples.evidence[row]
+        return -weights @ torch.expm1(_Q * log_chance) / weights.sum() * _GAIN
+
+    def penalty(self) -> Tensor:
+        terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]
+        return _PRIOR * torch.stack(terms).sum()
+
+    def descend(self, examples: Examples, rows: Tensor, seed: int) -> None:
+        """Learn from these rows of the examples, in the more steps the more they have to say."""
+        random = torch.Generator().manual_seed(seed)
+        optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
+        evidence = float(examples.evidence[rows].sum())
+        plain = [slot.member == members.ATTRIBUTES for slot in self.slots]
+        floor = torch.where(
+            torch.tensor(plain)[self.slot_of] & (self.start["weights"] > 0),
+            _MIN_ATTRIBUTES,
+            -torch.inf,
+        )
+        steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
+        for step in range(steps):
+            batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:_BATCH]])
+            with torch.enable_grad():
+                (self.loss(batch) + self.penalty() / evidence).backward()
+            optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+            optimiser.step()
+            optimiser.zero_grad()
+            self.change["weights"].data.clamp_(min=floor - self.start["weights"])
+
+    @torch.no_grad()
+    def influence(self, examples: Examples) -> Tensor:
+        """Each slot's mean share of the spread of a user's scores over their shortlist."""
+        examples = examples.select(torch.arange(min(500, len(examples))))
+        near = (examples.log_counts == 0)[..., None]
+        scores = self(examples).permute(1, 2, 0) * near
+        scores -= scores.sum(dim=1, keepdim=True) / near.sum(dim=1, keepdim=True).clamp(min=1)
+        spread = (scores * near).norm(dim=1)
+        return (spread / spread.sum(dim=1, keepdim=True).clamp(min=1e-30)).mean(dim=0)
+
+    @torch.no_grad()
+    def blend(self, examples: Examples) -> Blend:
+        weights, levels, powers, trend = self._values()
+        trends = torch.cat([trend, levels[None]]).T.contiguous().numpy()
+        columns = weights.split(self.sizes), (-powers).T.tolist(), trends, self.influence(examples)
+        return [
+            Share(slot, weights.numpy(), activity, idle, trend, float(influence))
+            for slot, active, weights, (activity, idle), trend, influence in zip(
+                self.slots, self.active, *columns, strict=True
+            )
+            if active
+        ]
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """Several times as fast as `torch.asinh`, which is not vectorised on CPUs."""
+    signs = torch.ones_like(values).copysign(values.detach())
+    return signs * torch.log(signs * values + torch.sqrt(values * values + 1))
+
+
+def _standard(values: Tensor, smallest: float) -> tuple[Tensor, Tensor]:
+    """Each column's mean, and one over its deviation, or zero if it is constant."""
+    deviation = values.double().std(dim=0, correction=0).to(values.dtype)
+    return values.mean(dim=0), (deviation > 1e-4) / deviation.clamp(min=smallest)
+
+
+def _term_units(examples: Examples, slots: Sequence[Slot]) -> Tensor:
+    """What brings each member's best scores to about 1, and each term to the size of its part."""
+
+    def size(scores: Tensor) -> Tensor:
+        tops = torch.maximum(scores.amax(dim=1), -scores.amin(dim=1))
+        return tops.sum(dim=0) / (tops > 0).sum(dim=0).clamp(min=1)
+
+    by_slot = examples.scores.split([len(slot.terms) for slot in slots], dim=2)
+    totals: dict[str, Tensor] = {}
+    for slot, scores in zip(slots, by_slot, strict=True):
+        totals[slot.member] = totals.get(slot.member, 0) + scores[..., :1]
+    units = []
+    for slot, scores in zip(slots, by_slot, strict=True):
+        sizes, whole = size(scores), torch.tensor([term == WHOLE for term in slot.terms])
+        ratios = sizes[0] / sizes.clamp(min=max(_MIN_SIZE * float(sizes[0]), 1e-30))
+        total = float(size(totals[slot.member]))
+        units.append(torch.where(whole, 1, ratios) / total if total > 1e-9 else 0 * sizes)
+    return torch.cat(units)
