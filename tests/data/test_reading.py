@@ -278,3 +278,22 @@ def test_pairs_follow_the_usual_rules(file):
     users, friends, ties = read_pairs(file("source,target\nz,a\nz,z\na,z\n"), "social", Options())
     assert (users, friends, ties.item.tolist()) == (["z", "a"], ["a", "z"], [0, 1])
     assert not len(read_pairs(file("user,item\n"), "events", Options()).events)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_text_keeps_its_rows_and_a_short_row_is_named_by_its_line(file, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(text, "BLOCK_BYTES", int(rng.integers(60, 300)))
+    sep, end = [",", "\t", ";"][seed % 3], ["\n", "\r\n"][seed % 2]
+    notes = ["", "x", '5" disk', f'"a{sep} b"', f'"two{end}{end}lines"', '"say ""hi"""']
+    rows = [f"u{n}{sep}{rng.choice(notes)}{sep}i{n}" for n in range(60)]
+    rows = [row + rng.choice(["", "", end, f"{end} ", f"{end}# note"]) for row in rows]
+    rows.insert(0, f"\ufeffuser{sep}note{sep}item")
+    assert sorted(pairs(Dataset(file(end.join(rows))))) == sorted(
+        (f"u{n}", f"i{n}") for n in range(60)
+    )
+    at = int(rng.integers(1, 62))
+    line = end.join(rows[:at]).count(end) + 2
+    for bad in (f"u{sep}x", f"u{sep}x{sep}"):
+        with pytest.raises(DataError, match=f"line {line},"):
+            Dataset(file(end.join([*rows[:at], bad, *rows[at:]])))
