@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
-from winnowrec.data import Dataset, Fate, event_columns, load_folder, read_pairs
+from winnowrec.data import Dataset, Fate, event_columns, load_folder, read_pairs, rules
 from winnowrec.data.io.columns import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*zero or negative")
@@ -189,3 +189,10 @@ def test_values_from_a_request(reading):
 def test_a_notebook_shows_the_sizes_and_escapes_the_types():
     page = typed("buy", "<b>")._repr_html_()
     assert "interactions" in page and "&lt;b&gt;, buy" in page
+
+
+def test_the_sort_for_huge_shapes_equals_the_fast_one():
+    user, item = np.random.default_rng(0).integers([-1, 0], 5, (300, 2)).astype(np.int32).T
+    expected = np.lexsort((item, user))[np.count_nonzero(user < 0) :]
+    for shape in ((5, 5), (2**30, 2**30)):
+        np.testing.assert_array_equal(rules._by_pair(user, item, shape)[1], expected)

@@ -252,6 +252,7 @@ def test_rows_keep_every_column_as_it_was(file):
     [
         ("", []),
         ("item\n", []),
+        ("Sold out\nDate,today\n\nitem,why\nc,gone\nx,gone\n", ["c", "x"]),
         ("007\n\nNA\n007\n", ["007", "NA"]),
         ("\ufeffItem ID\r\na\r\nb\r\n", ["a", "b"]),
         ('The Hobbit\nWar, and Peace\n"a""b"\n', ["The Hobbit", "War, and Peace", 'a"b']),

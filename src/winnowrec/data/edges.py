@@ -34,12 +34,20 @@ def drop_unused_ids(
     users: Ids, items: Ids, events: Interactions, ties: Edges | None
 ) -> tuple[Ids, Ids, Interactions, Edges | None]:
     """Remove the ids that no event or tie touches, and renumber the rest in the same order."""
-    has_user, has_item = np.zeros(len(users), bool), np.zeros(len(items), bool)
-    has_user[events.user] = has_item[events.item] = True
+    has_user, has_item = np.diff(events.indptr) > 0, np.zeros(len(items), bool)
+    has_user = np.pad(has_user, (0, len(users) - len(has_user)))
+    has_item[events.item] = True
     if ties is not None:
         has_user[ties.source] = has_user[ties.target] = True
     user, item = (np.cumsum(has, dtype=np.int32) - 1 for has in (has_user, has_item))
-    events = events.reindexed(user, item, (int(has_user.sum()), int(has_item.sum())))
+    starts = np.pad(events.indptr, (0, len(users) - events.shape[0]), mode="edge")
+    # The order of the events stays as it is, so they need no new sort.
+    events = Interactions(
+        starts[np.append(has_user, True)].astype(np.int32),
+        events.item if has_item.all() else item[events.item],
+        int(has_item.sum()),
+        events.columns,
+    )
     if ties is not None:
         ties = replace(ties, source=user[ties.source], target=user[ties.target])
     return users.select(has_user), items.select(has_item), events, ties

@@ -45,19 +45,39 @@ def gather(
 
     `columns` is emptied on the way, to keep the peak of memory low.
     """
-    keys = pair_keys(user, item)
-    rows = np.argsort(keys)[np.count_nonzero(user < 0) :].astype(np.int32)
-    keys = keys[rows]
-    first = firsts(keys)
-    del keys
-    if not first.all():
+    keys, rows = _by_pair(user, item, shape)
+    if not (first := firsts(keys)).all():
         repeated = ~(first & np.append(first[1:], True))
         rows[repeated], duplicate = _in_order(rows[repeated], first[repeated], columns)
         repeated[repeated] = duplicate
-        fate[rows[repeated]] = Fate.DUPLICATE
-        rows = rows[~repeated]
+        if duplicate.any():
+            fate[rows[repeated]] = Fate.DUPLICATE
+            keys, rows = keys[~repeated], rows[~repeated]
+    indptr = np.searchsorted(keys, np.arange(shape[0] + 1) * shape[1]).astype(np.int32)
+    items = np.remainder(keys, max(shape[1], 1), out=keys).astype(np.int32)
+    del keys
     taken = {name: columns.pop(name)[rows] for name in list(columns)}
-    return Interactions.of(user[rows], item[rows], shape, row=rows + 1, **taken)
+    return Interactions(indptr, items, shape[1], {"row": rows + 1, **taken})
+
+
+def _by_pair(
+    user: np.ndarray, item: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys `user * items + item` of the rows with a user, and those rows."""
+    keys, bits = user.astype(np.int64) * shape[1] + item, len(user).bit_length()
+    if (shape[0] + 1) * shape[1] < 2 ** (63 - bits):
+        # Sorting values is several times faster than argsort, so the row rides in the low bits.
+        keys <<= bits
+        keys |= np.arange(len(keys), dtype=np.int32)
+        keys.sort()
+        rows = keys & (2**bits - 1)
+        keys >>= bits
+    else:
+        rows = np.argsort(keys)
+        keys = keys[rows]
+        rows = key_pairs(np.sort(pair_keys(np.cumsum(firsts(keys)), rows)))[1]
+    start = np.count_nonzero(user < 0)
+    return keys[start:], rows[start:].astype(np.int32)
 
 
 def _in_order(
@@ -65,7 +85,6 @@ def _in_order(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sort the rows of each repeated pair, and mark those that equal the row before."""
     pair = np.cumsum(first, dtype=np.int32) - 1
-    rows = key_pairs(np.sort(pair_keys(pair, rows)))[1]
     duplicate = np.zeros(len(rows), bool)
     clock = columns.get("time", columns.get("order"))
     if clock is None:
@@ -98,8 +117,9 @@ def row_fates(
     edge = np.full(len(fate), -1, np.int32)
     edge[rows] = np.cumsum(first, dtype=np.int32) - 1
     if not first.all():
-        fate[rows] = Fate.REPEAT
-        fate[np.minimum.reduceat(rows, np.flatnonzero(first))] = Fate.KEPT
+        repeated = ~(first & np.append(first[1:], True))
+        fate[rows[repeated]] = Fate.REPEAT
+        fate[np.minimum.reduceat(rows[repeated], np.flatnonzero(first[repeated]))] = Fate.KEPT
     if len(merged := np.flatnonzero(fate == Fate.DUPLICATE)):
         pairs = likes.only().select(first)
         edge[merged] = positions_in(pairs, user[merged], item[merged])

@@ -140,9 +140,9 @@ def _heads_list(records: list[Record], at: int, width: int, dialect: Dialect, ki
             and not may_be_an_id(cells[0])
             and (kind != "items" or width == 1 or dialect.separator == " ")
         )
-    return all(sum(map(bool, above)) < len(cells) for _, above in records[:at]) and (
-        dialect.separator != " " or len(cells) == width
-    )
+    if at and any(map(may_be_an_id, cells)):
+        return all(sum(map(bool, above)) < len(cells) for _, above in records[:at])
+    return dialect.separator != " " or len(cells) == width
 
 
 def _with_header(where: str, records: list[Record], dialect: Dialect) -> Layout:
