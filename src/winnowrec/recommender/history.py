@@ -76,12 +76,16 @@ class History:
 
     def weighed(self, weights: np.ndarray) -> csr_array:
         """Users by items, with the sum of the weights of each pair's events."""
+        return self.by_pair(self.by_event(weights))
+
+    def by_event(self, weights: np.ndarray) -> np.ndarray:
+        """Each event's weight."""
         # einsum gives each event the same sum whatever else is in the block, and BLAS does not.
         by_decay = np.einsum("ek,kd->ed", self.kinds, weights[:FIRST_TYPE])
         if len(weights) > FIRST_TYPE:
             typed = (self.types >= 0) & (self.types < len(weights) - FIRST_TYPE)
             by_decay[typed] += weights[FIRST_TYPE + self.types[typed]]
-        return self.by_pair(np.einsum("ed,ed->e", by_decay, self.decays))
+        return np.einsum("ed,ed->e", by_decay, self.decays)
 
     def by_pair(self, values: np.ndarray) -> csr_array:
         """Users by items, with the sum of each pair's values."""

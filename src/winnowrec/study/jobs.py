@@ -49,7 +49,7 @@ class TuningJob:
         model, started = self.model, time.perf_counter()
         discounted = defence(self.train, None, model.defend).discounted
         whole = Fold.whole(self.train, model.seed, model.validation, discounted)
-        if (fold := model._validation_fold(self.train, whole)) is None:
+        if (fold := model.validation_fold(self.train, whole)) is None:
             raise DataError("There are too few rows to hold any out for tuning.")
         check_memory(model.cost(fold).memory, model.name, model.advice(fold))
         with standard_torch():

@@ -1,5 +1,6 @@
 """The rows that a model may learn from, and those that it is validated on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -41,6 +42,7 @@ class Fold:
     """How many events make one period of age. Unset, a tenth of them."""
     attributes: Features | None = None
     """The items' attributes, if there is a catalogue."""
+    event_types: Sequence[str] = ()
 
     @property
     def matrix(self) -> csr_array:
@@ -67,7 +69,14 @@ class Fold:
             events = events.select(~discounted[events.user])
         attributes = None if data.catalogue is None else data.catalogue.features(data.items)
         period = (share or 0.1) * len(events)
-        return cls(events, data.social, seed, period=period, attributes=attributes)
+        return cls(
+            events,
+            data.social,
+            seed,
+            period=period,
+            attributes=attributes,
+            event_types=data.event_types,
+        )
 
     @classmethod
     def split(cls, data: Dataset, share: float, by: str = "user", seed: int = 0) -> "Fold | None":

@@ -259,7 +259,7 @@ class Model(pydantic.BaseModel):
 
     def _choose(self, data: Dataset, whole: Fold, run: Run) -> tuple[Learn, dict[str, Any]]:
         """How to learn from every row with the choices fixed, and what validation showed."""
-        if not self.validation or (fold := self._validation_fold(data, whole)) is None:
+        if not self.validation or (fold := self.validation_fold(data, whole)) is None:
             return self.learn, {}
         tuned = self.tune(self.weighed(fold), run)
         assert tuned.score is not None
@@ -267,7 +267,7 @@ class Model(pydantic.BaseModel):
         info = {"validation": measured, "history": tuned.history} | tuned.report
         return tuned.refit or tuned.model.learn, info
 
-    def _validation_fold(self, data: Dataset, whole: Fold) -> Fold | None:
+    def validation_fold(self, data: Dataset, whole: Fold) -> Fold | None:
         if self.validation_by != "auto":
             fold, problem = whole.hold_out(self.validation, self.validation_by), None
         else:

@@ -27,7 +27,7 @@ from winnowrec.models.auto.members import (
     counted_members,
     has_ties,
 )
-from winnowrec.models.auto.notes import blend_notes
+from winnowrec.models.auto.notes import blend_notes, event_type_note, event_type_weights
 from winnowrec.models.dcdsr import DCDSR
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.models.rocse import RocSE
@@ -97,11 +97,19 @@ class Auto(Model):
             self, models, blend + repeats, visitors.blend if visitors else [], contest.variant
         )
         parts = latest.parts(blend) if blend else latest.members[RIDGE]
+        by_type = (
+            event_type_weights(parts, blend, fold.validation.query, fold.event_types)
+            if blend
+            else {}
+        )
         report = {
             "candidates": {name: float(scores.mean()) for name, scores in alone.items()},
             "blend": used,
             "members": {name: m.model_dump(exclude={"device"}) for name, m in models.items()},
-            "notes": blend_notes(used, alone, ndcg, len(able)) + contest.notes,
+            "event_weights": by_type,
+            "notes": blend_notes(used, alone, ndcg, len(able))
+            + event_type_note(by_type)
+            + contest.notes,
         }
         of_visitors = float(visitors.ndcg.mean()) if visitors else None
         return Fitted(

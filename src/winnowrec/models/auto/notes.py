@@ -1,10 +1,13 @@
 """What validation showed, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from winnowrec.core.significance import paired_test
+from winnowrec.models.auto.blend import Blend
+from winnowrec.recommender import AnyPart, Query
+from winnowrec.recommender.history import STEPS
 from winnowrec.training.validation import METRIC
 
 
@@ -38,3 +41,32 @@ def blend_notes(
     shares = ", ".join(f"{name} ({share:.0%})" for name, share in ordered)
     over = f", with weights from {periods} periods" * (periods > 1)
     return [*notes, f"Chose a blend of {shares}{over}. It scores {ndcg.mean():.4f}."]
+
+
+def event_type_weights(
+    parts: Sequence[AnyPart], blend: Blend, query: Query, names: Sequence[str]
+) -> dict[str, float]:
+    """What a recent event of each type counts for, beside 1 or -1 for the type that counts most.
+
+    It is a mean over the parts, by their influence, and over the users' last few events.
+    """
+    history = query.described
+    typed = history.types >= 0
+    types, recent = history.types[typed], history.decays[typed, STEPS[2]]
+    totals, counts = np.zeros(len(names)), np.bincount(types, recent, len(names))
+    for part, share in zip(parts, blend, strict=True):
+        if part.event_weights is not None:
+            sums = np.bincount(
+                types, recent * history.by_event(part.event_weights)[typed], len(names)
+            )
+            means = sums / np.maximum(counts, 1e-9)
+            totals += share.influence * means / max(np.abs(means).max(initial=0), 1e-30)
+    totals /= max(np.abs(totals).max(initial=0), 1e-30)
+    return {
+        names[at]: float(totals[at]) for at in np.argsort(-totals) if counts[at] and totals.any()
+    }
+
+
+def event_type_note(weights: Mapping[str, float]) -> list[str]:
+    shown = ", ".join(f"{name!r} {weight:.2f}" for name, weight in list(weights.items())[:12])
+    return [f"What a recent event counts for, by its type: {shown}."] * bool(weights)
