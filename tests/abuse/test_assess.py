@@ -133,6 +133,13 @@ def test_a_wave_of_newcomers_who_take_the_best_sellers_is_honest(data, by_popula
     assert not assess(plus(data.events, USERS + np.arange(200)[:, None], items)).flagged.any()
 
 
+def test_fans_who_keep_to_a_few_rare_items_are_honest_unless_they_come_at_once(data):
+    fans, items = NEWCOMERS[:, None], NEW_ITEM + np.arange(5)
+    assert not assess(plus(data.events, fans, items, days=(-300, 0))).flagged.any()
+    assert not assess(plus(data.events.only(), fans, items)).flagged.any()
+    assert flagged(assess(plus(data.events, fans, items))) == set(NEWCOMERS)
+
+
 def test_one_rating_from_each_newcomer_is_flagged_only_if_it_is_extreme(data, rng):
     events = rated(data.events, rng)
     assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=5.0))) == set(NEWCOMERS)

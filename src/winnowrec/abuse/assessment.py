@@ -89,13 +89,14 @@ def _places(log: Activity, groups: list[Group]) -> np.ndarray:
 
 
 def _is_merely_new(log: Activity, group: Group) -> bool:
-    """Whether the accounts did nothing but give one item a rating that is not extreme.
+    """Whether most accounts did nothing but give one item a rating that is not extreme.
 
     All that is then known is that they are new and like something rare, which is no abuse.
     """
-    if log.rating is None or len(group.buried) or np.mean(log.rows[group.accounts] == 1) < 0.9:
+    bare = group.accounts[log.rows[group.accounts] == 1]
+    if log.rating is None or len(group.buried) or len(bare) < len(group.accounts) * 2 / 3:
         return False
-    return bool(np.mean(log.rating[log.indptr[group.accounts]] < 1) > 0.9)
+    return bool(np.mean(log.rating[log.indptr[bare]] < 1) > 0.9)
 
 
 def _item_risk(log: Activity, risk: np.ndarray, groups: list[Group]) -> np.ndarray:

@@ -9,7 +9,7 @@ from winnowrec.core.sparse import row_entries
 
 # For each marked account. Newcomers can swamp an honest item for days, but hardly for months.
 _MAX_WITNESSES, _MAX_SLOW_WITNESSES = 0.1, 0.25
-_CLOSED = 0.8
+_CLOSED, _MANY_ITEMS = 0.8, 10
 _ROWS_READ = 50  # for each marked account, which keeps the cost linear
 _PRIOR_ROWS = 10
 
@@ -102,7 +102,9 @@ def _is_one_of_many(scan: Scan, run: Run, own: np.ndarray, scale: float) -> bool
     taken = 1 + scale * (counts - 1)
     if gain >= HONEST_ODDS:
         rest = streams.sizes[others] - taken
-        theirs = counts @ (rest + 1 < np.minimum(taken, streams.log.typical_audience))
+        # A large campaign can also outnumber the real audience of a few best sellers.
+        many = scale * counts.sum() >= _MANY_ITEMS * len(run.marked)
+        theirs = counts @ ((rest + 1 < taken) & (many | (rest < streams.log.typical_audience)))
         return not _is_sudden(scan, run) and bool(theirs > _CLOSED * counts.sum())
     before, after = (scan.in_streams[streams.place(others, end)] for end in streams.window(run))
     taken = np.maximum(taken, after - before)

@@ -52,7 +52,7 @@ def _covers(log: Activity, alike: Overlap) -> Iterator[Trait]:
     is_rarest = log.rarest_first[start] == np.arange(len(log))
     rarest_other = np.where(rows > 1, sizes[start + is_rarest], log.n_accounts)
     for least in -_limits(-rarest_other[rows > 1], _SHARES[:2]):
-        words = f"have no other item with fewer than {counted(least, 'account')}"
+        words = f"otherwise take only popular items (those with {least:,} accounts or more)"
         yield Trait(words, rarest_other >= least, True)
     popularity = log.mean(np.log(log.audience[log.item]))[log.account]
     echo = alike.echo[log.account]
