@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
@@ -84,3 +85,17 @@ def test_unreadable_times():
     with pytest.raises(DataError, match="--date-format"):
         read(["day1"], time_col="date")
     assert "all the same" in "\n".join(read(["2024-01-02"] * 2).report.lines())
+
+
+def test_a_short_year_first_is_a_question():
+    cells = ["24.03.25", "24.03.26 01:00", "24.04.02"]
+    with pytest.raises(DataError, match="--date-format %y/%m/%d"):
+        read(cells)
+    times = read(cells, date_format="%y/%m/%d").events.time
+    assert times.tolist() == [1711324800, 1711414800, 1712016000]
+
+
+def test_a_typed_time_beyond_the_calendar():
+    times = pa.array([1704153600 * 1000, 1704153600], pa.timestamp("s"))
+    data = Dataset(pa.table({"user": [1, 1], "item": [1, 2], "time": times}))
+    np.testing.assert_array_equal(data.events.time, [np.nan, 1704153600])

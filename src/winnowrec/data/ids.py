@@ -148,7 +148,7 @@ def _mended(labels: pa.Array) -> pa.Array | None:
     whole = pc.replace_substring_regex(labels, rf"^({_INTEGER})\.0+$", r"\1")
     twins = len(whole.unique()) < len(labels)
     merge = twins and pc.all(pc.match_substring_regex(whole, f"^{_INTEGER}$")).as_py()
-    outcome = "It is kept as it is written."
+    outcome = "It matches that integer in other tables."
     if merge:
         outcome = "Such ids are read as the integers that other rows hold."
     elif twins:

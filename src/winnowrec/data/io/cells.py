@@ -90,7 +90,8 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _keep_sample(source: TableReader, part: str, column: pa.Array) -> None:
-    for value in column[:100].to_pylist():
+    some = column[:100]
+    for value in (some.cast(pa.string()) if pa.types.is_temporal(some.type) else some).to_pylist():
         if value not in (None, "") and value == value:
             source.samples[part] = str(value)[:60]
             return

@@ -202,6 +202,8 @@ class DelimitedRows:
             advice = "Put in the missing cells, which may be empty, or delete the row."
             if size > self.width:
                 advice = f"Put double quotes around a cell that holds {separator!r}."
+            if separator == " " and not self.layout.header:
+                advice += " If each line is a user and all their items, add --format adjacency."
             raise DataError(
                 f"{self.text.where}, line {line}, column {min(size, self.width) + 1}: the row has "
                 f"{size} cell{'s' * (size > 1)}, but the table has {self.width} columns. {advice}"

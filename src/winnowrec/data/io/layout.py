@@ -26,7 +26,7 @@ def find_layout(where: str, lines: Sequence[str], kind: str, options: Options) -
     is_list = kind in ("user", "item")
     comments = 0 if is_list else _count_comments(lines)
     body = ["\n"] * comments + list(lines[comments:])
-    dialects = _dialects(body, is_list, options)
+    dialects = _dialects(body, kind, options)
     readings = {dialect: sample_records(body, dialect) for dialect in dialects}
     dialects.sort(key=lambda dialect: -_fit(dialect.separator, readings[dialect]))
     best, records = dialects[0], readings[dialects[0]]
@@ -65,7 +65,8 @@ def _count_comments(lines: Sequence[str]) -> int:
     return count + lines[0].startswith("%%MatrixMarket")
 
 
-def _dialects(lines: Sequence[str], is_list: bool, options: Options) -> list[Dialect]:
+def _dialects(lines: Sequence[str], kind: str, options: Options) -> list[Dialect]:
+    is_list = kind in ("user", "item")
     if fixed := options.separator or {"csv": ",", "tsv": "\t"}.get(options.format or ""):
         separators = [fixed]
     else:
@@ -79,12 +80,12 @@ def _dialects(lines: Sequence[str], is_list: bool, options: Options) -> list[Dia
             " " * (not is_list),
         ]
     text = "".join(lines)
-    quotes = "unquoted" not in (options.format, options.earlier.get("format"))
-    if options.format is None and re.match(r'\s*"', text):
-        quotes = True
+    # Tables that go with an unquoted one are taken to be so too, if they are separated by tabs.
+    like_earlier = options.earlier.get("format") == "unquoted" and not options.format
+    unquoted = separators if options.format == "unquoted" else ["::", "\t" * like_earlier]
     found = [s for s in dict.fromkeys(separators) if s and s in text] or [fixed or "\t"]
     return [
-        Dialect(s, quotes and s != "::", re.search(rf'{re.escape(s)} +"[^"]', text) is not None)
+        Dialect(s, s not in unquoted, re.search(rf'{re.escape(s)} +"[^"]', text) is not None)
         for s in found
     ]
 

@@ -69,7 +69,7 @@ class Text:
                         line += text.partition("\0")[0].count("\n")
                         raise DataError(f"{self.where}, line {line}: a zero byte. Remove it.")
                     yield text
-                    line += np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
+                    line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
                 yield decoder.decode(b"", final=True)
         except UnicodeError as error:
             raw, start = getattr(error, "object", chunk), getattr(error, "start", 0)

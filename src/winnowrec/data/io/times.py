@@ -62,6 +62,7 @@ class TimeParser:
         if self.format and {"%d", "%m"} <= set(re.findall("%.", self.format)):
             self.day_first = self.format.index("%d") < self.format.index("%m")
         self.dated = earlier.get("dated")
+        self.year_first = (self.format or "").startswith("%y")
         self._blocks: list[_Block] = []
         self._dates: dict[str, tuple[float, float]] = {}
         self._examples: dict[str, str] = {}
@@ -138,12 +139,15 @@ class TimeParser:
         dates = pc.if_else(parts.is_valid(), around, cells).dictionary_encode()
         names = dates.dictionary.to_pylist()
         if new := [name for name in names if name not in self._dates]:
-            self._dates.update(zip(new, zip(*_midnights(new), strict=True), strict=True))
+            self._dates.update(
+                zip(new, zip(*_midnights(new, self.year_first), strict=True), strict=True)
+            )
         midnights = np.array([self._dates[name] for name in names]).T
         return midnights[:, dates.indices.to_numpy()] + clock
 
     def finish(self) -> Times:
         """All the times. Raises `DataError` if the order of day and month is in doubt."""
+        self._refuse_short_year_first()
         day_first = self._order()
         seconds = np.concatenate([block[day_first is False] for block in self._blocks])
         is_number = np.concatenate([block.is_number for block in self._blocks])
@@ -162,6 +166,18 @@ class TimeParser:
             )
         absurd = given - np.count_nonzero(~np.isnan(seconds))
         return Times(seconds, day_first, dated, int(absurd), self._unreadable, problem)
+
+    def _refuse_short_year_first(self) -> None:
+        """In 24/03/25, 24/03/26 and so on, the part that changes most is hardly the year."""
+        matches = [re.fullmatch(r"(\d\d)\W(\d\d)\W(\d\d)\W*", date) for date in self._dates]
+        parts = np.array([match.groups() for match in matches if match], int).reshape(-1, 3)
+        if self.format or not len(parts) or (parts[:, 1:] > [12, 31]).any():
+            return
+        if len(set(parts[:, 2])) > max(len(set(parts[:, 0])), 2):
+            raise DataError(
+                f"{next(iter(self._examples.values()), 'A date')} may have the year first. Add "
+                "--date-format %y/%m/%d if so, or --date-format %d/%m/%y if the day is first."
+            )
 
     def _order(self) -> bool | None:
         day, month, either = (self._examples.get(name) for name in ("day", "month", "either"))
@@ -211,21 +227,26 @@ def _by_format(cells: pa.Array, form: str) -> np.ndarray:
         raise SettingsError(f"--date-format {form!r} is not a strptime format: {error}.") from None
 
 
-def _midnights(dates: list[str]) -> np.ndarray:
+def _midnights(dates: list[str], year_first: bool) -> np.ndarray:
     """The start of each date, read with the day first and with the month first."""
     spellings = []
     for date in dates:
         date = re.sub("[年月]", "-", _FILLER.sub("", date)).strip(" ,_:-")
         if match := _YEAR_LAST.fullmatch(date):
             first, second, year = map(int, match.groups())
-            year += 0 if len(match[3]) == 4 else 1900 if year >= 69 else 2000
-            spellings.append([_iso(year, second, first), _iso(year, first, second)])
+            short = len(match[3]) == 2
+            if short and year_first:
+                first, year = year, first
+            year += (1900 if year >= 69 else 2000) * short
+            by_day = _iso(year, second, first)
+            spellings.append(
+                [by_day, by_day if short and year_first else _iso(year, first, second)]
+            )
         else:
             whole = len(re.findall(r"\d+|[^\W\d]{3,}", date)) > 1 or len(date) > 7
             whole = whole and re.search(r"\d{4}|\d\D+\d", date) is not None
             spellings.append([date if whole else ""] * 2)
-    by_day, by_month = zip(*spellings, strict=True)
-    return np.stack([_parsed(list(by_day), "mixed"), _parsed(list(by_month), "mixed")])
+    return np.stack([_parsed(list(texts), "mixed") for texts in zip(*spellings, strict=True)])
 
 
 def _iso(year: int, month: int, day: int) -> str:
