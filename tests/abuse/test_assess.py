@@ -143,6 +143,8 @@ def test_fans_who_keep_to_a_few_rare_items_are_honest_unless_they_come_at_once(d
 def test_one_rating_from_each_newcomer_is_flagged_only_if_it_is_extreme(data, rng):
     events = rated(data.events, rng)
     assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=5.0))) == set(NEWCOMERS)
+    assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=1.0))) == set(NEWCOMERS)
+    assert not assess(plus(events, NEWCOMERS, NEW_ITEM, rating=2.0)).flagged.any()
     mild = assess(plus(events, NEWCOMERS, NEW_ITEM, rating=4.0))
     assert not mild.flagged.any() and "took the same item" in mild.evidence(USERS)
     assert mild.account_risk[NEWCOMERS].min() > mild.account_risk[:USERS].max()

@@ -61,19 +61,18 @@ def assess(
     if circles is not None:
         groups += rings(log, circles, judged & (_places(log, groups) < 0))
     groups.sort(key=lambda group: -len(group.accounts))
-    place, doubt = _places(log, groups), _places(log, doubts)
-    flagged = judged & ((place >= 0) | speed.inhuman)
+    flagged = judged & ((_places(log, groups) >= 0) | speed.inhuman)
 
     found = signs(log, alike, varies, speed, circles)
-    chance = expit(_BASE_ODDS + _DOUBT_ODDS * (doubt >= 0) + sum(sign.odds for sign in found))
+    odds = _BASE_ODDS + _DOUBT_ODDS * (_places(log, doubts) >= 0)
+    chance = expit(odds + sum(sign.odds for sign in found))
     risk = (judged * np.where(flagged, 0.9 + chance / 10, 0.499 * chance)).astype(np.float32)
 
+    suspected = doubts + groups
+    place = _places(log, suspected)
+
     def evidence(account: int) -> str:
-        own = [
-            of[at].evidence
-            for of, at in ((groups, place[account]), (doubts, doubt[account]))
-            if at >= 0
-        ]
+        own = [suspected[place[account]].evidence] if place[account] >= 0 else []
         return " ".join(own + [sign.words(account) for sign in found if sign.notable[account]])
 
     pair_risk = risk[log.account[log.liked]]
@@ -91,12 +90,13 @@ def _places(log: Activity, groups: list[Group]) -> np.ndarray:
 def _is_merely_new(log: Activity, group: Group) -> bool:
     """Whether most accounts did nothing but give one item a rating that is not extreme.
 
-    All that is then known is that they are new and like something rare, which is no abuse.
+    All that is then known is that they are new and care for something rare, which is no abuse.
     """
     bare = group.accounts[log.rows[group.accounts] == 1]
-    if log.rating is None or len(group.buried) or len(bare) < len(group.accounts) * 2 / 3:
+    if log.rating is None or len(bare) < len(group.accounts) * 2 / 3:
         return False
-    return bool(np.mean(log.rating[log.indptr[bare]] < 1) > 0.9)
+    rating = log.rating[log.indptr[bare]]
+    return bool(np.mean((rating > 0) & (rating < 1)) > 0.9)
 
 
 def _item_risk(log: Activity, risk: np.ndarray, groups: list[Group]) -> np.ndarray:

@@ -15,6 +15,7 @@ _PRIOR_ROWS = 10
 
 
 def is_explained(scan: Scan, run: Run) -> bool:
+    """Whether any of the honest causes accounts for the run."""
     if not scan.trait.conclusive and _is_success(scan, run):
         return True
     log = scan.streams.log
