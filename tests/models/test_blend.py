@@ -60,8 +60,11 @@ def test_the_loss_and_its_gradients_equal_a_plain_version(shaken):
         scores = (found.scores[user] * weights * scales[:, blender.slot_of]).sum(dim=1)
         odds = (sharpness * torch.asinh(steepness * scores)).exp()
         chances = odds / (odds * found.log_counts[user].exp()).sum()
-        total += found.evidence[user] * found.targets[user] @ (1 - chances**descent._Q)
-    plain, fast = total * descent._GAIN / found.evidence.sum(), blender.loss(found)
+        total += found.evidence[user] * found.targets[user] @ (1 - chances**blender.q)
+    plain, fast = (
+        total * np.exp(5 * blender.q) / blender.q / found.evidence.sum(),
+        blender.loss(found),
+    )
     torch.testing.assert_close(fast, plain)
     gradients = [torch.autograd.grad(loss, list(blender.parameters())) for loss in (fast, plain)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)

@@ -72,13 +72,11 @@ def test_transitions_follow_their_definition():
         own = sorted(np.flatnonzero((events.user == user) & events.liked), key=events.time.take)
         for place, first in enumerate(own):
             totals[events.item[first]] += recency[first]
-            for step, second in enumerate(own[place + 1 :][: transitions.WINDOW], 1):
+            for step, second in enumerate(own[place + 1 :][:4], 1):
                 counts[events.item[first], events.item[second]] += recency[first] / step**0.5
     np.fill_diagonal(counts, 0)
-    expected = (counts + transitions.BACKWARD * counts.T) / np.sqrt(
-        np.outer(totals + 2, totals + 2)
-    )
-    found = transitions.transition_links(events, scales).toarray()
+    expected = (counts + 0.3 * counts.T) / np.outer((totals + 2) ** 0.75, (totals + 2) ** 0.5)
+    found = transitions.transition_links(events, scales, 4, 0.3).toarray()
     np.testing.assert_allclose(found, expected, rtol=2e-3)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, issparse
@@ -157,11 +157,22 @@ class Neighbours(Part):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transitions(Neighbours):
-    """Links from each item to those that users took next. An update counts them again."""
+    """Links from each item to those that users took around it. An update counts them again."""
+
+    window: ClassVar[int] = 10
+    backward: ClassVar[float] = 0.5
 
     @classmethod
     def of(cls, events: Interactions, scales: Scales) -> Self:
-        return cls(links=transition_links(events, scales))
+        return cls(links=transition_links(events, scales, cls.window, cls.backward))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NextItems(Transitions):
+    """Links from each item to those that users took right after it."""
+
+    window: ClassVar[int] = 2
+    backward: ClassVar[float] = 0.2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -22,6 +22,7 @@ from winnowrec.recommender.parts import (
     Friends,
     FriendsLately,
     Neighbours,
+    NextItems,
     OwnItems,
     Transitions,
 )
@@ -29,7 +30,17 @@ from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.trends import FEATURES
 
 FORMAT = 2
-_KINDS = Factors, Bias, Friends, Neighbours, Transitions, OwnItems, FriendsLately, Attributes
+_KINDS = (
+    Factors,
+    Bias,
+    Friends,
+    Neighbours,
+    Transitions,
+    NextItems,
+    OwnItems,
+    FriendsLately,
+    Attributes,
+)
 _PARTS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 _MARKS = "discounted", "trusted", "unlisted"
 _RENAMED = {"tilt": "activity_power"}  # the fields that format 1 names otherwise

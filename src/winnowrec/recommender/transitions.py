@@ -8,18 +8,18 @@ from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.history import halved, in_sequence
 from winnowrec.recommender.scales import Scales
 
-WINDOW = 10
-BACKWARD = 0.5
-"""What a link against the order counts for."""
 _HALF_LIFE = 4  # periods
 _LINKS = 100  # kept for each item
 _MAX_EVENTS = 2_000_000  # the latest, which bounds the memory
 
 
-def transition_links(events: Interactions, scales: Scales) -> csr_array:
-    """Items by items: how often one was followed by the other, over the roots of both totals.
+def transition_links(
+    events: Interactions, scales: Scales, window: int, backward: float
+) -> csr_array:
+    """Items by items: how often one was followed by the other within `window` steps.
 
-    Two likes that lie d steps apart count `d ** -0.5`, and less the older they are.
+    Two likes that lie d steps apart count `d ** -0.5`, less the older they are, and `backward`
+    times as much against their order. A link is divided by powers of both items' totals.
     """
     likes = events.select(events.liked)
     if len(likes) > _MAX_EVENTS:
@@ -33,13 +33,13 @@ def transition_links(events: Interactions, scales: Scales) -> csr_array:
     recency = halved(scales.age(likes)[order], _HALF_LIFE) if scales.timed else np.ones(len(order))
     square = events.n_items, events.n_items
     counts = csr_array(square, dtype=np.float32)
-    for step in range(1, WINDOW + 1):
+    for step in range(1, window + 1):
         at = np.flatnonzero((user[:-step] == user[step:]) & (item[:-step] != item[step:]))
         weights = (recency[at] * step**-0.5).astype(np.float32)
-        weights[moment[at] == moment[at + step]] *= (1 + BACKWARD) / 2
+        weights[moment[at] == moment[at + step]] *= (1 + backward) / 2
         counts += csr_array((weights, (item[at], item[at + step])), square)
-    counts = csr_array(counts + counts.T * np.float32(BACKWARD))
-    damping = (np.bincount(item, recency, events.n_items) + 2) ** -0.5
-    links = largest_in_rows(scale_rows(scale_columns(counts, damping), damping), _LINKS)
+    counts = csr_array(counts + counts.T * np.float32(backward))
+    totals = np.bincount(item, recency, events.n_items) + 2
+    links = largest_in_rows(scale_rows(scale_columns(counts, totals**-0.5), totals**-0.75), _LINKS)
     half_precision(links.data)
     return links

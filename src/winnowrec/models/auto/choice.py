@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, Slot, blended
 from winnowrec.models.auto.descent import Blender
 from winnowrec.models.auto.examples import Examples, examples
@@ -20,6 +21,7 @@ from winnowrec.recommender.trends import item_features
 from winnowrec.training import Fold
 from winnowrec.training.validation import Validation
 
+_Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
 _LISTS = "lists"
@@ -56,7 +58,7 @@ class Choice(NamedTuple):
 def known_users_blend(periods: Sequence[Period], seed: int) -> Choice:
     """The blend of all members, for users who have a history. The latest period comes first."""
     validations = [period.fold.validation for period in periods]
-    return _cross_fitted(periods, validations, periods[0].slots(), seed)
+    return _cross_fitted(periods, validations, periods[0].slots(), _Q_KNOWN, seed)
 
 
 def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
@@ -65,7 +67,7 @@ def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
     validations = [v for period in periods if (v := period.fold.newcomers) is not None]
     if not periods:
         return None
-    return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], seed)
+    return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], _Q_NEW, seed)
 
 
 def starting_blend(period: Period, validation: Validation, slots: Sequence[Slot]) -> Blend:
@@ -103,7 +105,11 @@ def repeats_blend(periods: Sequence[Period], blend: Blend, seed: int) -> Blend:
 
 
 def _cross_fitted(
-    periods: Sequence[Period], validations: Sequence[Validation], slots: list[Slot], seed: int
+    periods: Sequence[Period],
+    validations: Sequence[Validation],
+    slots: list[Slot],
+    q: float,
+    seed: int,
 ) -> Choice:
     """Each half of the latest users is scored with weights from all the other examples."""
     start = starting_blend(periods[0], validations[0], slots)
@@ -114,12 +120,14 @@ def _cross_fitted(
     latest, found = len(pieces[0]), Examples.joined(pieces)
     del pieces
     rows, ndcg = torch.arange(len(found)), np.empty(len(validations[0].users))
-    blender = Blender(found, slots, [True] * len(slots))
+    blender = Blender(found, slots, [True] * len(slots), q)
     halves = [deepcopy(blender), deepcopy(blender)]
     for half, learner in enumerate(halves):
         learner.descend(found, rows[(rows >= latest) | (rows % 2 != half)], seed)
         users = slice(half, None, 2)
         ndcg[users] = validations[0].per_user(periods[0].parts(learner.blend(found)), users)
+    if beats(unlearned := validations[0].per_user(periods[0].parts(start)), ndcg, 2):
+        return Choice(start, unlearned)
     for name, change in blender.change.items():
         change.data = (halves[0].change[name].data + halves[1].change[name].data) / 2
     influence = blender.influence(found)

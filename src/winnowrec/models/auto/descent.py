@@ -15,11 +15,9 @@ from winnowrec.recommender.trends import FEATURES
 
 _RATE, _BATCH = 0.08, 96
 _MIN_STEPS, _MAX_STEPS = 20, 150
-_PRIOR = 15  # how hard the weights are pulled to their start, in units of `Examples.evidence`
+_PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
 _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part
-_Q = 0.1  # of the generalised cross-entropy, which is the plain one at 0
-_GAIN = math.exp(5 * _Q) / _Q  # gives it the plain one's slope at a chance of exp(-5)
 # The log of each member's weight before any evidence. Others, such as ridge, start at 0.
 _LEVELS = {
     members.POPULARITY: -1.0,
@@ -42,10 +40,17 @@ class Blender(nn.Module):
     zero the more, the fewer examples there are.
     """
 
-    def __init__(self, examples: Examples, slots: Sequence[Slot], trends: Sequence[bool]) -> None:
-        """`trends` says which slots may depend on the user and on the item's features."""
+    def __init__(
+        self, examples: Examples, slots: Sequence[Slot], trends: Sequence[bool], q: float = 0.4
+    ) -> None:
+        """`trends` says which slots may depend on the user and on the item's features.
+
+        `q` is that of the generalised cross-entropy. At 0 it is the plain one, and the higher it
+        is, the more the loss looks at the top of the lists alone.
+        """
         super().__init__()
         self.slots, self.sizes = slots, [len(slot.terms) for slot in slots]
+        self.q = q
         self.slot_of = torch.repeat_interleave(torch.tensor(self.sizes))
         self.in_slot = nn.functional.one_hot(self.slot_of).T.float().contiguous()
         self.item_mean, self.item_unit = _standard(examples.features[examples.log_counts == 0], 0.3)
@@ -111,7 +116,8 @@ class Blender(nn.Module):
         row, place = examples.targets.nonzero().unbind(dim=1)
         log_chance = logits[row, place] - (logits + examples.log_counts).logsumexp(dim=1)[row]
         weights = examples.targets[row, place] * examples.evidence[row]
-        return -weights @ torch.expm1(_Q * log_chance) / weights.sum() * _GAIN
+        slope = math.exp(5 * self.q) / self.q  # that of the plain loss, at a chance of exp(-5)
+        return -weights @ torch.expm1(self.q * log_chance) * slope / weights.sum()
 
     def penalty(self) -> Tensor:
         terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]

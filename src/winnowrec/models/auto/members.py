@@ -4,7 +4,7 @@ import numpy as np
 
 from winnowrec.data import Role
 from winnowrec.recommender import AnyPart, Bias, Friends
-from winnowrec.recommender.parts import Attributes, FriendsLately, OwnItems, Transitions
+from winnowrec.recommender.parts import Attributes, FriendsLately, NextItems, OwnItems, Transitions
 from winnowrec.training import Fold
 
 Members = dict[str, list[AnyPart]]
@@ -24,7 +24,7 @@ def counted_members(fold: Fold) -> Members:
     ones = np.ones(events.n_items, np.float32)
     members: Members = {POPULARITY: [Bias(values=ones)]}
     if is_ordered(fold):
-        members[TRANSITIONS] = [Transitions.of(events, scales)]
+        members[TRANSITIONS] = [kind.of(events, scales) for kind in (Transitions, NextItems)]
     if np.isin(events.column("role"), (Role.INTEREST, Role.SHOWN)).any():
         members[VIEWED] = [OwnItems.of(events, scales)]
     if has_ties(fold):
