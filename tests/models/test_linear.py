@@ -13,6 +13,8 @@ import winnowrec as wr
 from winnowrec.data import Interactions
 from winnowrec.models.linear import links
 from winnowrec.models.linear.design import DAMPING
+from winnowrec.models.linear.filters import Filter
+from winnowrec.models.linear.search import Terms, best_candidate
 from winnowrec.recommender import Scorer
 from winnowrec.training import Fold, Run
 
@@ -39,7 +41,7 @@ def assert_same_on_unseen(got, wanted, fold, tolerance=3e-3):
     assert np.abs(got - wanted)[unseen].max() <= tolerance * np.abs(wanted[unseen]).max()
 
 
-def dense_ridge(fold, a, b, c, shrink, weight=0):
+def dense_ridge(fold, a, b, c, shrink, weight=0, broad=0, link=0, link_weight=1, rank=8):
     R, history = fold.weighted.toarray().astype(float), fold.matrix.toarray()
     rows, inputs, activity, scale = R, history, R.sum(1), (R.sum(0) + DAMPING) ** -b
     if weight:
@@ -51,6 +53,15 @@ def dense_ridge(fold, a, b, c, shrink, weight=0):
         activity = activity + weight * S.sum(1)
     X = (activity[:, None] + DAMPING) ** -a * rows * scale
     B = np.linalg.solve(X.T @ X + shrink * np.eye(X.shape[1]), X.T @ X)
+    values, vectors = (array[..., ::-1] for array in np.linalg.eigh(X.T @ X))
+    broad_part, low_rank = (
+        vectors[:, :n] * (values / (values + shrink))[:n] @ vectors[:, :n].T
+        for n in (rank // 4, rank)
+    )
+    degrees = np.pad(R.sum(0), (0, len(B) - R.shape[1]))
+    relative = (degrees + DAMPING) / np.exp(np.average(np.log(degrees + DAMPING), weights=degrees))
+    links = (B - low_rank) * link_weight * relative**link
+    B = low_rank + broad_part * (relative**broad - 1) + links
     return (inputs * scale) @ B[:, : R.shape[1]] * (R.sum(0) + DAMPING) ** c
 
 
@@ -65,6 +76,46 @@ def test_ridge_is_its_closed_form(shape, weight):
     fold = random_fold(*shape, social=True)
     wanted = dense_ridge(fold, 0.3, 0.2, 0.1, 2, weight)
     assert_same_on_unseen(scores(ridge(friend_weight=weight), fold), wanted, fold)
+
+
+def clustered_fold():
+    """Eight groups of unequal size, so that eight directions stand clear of the rest."""
+    rng = np.random.default_rng(0)
+    groups = [rng.choice(8, n, p=np.arange(4, 12) / 60) for n in (400, 160)]
+    chances = 0.005 + (groups[0][:, None] == groups[1]) * rng.uniform(0.4, 1, 160)
+    liked, held = rng.random((400, 160)) < chances, rng.random((400, 160)) < 0.1
+    kept, held = (csr_array((liked & mask).astype(np.float32)) for mask in (~held, held))
+    return Fold(Interactions.from_matrix(kept), held=held)
+
+
+def test_broad_directions_and_links_have_their_own_popularity_powers():
+    fold = clustered_fold()
+    wanted = dense_ridge(fold, 0.3, 0.2, 0.1, 2, broad=0.4, link=-0.5, link_weight=0.6)
+    got = scores(ridge(broad_power=0.4, link_power=-0.5, link_weight=0.6), fold)
+    assert_same_on_unseen(got, wanted, fold, tolerance=0.02)
+
+
+@pytest.mark.parametrize(
+    "model", [ridge(broad_power=0.4, link_power=-0.5, link_weight=0.6), wr.EASE(shrink=40)]
+)
+def test_the_search_scores_its_shortlist_as_the_solved_model_does(model):
+    fold, model = clustered_fold(), model.replace(rank=8, neighbours=160, exact_up_to=0)
+    design, chosen = model.design(fold), model._filter(1)
+    terms, shortlist = Terms.of(
+        design, design.spectrum(8, 0), fold, chosen, model.zero_diagonal, None
+    )
+    solved = scores(model, fold)[fold.validation.users[:, None], shortlist.items][shortlist.open]
+    searched = terms.scores(torch.tensor(chosen))[shortlist.open].numpy()
+    assert np.corrcoef(solved, searched)[0, 1] > 0.995  # a band shares one gain
+
+
+def test_the_search_mends_a_bad_filter_and_leaves_given_settings_alone():
+    fold, bad = clustered_fold(), Filter(2.0, popularity_power=-1.0)
+    design = ridge().design(fold)
+    terms = Terms.of(design, design.spectrum(8, 0), fold, bad, False, None)
+    before, after = (best_candidate(*terms, bad, free, 0) for free in ([], ["popularity_power"]))
+    assert after.filter._replace(popularity_power=-1.0) == before.filter == bad
+    assert after.ndcg.mean() > 1.02 * before.ndcg.mean()
 
 
 def weighted(fold):
@@ -137,14 +188,14 @@ def test_gfcf_is_its_two_filters():
 @given(st.integers(1, 700), st.integers(1, 30), st.integers(0, 99))
 def test_the_search_by_groups_finds_the_largest_entries(width, count, seed):
     sizes = torch.rand(4, width, generator=torch.Generator().manual_seed(seed))
-    found = sizes.gather(1, links._largest(sizes, count)).sort().values
+    found = sizes.gather(1, links.largest(sizes, count)).sort().values
     assert torch.equal(found, sizes.sort().values[:, -count:])
 
 
 def test_a_given_setting_is_kept_and_the_others_are_chosen(small_data):
     chosen = wr.Ridge(item_power=0.11, friend_weight=0.3).fit(small_data).info["settings"]
     assert (chosen["item_power"], chosen["friend_weight"]) == (0.11, 0.3)
-    assert None not in chosen.values()
+    assert {name for name, value in chosen.items() if value is None} == {"half_life"}
 
 
 def test_links_from_friends_are_explained_updated_and_saved(small_data, tmp_path):

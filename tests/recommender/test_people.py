@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from winnowrec.data import Interactions
-from winnowrec.recommender import Scorer, people
+from winnowrec.recommender import Scorer, people, social_walk
 from winnowrec.recommender.people import People, Walks
 
 USERS = 240
@@ -85,3 +85,14 @@ def test_a_walk_through_a_hub_or_a_bestseller_has_bounded_reach(monkeypatch):
     star[0, 1:] = star[1:, 0] = 1
     walks = Walks(csr_array(star), csr_array(star[:, :1]), np.ones(USERS), False)
     assert max(np.diff(walk.indptr).max() for walk in walks.reach(EVERYONE[1:])) <= 10
+
+
+def test_friends_votes_pass_through_a_hub_to_a_bounded_number_of_users_with_items(monkeypatch):
+    monkeypatch.setattr(social_walk, "_FAN_OUT", 10)
+    star = np.zeros((USERS, USERS), np.float32)
+    star[0, 1:] = star[1:, 0] = 1
+    seen = csr_array((EVERYONE >= 200).astype(np.float32)[:, None])
+    scorer = Scorer([], Interactions.from_matrix(seen), csr_array(star))
+    votes = social_walk.SocialWalk.of(scorer).votes(scorer.query(EVERYONE[1:200]), seen)
+    assert set(votes.indices) == set(range(200, 210))
+    assert np.allclose(votes.sum(axis=1), 1)

@@ -7,13 +7,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import hit_table, ndcg
-from winnowrec.core.sparse import entry_rows, largest_in_rows, row_sizes, scale_rows, take_rows
+from winnowrec.core.sparse import (
+    entry_rows,
+    largest_in_rows,
+    row_sizes,
+    scale_columns,
+    scale_rows,
+    take_rows,
+)
 from winnowrec.recommender.parts import Friends
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer, best, contenders
 
 _SECOND_STEP = 6.0  # the second step's weight, divided by the root of the user's friend count
-_MAX_VOTERS = 100
+_MAX_VOTERS, _FAN_OUT = 100, 300
 _PRIORS = (0.05, 0.3, 1.0, 3.0, 10.0, 30.0)
 _MIN_TRIED, _MAX_TRIED, _CANDIDATES, _TOP = 50, 1000, 2000, 20
 
@@ -27,17 +34,28 @@ class SocialWalk(Friends):
     """
 
     social: csr_array | None
+    second_steps: csr_array | None
+    """From each user to their friends who have items: the chance of that step."""
 
     @classmethod
     def of(cls, scorer: Scorer) -> Self:
-        return cls(values=np.ones(scorer.seen.shape[1], np.float32), social=scorer.social)
+        """The walk on a model's ties. From a hub it reaches only the least connected friends."""
+        steps = social = scorer.social
+        if social is not None:
+            sizes = row_sizes(social)
+            preference = (row_sizes(scorer.counted.matrix) > 0) / (1 + sizes)
+            steps = largest_in_rows(scale_columns(social, preference), _FAN_OUT)
+            counts = 1 if scorer.discounted is None else ~scorer.discounted
+            steps = scale_rows(scale_columns(steps, 1 + sizes), counts / np.maximum(sizes, 1))
+        values = np.ones(scorer.seen.shape[1], np.float32)
+        return cls(values=values, social=social, second_steps=steps)
 
     def votes(self, query: Query, seen: csr_array) -> csr_array:
         walk = _shares(query.friends)
-        if self.social is not None:
+        if self.social is not None and self.second_steps is not None:
             second = scale_rows(walk, _SECOND_STEP / np.sqrt(np.maximum(row_sizes(walk), 1)))
             reached = np.unique(walk.indices)
-            walk = walk + second[:, reached] @ _shares(take_rows(self.social, reached))
+            walk = walk + second[:, reached] @ take_rows(self.second_steps, reached)
             walk.data /= np.sqrt(1 + _sizes(self.social, walk.indices), dtype=np.float32)
         has_items = _sizes(seen, walk.indices) > 0
         walk.data *= has_items & (walk.indices != query.known[entry_rows(walk)])

@@ -60,33 +60,61 @@ class Design:
     def sources(self) -> int:
         return self.matrix.shape[1]
 
-    @cached_property
-    def forward(self) -> SparseMatrix:
-        return SparseMatrix.from_scipy(self.matrix)
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """Its users, sources, items and entries."""
+        return self.matrix.shape[0], self.sources, self.items, self.matrix.nnz
 
     @cached_property
     def transpose(self) -> sp.csr_array:
         return self.matrix.T.tocsr()
 
     @cached_property
+    def of_items(self) -> sp.csr_array:
+        """The items' columns of X."""
+        return self.matrix if self.sources == self.items else self.matrix[:, : self.items]
+
+    @cached_property
     def to_items(self) -> SparseMatrix:
         """The items' rows of `X^T`."""
-        return SparseMatrix.from_scipy(self.transpose[: self.items])
+        return shared(row_range(self.transpose, 0, self.items))
 
     def gram_diagonal(self) -> Tensor:
         """The items' part of the diagonal of `X^T X`."""
-        return self.to_items.with_values(self.to_items.values.square()).row_sums()
+        return torch.from_numpy(self.of_items.power(2).sum(axis=0))
 
     def spectrum(self, rank: int, seed: int, iterations: int = 3) -> tuple[Tensor, Tensor]:
         """The leading eigenvalues of `X^T X`, and their vectors as sources by rank."""
-        _, values, vectors = truncated_svd(self.forward, rank, seed=seed, iterations=iterations)
+        matrix = _WithTranspose(**vars(shared(self.matrix)), transpose=shared(self.transpose))
+        _, values, vectors = truncated_svd(matrix, rank, seed=seed, iterations=iterations)
         return values.square(), vectors
+
+
+@dataclass(frozen=True, eq=False)
+class _WithTranspose(SparseMatrix):
+    """A matrix whose transpose is at hand, and need not be sorted out again."""
+
+    transpose: SparseMatrix
+
+    @property
+    def T(self) -> SparseMatrix:
+        return self.transpose
+
+
+def shared(matrix: sp.csr_array) -> SparseMatrix:
+    """The matrix for torch, in the same memory."""
+    indices = (array.astype(np.int32, copy=False) for array in (matrix.indptr, matrix.indices))
+    indptr, columns, values = map(torch.from_numpy, (*indices, matrix.data))
+    return SparseMatrix(indptr, columns, values.float(), matrix.shape)
+
+
+def row_range(matrix: sp.csr_array, start: int, stop: int) -> sp.csr_array:
+    """`matrix[start:stop]`, in the same memory."""
+    indptr = matrix.indptr[start : stop + 1]
+    span = slice(indptr[0], indptr[-1])
+    entries = matrix.data[span], matrix.indices[span], indptr - indptr[0]
+    return sp.csr_array(entries, (stop - start, matrix.shape[1]))
 
 
 def _degree_scale(degrees: np.ndarray, damping: float, power: float) -> np.ndarray:
     return np.maximum(degrees + damping, 1).astype(np.float32) ** np.float32(-power)
-
-
-def dense_columns(rows: sp.csr_array) -> Tensor:
-    """Sparse rows as the columns of a dense matrix."""
-    return torch.from_numpy(rows.T.toarray(order="C"))

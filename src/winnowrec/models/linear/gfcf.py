@@ -13,12 +13,13 @@ from winnowrec.models.linear.design import Design
 from winnowrec.models.linear.itemknn import ItemKNN
 from winnowrec.models.linear.links import compact, gram_rows, strongest
 from winnowrec.recommender import AnyPart, Factors, Neighbours
-from winnowrec.training import Cost, Fitted, Fold, Model, Run, setting
+from winnowrec.training import Cost, Fitted, Fold, Run, setting
+from winnowrec.training.model import Weighted
 
 _RANKS, _ALPHAS = (256, 64, 16), (0.3, 1.0)  # the paper's come first
 
 
-class GFCF(Model):
+class GFCF(Weighted):
     """One hop of the normalised item graph, plus an ideal low-pass filter (Shen et al., 2021)."""
 
     name = "gfcf"

@@ -3,12 +3,13 @@
 import torch
 
 from winnowrec.models.linear.design import Design
-from winnowrec.models.linear.links import DENSE_CELLS, Block, compact, gram_rows, strongest
+from winnowrec.models.linear.links import Block, compact, gram_rows, is_dense, strongest
 from winnowrec.recommender import Neighbours
-from winnowrec.training import Cost, Fitted, Fold, Model, Run, setting
+from winnowrec.training import Cost, Fitted, Fold, Run, setting
+from winnowrec.training.model import Weighted
 
 
-class ItemKNN(Model):
+class ItemKNN(Weighted):
     """The items that share the most users with the user's own."""
 
     name = "itemknn"
@@ -25,7 +26,7 @@ class ItemKNN(Model):
     def learn(self, fold: Fold, run: Run) -> Fitted:
         design = Design.of(fold.weighted, self.user_power, 0)
         lengths = design.gram_diagonal().sqrt()
-        shrink = self.shrink * float(design.forward.values.square().mean()) + 1e-12
+        shrink = self.shrink * float((design.matrix.data**2).mean()) + 1e-12
 
         def cosines(block: Block) -> Block:
             sizes = lengths[block.sources, None] * block.at(lengths)
@@ -37,7 +38,7 @@ class ItemKNN(Model):
 
     def cost(self, fold: Fold) -> Cost:
         items, entries = fold.matrix.shape[1], fold.matrix.nnz
-        seconds = 8e-9 * items**2 if items**2 <= DENSE_CELLS else 5e-6 * entries
+        seconds = 3e-9 * items**2 if is_dense(items, items, entries) else 5e-6 * entries
         memory = items * (16 * min(self.neighbours, items) + 3000) + 70 * entries
         return Cost(memory, seconds * (2 if self.validation else 1))
 

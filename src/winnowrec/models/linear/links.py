@@ -7,20 +7,22 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from winnowrec.cleanness.paths import capped
+from winnowrec.core.kernels import add_product
 from winnowrec.core.sparse import entry_rows, half_precision, row_sizes, scale_rows
 from winnowrec.core.threads import map_blocks
-from winnowrec.models.linear.design import Design, dense_columns
-from winnowrec.ops.sparse import pair_dots
+from winnowrec.models.linear.design import Design
 
 DENSE_CELLS = 1 << 31
-"""A larger matrix is computed only where a source and an item share a user."""
+_FEW_CELLS, _CELLS_AN_ENTRY = 1 << 24, 2500
 BLOCK = 128
 """Sources in a dense block."""
 _LONGEST_WALK = 256  # a user with more items is sampled down to this in the sparse product
 _BLOCK_STEPS = 1 << 22  # multiplications in one block of that product
 _BLOCKS_AT_ONCE = 16
+_GATHERED = 1 << 19  # floats of items' vectors at a time, which stay in the cache
 
 
 class Block(NamedTuple):
@@ -35,13 +37,21 @@ class Block(NamedTuple):
         return of_items if self.columns is None else of_items[self.columns]
 
     def minus(self, left: Tensor, right: Tensor) -> "Block":
-        """Subtract `left @ right.T`, at the entries that the block has."""
+        """Subtract `left @ right.T` at the block's entries. `left` has a row for each source."""
         if self.columns is None:
-            values = torch.addmm(self.values, left[self.sources], right.T, alpha=-1)
-            return self._replace(values=values)
-        rows = self.sources.repeat_interleave(self.columns.shape[1])
-        dots = pair_dots(left, right, rows, self.columns.flatten()).view_as(self.values)
+            return self._replace(values=self.values.addmm_(left, right.T, alpha=-1))
+        step = max(1, _GATHERED // (self.columns.shape[1] * left.shape[1]))
+        pieces = zip(self.columns.split(step), left.split(step), strict=True)
+        dots = torch.cat([own[:, None] @ embedding(at, right).mT for at, own in pieces])[:, 0]
         return self._replace(values=(self.values - dots) * (self.values != 0))
+
+
+def is_dense(sources: int, items: int, entries: int) -> bool:
+    """Whether to compute every link, and not only those of a source and item that share a user.
+
+    That is more accurate, but too slow for large data, and wasted on very sparse data.
+    """
+    return sources * items <= min(DENSE_CELLS, max(_FEW_CELLS, _CELLS_AN_ENTRY * entries))
 
 
 def source_blocks(design: Design) -> Iterator[tuple[Tensor, sp.csr_array]]:
@@ -51,16 +61,22 @@ def source_blocks(design: Design) -> Iterator[tuple[Tensor, sp.csr_array]]:
 
 
 def gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
-    """The rows of `X^T X`: whole or, past `DENSE_CELLS`, the largest `candidates` of each."""
-    if design.sources * design.items > DENSE_CELLS:
+    """The rows of `X^T X`: whole if `is_dense`, or else the largest `candidates` of each."""
+    if not is_dense(*design.sizes[1:]):
         yield from _sparse_gram_rows(design, candidates, seed)
         return
     for sources, rows in source_blocks(design):
-        yield Block(sources, design.to_items.multiply(dense_columns(rows)).T)
+        yield Block(sources, dense_product(rows, design.of_items))
+
+
+def dense_product(left: sp.csr_array, right: sp.csr_array) -> Tensor:
+    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
+    add_product(product, left, right)
+    return torch.from_numpy(product)
 
 
 def _sparse_gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
-    whole = design.matrix[:, : design.items]
+    whole = design.of_items
     walked = capped(whole, _LONGEST_WALK, np.random.default_rng(seed))
     walked.indptr = walked.indptr.astype(walked.indices.dtype)
     walked = scale_rows(walked, np.maximum(row_sizes(whole) / _LONGEST_WALK, 1))
@@ -91,20 +107,19 @@ def strongest(
 ) -> sp.csr_array:
     """For each source, the `count` other items with the largest `|value| * item_scale[item]`.
 
-    The entries kept are multiplied by `item_scale`.
+    The entries kept are multiplied by `item_scale`. The blocks are overwritten.
     """
     count = min(count, design.items)
     values = torch.zeros(design.sources, count)
     columns = torch.zeros(design.sources, count, dtype=torch.int32)
     for block in blocks:
-        weighted = torch.empty(block.values.shape)
-        torch.mul(block.values, block.at(item_scale), out=weighted)
+        weighted = block.values.mul_(block.at(item_scale))
         if block.columns is None:
             own = block.sources[block.sources < design.items]
             weighted[torch.arange(len(own)), own] = 0
         else:
             weighted *= block.columns != block.sources[:, None]
-        top = _largest(weighted.abs(), count)
+        top = largest(weighted.abs(), count)
         found = top if block.columns is None else block.columns.gather(1, top)
         values[block.sources, : top.shape[1]] = weighted.gather(1, top)
         columns[block.sources, : top.shape[1]] = found.int()
@@ -113,14 +128,14 @@ def strongest(
     return sp.csr_array(entries, (design.sources, design.items))
 
 
-def _largest(sizes: Tensor, count: int) -> Tensor:
+def largest(sizes: Tensor, count: int) -> Tensor:
     """The columns of each row's `count` largest. They lie in its `count` best groups of columns."""
     height, width = sizes.shape
     depth = int((width / max(1, count)) ** 0.5)
     if depth < 3:
         return sizes.topk(min(count, width), sorted=False).indices
     groups = width // depth
-    maxima = sizes[:, : groups * depth].view(height, depth, groups).amax(dim=1)
+    maxima = sizes[:, : groups * depth].unflatten(1, (depth, groups)).amax(dim=1)
     best = maxima.topk(count, sorted=False).indices
     members = (best[:, None] + groups * torch.arange(depth)[:, None]).flatten(1)
     members = torch.cat([members, torch.arange(groups * depth, width).expand(height, -1)], dim=1)

@@ -1,7 +1,13 @@
-"""Choosing a ridge model's shrink and popularity power on validation, without solving for each."""
+"""Choosing a linear model's filter on validation rows, with no solve for each candidate.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+A score is `x V diag(g / (g + shrink)) V^T + slope * x (G - V diag(g) V^T)`. Its terms are computed
+once for a shortlist of items, with the directions summed in a few bands. Any filter's scores are
+then a weighted sum of those terms, so gradient descent can choose the filter.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,93 +16,165 @@ from torch import Tensor
 
 from winnowrec.core.significance import beats
 from winnowrec.core.sparse import entry_rows, scale_columns
-from winnowrec.models.linear.design import DAMPING, Design, dense_columns
-from winnowrec.models.linear.solver import slope
-from winnowrec.ops.sparse import SparseMatrix
+from winnowrec.models.linear.design import Design, shared
+from winnowrec.models.linear.filters import Filter, broad_count, log_popularity, slope
+from winnowrec.models.linear.links import dense_product, largest
 from winnowrec.training import Fold
 from winnowrec.training.shortlist import Shortlist
+from winnowrec.training.smooth_ndcg import smooth_ndcg
 
-_RANK, _PLACES, _BLOCK = 128, 150, 128
-_STEPS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
+_PLACES, _BLOCK = 150, 128
+_PRODUCTS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
 _MIN_USERS = 640
-_SHRINKS = (1, 0.125, 0.25, 0.5, 2, 4)  # multiples of the default shrink, which comes first
+_BANDS = (0, 1, 3, 8, 16, 32, 64, 128, 256)  # the direction at which each starts
+_STEPS, _RATE, _HITS_A_STEP, _SOFTNESS = 50, 0.2, 512, 0.1
+_UNITS = Filter(1.0, 0.15, 0.15, 0.15, 0.5)  # comparable changes; the first and last are in logs
+_PRIOR = 0.15  # pulls the filter to its start, as if by so many hits for each unit
 
 
 class Candidate(NamedTuple):
-    shrink: float
-    popularity_power: float
+    filter: Filter
     ndcg: np.ndarray
+    shortlist: Shortlist
 
 
-def default_shrink(values: Tensor, rows: int) -> float:
-    """The n-th eigenvalue, where n grows with the rows: more data supports more directions."""
-    return float(values[min(len(values) - 1, int(rows**0.5 / 25))])
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The terms of the shortlisted scores. Each tensor starts with users by places."""
 
+    bands: Tensor
+    """`x V V^T` for each band of directions."""
+    remainder: Tensor
+    """`x (G - V diag(g) V^T)`."""
+    popularity: Tensor
+    """The items' relative `log_popularity`."""
+    own: tuple[Tensor, Tensor] | None
+    """For a zero diagonal, `bands` and `remainder` with the item itself as x."""
+    values: Tensor
+    """The eigenvalues g."""
+    band_values: Tensor
+    broad: Tensor
+    """1 for each band of broad directions."""
 
-def popularity_scale(matrix: sp.csr_array, power: float) -> Tensor:
-    """What each item's score is multiplied by."""
-    return torch.from_numpy(matrix.sum(axis=0) + DAMPING).float() ** power
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        spectrum: tuple[Tensor, Tensor],
+        fold: Fold,
+        start: Filter,
+        zero_diagonal: bool,
+        shortlist: Shortlist | None,
+    ) -> tuple[Self, Shortlist]:
+        """The terms at the given shortlist, or else at the best items under `start`."""
+        (values, vectors), validation = spectrum, fold.validation
+        count = max(_MIN_USERS, int(_PRODUCTS / fold.matrix.nnz))
+        query, of_items = validation.query.select(slice(count)), vectors[: design.items]
+        inputs = query.history
+        if design.sources > design.items:
+            inputs = sp.csr_array(sp.hstack([query.history, query.friends], format="csr"))
+        inputs = scale_columns(inputs, design.scale)
+        projected, popularity = shared(inputs).multiply(vectors), log_popularity(fold.weighted)[1]
+
+        broad, directions = broad_count(len(values)), torch.arange(len(values))
+        starts = torch.tensor(sorted({broad, *(at for at in _BANDS if at < len(values))}))
+        members = (torch.bucketize(directions, starts, right=True)[:, None] - 1).eq(
+            torch.arange(len(starts))
+        )
+        sums = torch.cat([members, values[:, None]], dim=1)  # each band, then `diag(g)`
+
+        line, item_scale = slope(values, start.shrink), (popularity * start.popularity_power).exp()
+        curve = values / (values + start.shrink) - values * line
+        if zero_diagonal:
+            own, gram = of_items.square() @ sums, design.gram_diagonal()
+            item_scale = item_scale * _boost(gram * line + of_items.square() @ curve)
+        excluded, absent = query.excluded, torch.from_numpy(validation.absent)
+        items, opens, spectral, walked = [], [], [], []
+        for some in (slice(at, at + _BLOCK) for at in range(0, len(query), _BLOCK)):
+            walks = _walks(design, inputs[some])
+            if shortlist is None:
+                first = torch.addmm(walks, projected[some] * curve, of_items.T, beta=line.item())
+                first.mul_(item_scale).index_fill_(1, absent, -torch.inf)
+                first[entry_rows(excluded[some]), excluded[some].indices] = -torch.inf
+                top = largest(first, _PLACES)
+                opens.append(first.gather(1, top).isfinite())
+            else:
+                top = shortlist.items[some]
+            items.append(top)
+            spectral.append(of_items[top] @ (projected[some, :, None] * sums))
+            walked.append(walks.gather(1, top))
+        top, terms = torch.cat(items), torch.cat(spectral)
+        return cls(
+            terms[..., :-1].contiguous(),
+            torch.cat(walked) - terms[..., -1],
+            popularity[top],
+            (own[top, :-1], (gram - own[:, -1])[top]) if zero_diagonal else None,
+            values,
+            values @ members.float() / members.sum(dim=0),
+            (starts < broad).float(),
+        ), shortlist or Shortlist.of(top, torch.cat(opens), validation.wanted[:count])
+
+    def scores(self, settings: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        """These users' scores under the values of a `Filter`, up to a constant factor."""
+        shrink, popularity_power, broad_power, link_power, link_weight = settings
+        gains, line = self.band_values / (self.band_values + shrink), slope(self.values, shrink)
+        bands, popularity = self.bands[rows], self.popularity[rows]
+        broad, fine = (bands @ (gains * torch.stack([self.broad, 1 - self.broad])).T).unbind(2)
+        links = self.remainder[rows] * (line * link_weight) * (popularity * link_power).exp()
+        scores = broad * (popularity * broad_power).exp() + fine + links
+        if self.own is not None:
+            scores = scores * _boost(self.own[0][rows] @ gains + self.own[1][rows] * line)
+        return scores * (popularity * popularity_power).exp()
 
 
 def best_candidate(
-    design: Design,
-    fold: Fold,
-    shrink: float | None,
-    powers: Sequence[float],
-    zero_diagonal: bool,
-    seed: int,
+    terms: Terms, shortlist: Shortlist, start: Filter, free: Collection[str], seed: int
 ) -> Candidate:
-    """The best shrink and power for this design. The defaults stay unless clearly beaten."""
-    values, vectors = design.spectrum(_RANK, seed, iterations=2)
-    default = default_shrink(values, fold.matrix.nnz)
-    shrinks = torch.tensor([shrink] if shrink else [default * factor for factor in _SHRINKS])
-    lines = slope(values, shrinks)
-    curves = values[:, None] / (values[:, None] + shrinks) - values[:, None] * lines
-    boosts = torch.ones(design.items, len(shrinks))
-    if zero_diagonal:
-        diagonals = design.gram_diagonal()[:, None] * lines
-        boosts = 1 / (1 - diagonals - vectors[: design.items].square() @ curves).clamp(min=0.05)
-    first = popularity_scale(fold.weighted, powers[0]) * boosts[:, 0]
-    shortlist, scores = _shortlisted(design, fold, vectors, curves, lines, first)
-    scores *= boosts[shortlist.items]
-    candidates = []
-    for power in powers:
-        item_scale = popularity_scale(fold.weighted, power)[shortlist.items]
-        for column, value in enumerate(shrinks.tolist()):
-            candidates.append(
-                Candidate(value, power, shortlist.ndcg(scores[..., column] * item_scale))
-            )
-    best = max(candidates, key=lambda candidate: candidate.ndcg.mean())
-    return best if beats(best.ndcg, candidates[0].ndcg, 1) else candidates[0]
+    """The best filter that differs from `start` in the `free` settings, if it clearly beats it."""
+    origin, random = torch.tensor(start), torch.Generator().manual_seed(seed)
+    units = torch.tensor(_UNITS) * torch.tensor([name in free for name in Filter._fields])
+    in_logs = torch.tensor([name in ("shrink", "link_weight") for name in Filter._fields])
+    rows, places = shortlist.hits.nonzero().unbind(dim=1)
+
+    def moved(change: Tensor) -> Tensor:
+        step = change * units
+        return torch.where(in_logs, origin * step.exp(), (origin + step).clamp(-1, 1))
+
+    def loss(change: Tensor) -> Tensor:
+        some = torch.randperm(len(rows), generator=random)[:_HITS_A_STEP]
+        scores = terms.scores(moved(change), rows[some])
+        gain = smooth_ndcg(scores, shortlist, rows[some], places[some], _SOFTNESS)
+        return _PRIOR * change.square().sum() / len(rows) - gain
+
+    holder = Candidate(start, shortlist.ndcg(terms.scores(origin)), shortlist)
+    if not (free and len(rows)):
+        return holder
+    settings = moved(_descend(loss, len(start)))
+    found = zip(Filter._fields, settings.tolist(), strict=True)
+    chosen = start._replace(
+        **{name: float(f"{value:.3g}") for name, value in found if name in free}
+    )
+    ndcg = shortlist.ndcg(terms.scores(settings))
+    return Candidate(chosen, ndcg, shortlist) if beats(ndcg, holder.ndcg, 1) else holder
 
 
-def _shortlisted(
-    design: Design, fold: Fold, vectors: Tensor, curves: Tensor, lines: Tensor, item_scale: Tensor
-) -> tuple[Shortlist, Tensor]:
-    """The best items under the first shrink, and their scores under each: users, places, shrinks.
+def _descend(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
+    change = torch.zeros(size, requires_grad=True)
+    optimiser = torch.optim.Adam([change], _RATE)
+    for step in range(_STEPS):
+        with torch.enable_grad():
+            loss(change).backward()
+        optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
+        optimiser.step()
+        optimiser.zero_grad()
+    return change.detach()
 
-    A score is `line * x G + x V diag(curve) V^T`, so only its last factor is computed for each.
-    """
-    validation, of_items = fold.validation, vectors[: design.items]
-    count = max(_MIN_USERS, int(_STEPS / fold.matrix.nnz))
-    query = validation.query.select(slice(count))
-    inputs = query.history
-    if design.sources > design.items:
-        inputs = sp.csr_array(sp.hstack([query.history, query.friends], format="csr"))
-    inputs = scale_columns(inputs, design.scale)
-    projected = SparseMatrix.from_scipy(inputs).multiply(vectors)
-    items, opens, scores = [], [], []
-    for start in range(0, len(query), _BLOCK):
-        some = slice(start, start + _BLOCK)
-        walks = design.to_items.multiply(design.forward.multiply(dense_columns(inputs[some]))).T
-        first = torch.addmm(walks, projected[some] * curves[:, 0], of_items.T, beta=lines[0].item())
-        history = query.history[some]
-        first.mul_(item_scale)[entry_rows(history), history.indices] = -torch.inf
-        first[:, validation.absent] = -torch.inf
-        top = first.topk(min(_PLACES, design.items), sorted=False)
-        spectral = of_items[top.indices] @ (projected[some, :, None] * curves)
-        scores.append(spectral + walks.gather(1, top.indices)[..., None] * lines)
-        items.append(top.indices)
-        opens.append(top.values.isfinite())
-    shortlist = Shortlist.of(torch.cat(items), torch.cat(opens), validation.wanted[:count])
-    return shortlist, torch.cat(scores)
+
+def _walks(design: Design, inputs: sp.csr_array) -> Tensor:
+    """`x G` for a few users' rows x."""
+    return design.to_items.multiply(dense_product(inputs, design.transpose).T).T
+
+
+def _boost(diagonal: Tensor) -> Tensor:
+    """What turns a ridge solution with this diagonal into the one with a zero diagonal."""
+    return 1 / (1 - diagonal).clamp(min=0.05)

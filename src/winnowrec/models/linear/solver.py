@@ -6,7 +6,6 @@ over the small eigenvalues g that are left.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,29 +14,19 @@ from scipy.linalg import lapack
 from torch import Tensor
 
 from winnowrec.core.errors import SettingsError
-from winnowrec.models.linear.design import Design, dense_columns
-from winnowrec.models.linear.links import BLOCK, Block, gram_rows, source_blocks, strongest
-from winnowrec.ops.sparse import SparseMatrix
-
-_TYPICAL = 0.6  # a remaining eigenvalue, as a share of the last one found
-
-
-class Solution(NamedTuple):
-    """`B[:, items] * item_scale ~ inputs @ outputs.T + links`, with a row for each source."""
-
-    inputs: Tensor
-    outputs: Tensor
-    links: sp.csr_array
-    diagonal: Tensor
-    """The items' part of B's own diagonal."""
+from winnowrec.models.linear.design import Design, shared
+from winnowrec.models.linear.filters import slope
+from winnowrec.models.linear.links import (
+    BLOCK,
+    Block,
+    dense_product,
+    gram_rows,
+    source_blocks,
+    strongest,
+)
 
 
-def slope(values: Tensor, shrink: Tensor | float) -> Tensor:
-    """The slope of the line that approximates `g / (g + shrink)` for the smaller eigenvalues."""
-    return 1 / (shrink + _TYPICAL * values[-1])
-
-
-def solve(
+def remainder(
     design: Design,
     spectrum: tuple[Tensor, Tensor],
     shrink: float,
@@ -45,32 +34,34 @@ def solve(
     neighbours: int,
     exact: bool,
     seed: int,
-) -> Solution:
+) -> tuple[sp.csr_array, Tensor]:
+    """The strongest entries of `(B - low-rank part) * item_scale`, and the items' diagonal of B.
+
+    The entries are a matrix of sources by items.
+    """
     values, vectors = spectrum
     gains, of_items = values / (values + shrink), vectors[: design.items]
     if exact:
-        diagonal = torch.zeros(design.sources)
-        rows, known, scale = _exact_rows(design, shrink, diagonal), vectors * gains, item_scale
+        diagonal = torch.zeros(design.items)
+        rows, known = _exact_rows(design, shrink, diagonal), gains
     else:
         line = slope(values, shrink)
         diagonal = design.gram_diagonal() * line + of_items.square() @ (gains - line * values)
-        rows, known = gram_rows(design, 2 * neighbours, seed), vectors * values
-        scale = item_scale * line
-    links = strongest((block.minus(known, of_items) for block in rows), design, neighbours, scale)
-    return Solution(
-        vectors * gains, of_items * item_scale[:, None], links, diagonal[: design.items]
-    )
+        rows, known, item_scale = gram_rows(design, 2 * neighbours, seed), values, item_scale * line
+    blocks = (block.minus(vectors[block.sources] * known, of_items) for block in rows)
+    return strongest(blocks, design, neighbours, item_scale), diagonal
 
 
 def _exact_rows(design: Design, shrink: float, diagonal: Tensor) -> Iterator[Block]:
     """The rows of B. Its diagonal is written to `diagonal` on the way."""
     by_users = design.matrix.shape[0] < design.sources
-    inverse = _inverse(design.matrix if by_users else design.transpose, shrink)
+    sides = design.matrix, design.transpose
+    inverse = _inverse(dense_product(*(sides if by_users else sides[::-1])), shrink)
     for sources, rows in source_blocks(design):
         items = sources[sources < design.items]
         own = torch.arange(len(items)), items
         if by_users:  # B = X^T (X X^T + shrink)^-1 X
-            values = design.to_items.multiply(SparseMatrix.from_scipy(rows).multiply(inverse).T).T
+            values = design.to_items.multiply(shared(rows).multiply(inverse).T).T.contiguous()
         else:  # B = I - shrink (G + shrink)^-1
             values = inverse[sources, : design.items] * -shrink
             values[own] += 1
@@ -78,19 +69,14 @@ def _exact_rows(design: Design, shrink: float, diagonal: Tensor) -> Iterator[Blo
         yield Block(sources, values)
 
 
-def _inverse(rows: sp.csr_array, shrink: float) -> Tensor:
-    """`(rows rows^T + shrink)^-1`, computed in the memory of the result."""
-    size, matrix = rows.shape[0], SparseMatrix.from_scipy(rows)
-    square = torch.empty(size, size)
-    for start in range(0, size, BLOCK):
-        some = slice(start, start + BLOCK)
-        square[:, some] = matrix.multiply(dense_columns(rows[some]))
+def _inverse(square: Tensor, shrink: float) -> Tensor:
+    """`(square + shrink)^-1`, computed in the memory of `square`."""
     square.diagonal().add_(shrink)
     factor, failed = lapack.spotrf(square.numpy().T, lower=False, clean=False, overwrite_a=True)
     if failed:
         raise SettingsError(f"shrink={shrink:g} is too small to solve with. Raise or unset it.")
     lower = lapack.spotri(factor, lower=False, overwrite_c=True)[0].T
-    for start in range(0, size, BLOCK):
+    for start in range(0, len(square), BLOCK):
         some, after = slice(start, start + BLOCK), slice(start + BLOCK, None)
         lower[some, some] = np.tril(lower[some, some]) + np.tril(lower[some, some], -1).T
         lower[some, after] = lower[after, some].T
