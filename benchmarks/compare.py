@@ -26,6 +26,7 @@ PEER_EPOCHS, PEER_RATE = 3, 0.03  # the best rate of 0.003, 0.01 and 0.03 for so
 _LIKE_THE_PEER = {"dim": 50, "layers": 2, "batch_size": 2048, "start": "random"}
 _TIMED_EPOCHS = {"epochs": 2, "validation": 0}
 VARIANTS = {
+    "auto-unhurried": {"model": "auto", "budget": 1e6},  # for a busy machine
     "ridge-untuned": {"model": "ridge", "validation": 0},
     "ridge-small": {"model": "ridge", "validation": 0, "rank": 32, "neighbours": 50}
     | {"friend_weight": 0},
@@ -36,7 +37,7 @@ VARIANTS = {
     "dcdsr-paper-douban-book": read_config("dcdsr-douban-book") | {"epochs": 40, "validation": 0},
     "dcdsr-paper-yelp": read_config("dcdsr-yelp") | {"epochs": 10, "validation": 0},
 }
-MODELS = ["pyg", "als", *(name for name in VARIANTS if "paper" not in name)]
+MODELS = ["pyg", "als", *(name for name in VARIANTS if not ("paper" in name or "auto" in name))]
 MODELS += ["ridge", "lightgcn", "dcdsr", "auto"]
 _TIMES = ("seconds", "epoch_seconds", "threads", "curve")
 
@@ -80,9 +81,10 @@ def run_ours(folder: Path, name: str, device: str) -> dict[str, Any]:
         name, train = name.removesuffix("-alone"), train.without_social()
     settings, epochs = dict(VARIANTS.get(name, {"model": name})), []
     model = wr.model(settings.pop("model"), device=device, **settings)
-    started = time.perf_counter()
+    started, used = time.perf_counter(), time.process_time()
     fitted = model.fit(train, callback=lambda row: epochs.append(row["seconds"]))
-    figures = {"seconds": time.perf_counter() - started} | accuracy(fitted, test)
+    figures = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - used}
+    figures |= accuracy(fitted, test) | {"members": fitted.info.get("members", {})}
     if epochs:
         figures["epoch_seconds"] = statistics.median(epochs)
         figures |= fitted.history.filter(like="_kept").to_dict("list")

@@ -100,9 +100,7 @@ class Regression(Weighted):
         spectrum = design.spectrum(self.rank or RANK, self.seed, iterations=2)
         start = self._filter(default_shrink(spectrum[0], fold.matrix.nnz))
         free = {name for name in Filter._fields if getattr(self, name, 0) is None}
-        if self._is_exact(
-            *design.sizes
-        ):  # the search sees only the approximate links
+        if self._is_exact(*design.sizes):  # the search sees only the approximate links
             free.discard("link_weight")
         terms = Terms.of(design, spectrum, fold, start, self.zero_diagonal, shortlist)
         return best_candidate(*terms, start, free, self.seed)

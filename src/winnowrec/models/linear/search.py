@@ -25,7 +25,7 @@ from winnowrec.training.smooth_ndcg import smooth_ndcg
 
 _PLACES, _BLOCK = 150, 128
 _PRODUCTS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
-_MIN_USERS = 640
+_MIN_USERS, _MIN_HITS = 640, 30
 _BANDS = (0, 1, 3, 8, 16, 32, 64, 128, 256)  # the direction at which each starts
 _STEPS, _RATE, _HITS_A_STEP, _SOFTNESS = 50, 0.2, 512, 0.1
 _UNITS = Filter(1.0, 0.15, 0.15, 0.15, 0.5)  # comparable changes; the first and last are in logs
@@ -147,7 +147,7 @@ def best_candidate(
         return _PRIOR * change.square().sum() / len(rows) - gain
 
     holder = Candidate(start, shortlist.ndcg(terms.scores(origin)), shortlist)
-    if not (free and len(rows)):
+    if not free or len(rows) < _MIN_HITS:
         return holder
     settings = moved(_descend(loss, len(start)))
     found = zip(Filter._fields, settings.tolist(), strict=True)
