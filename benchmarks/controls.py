@@ -4,7 +4,7 @@ python benchmarks/controls.py --data DIR [--parts filters forget rescoring size]
 
 DIR holds Douban-Book's train and test files. The attributes are made up. The genres follow the
 items' vectors, so that a user's best items share few of them, which is the hard case for a cap.
-All times are CPU times.
+All times are CPU times, and a request's is the median.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from winnowrec.data import Dataset, load_folder
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.recommender import Recommender
 
-REQUESTS, ROUNDS, K = 150, 3, 20
+REQUESTS, K = 300, 20
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -64,22 +64,21 @@ def filters(model: Recommender, _: Dataset) -> dict[str, float]:
         "where and max-per": {"where": "price<20", "max_per": "brand=2"},
     }
 
-    def serve(rules: dict) -> None:
-        for user in users:
-            resolver = model.resolver()
-            asked = resolver.audience([user], None, None)
-            model.router.lists(asked, 10, resolver.filters(asked.labels, **rules))
-
-    def call(rules: dict) -> None:
-        for user in users:
-            model.recommend(user, **rules)
+    def serve(user: str, **rules: object) -> None:
+        resolver = model.resolver()
+        asked = resolver.audience([user], None, None)
+        model.router.lists(asked, 10, resolver.filters(asked.labels, **rules))
 
     figures = {}
-    for name, run in (("ranking", serve), ("recommend", call)):
-        rounds = [[seconds(partial(run, rules)) for rules in cases.values()] for _ in range(ROUNDS)]
-        least = np.min(rounds, axis=0)
-        figures[f"{name}, ms"] = 1000 * least[0] / REQUESTS
-        figures |= {f"{name}, {case}": t / least[0] for case, t in zip(cases, least, strict=True)}
+    for name, run in (("ranking", serve), ("recommend", model.recommend)):
+        times = np.empty((REQUESTS, len(cases)))
+        for request, user in enumerate(users):  # the cases take turns, so that all meet one load
+            for case in random.permutation(len(cases)):
+                rules = list(cases.values())[case]
+                times[request, case] = seconds(partial(run, user, **rules))
+        usual = np.median(times, axis=0)
+        figures[f"{name}, ms"] = 1000 * usual[0]
+        figures |= {f"{name}, {case}": t / usual[0] for case, t in zip(cases, usual, strict=True)}
     return figures
 
 

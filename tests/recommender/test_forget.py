@@ -1,6 +1,7 @@
 """Forgetting users and items."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from handmade import (
 import winnowrec as wr
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import synthetic
+from winnowrec.recommender.parts import Attributes
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,18 @@ def test_where_the_items_are_the_users_a_user_leaves_as_both():
     data = dataset({"ann": "bo cy", "bo": "ann cy", "cy": "ann"})
     model = assemble(data, [cooccurrence(data)]).forget("ann")
     assert "ann" not in [*model.users.labels, *model.items.labels] and "ann" not in repr(model.info)
+
+
+def test_a_new_item_is_recommended_and_explained_by_its_attributes(shop):
+    features = shop.catalogue.features(shop.items)
+    part = Attributes(links=features.matrix.T.tocsr(), names=list(features.names))
+    model = replace(shop, scorer=shop.scorer.with_parts([part])).forget(item="rare")
+    liked = model.catalogue.to_frame().query("tag == 't1'")["item"].iloc[0]
+    model = model.update(items={"item": [liked, "fresh"], "tag": ["solo", "solo"]})
+    assert model.recommend(history={"new": [liked]}, k=1)["item"].tolist() == ["fresh"]
+    reason = model.explain("new", "fresh", history={"new": [liked]}).reasons[0]
+    assert (reason.kind, reason.id) == ("attribute", "tag=solo")
+    assert model.similar("fresh", 1)["similar"].tolist() == [liked]
 
 
 def test_unknown_ids_do_not_block_the_others():

@@ -40,7 +40,8 @@ def with_rows(
     """The model with these rows too. New users and items are placed after the known ones."""
     events, social = events or Pairs.of([], []), social or Pairs.of([], [])
     named = [*events.items, *([] if table is None else table.ids.labels.tolist())]
-    gone = Ids(model.info.get(FORGOTTEN, [])).find(named) >= 0
+    forgotten = model.info.get(FORGOTTEN)
+    gone = Ids(forgotten).find(named) >= 0 if forgotten else np.zeros(len(named), bool)
     if skipped := list(dict.fromkeys(compress(named, gone))):
         log.info("Skipped the rows of items that were forgotten: %s.", listed(skipped))
     people = [*events.users, *social.users, *social.items]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.extensions import ExtensionArray
 
 from winnowrec.core.metrics import Lists
 from winnowrec.data.ids import Ids
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender
 
 _BLOCK_ROWS = 200_000  # rows of a block of lists
-_SOURCES = pd.Index(SOURCES, dtype=str)
+_SOURCES = pd.Index(SOURCES, dtype=str).array
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -86,6 +87,6 @@ def integer_ids(ids: Ids, labels: list[str], found: np.ndarray) -> bool:
     return Ids([], True).union(Ids([labels[at] for at in np.flatnonzero(found < 0)])).integer
 
 
-def id_column(ids: Ids, at: np.ndarray) -> np.ndarray | pd.Index:
+def id_column(ids: Ids, at: np.ndarray) -> np.ndarray | ExtensionArray:
     """`ids.take` for a table: text stays in pandas' own storage, which is much the faster."""
-    return ids.take(at) if ids.integer else ids.labels.take(at)
+    return ids.take(at) if ids.integer else ids.labels.array.take(at)
