@@ -68,6 +68,9 @@ class Recommender:
             "Ties": social is not None and f"{social.nnz // (1 if self.directed else 2):,}",
             "Items table": self.catalogue is not None and self.catalogue.summary(),
         }
+        if measured := self.info.get("validation"):
+            scores = f"{measured['score']:.4f}, against {measured['popular']:.4f} for popularity"
+            rows[f"Validation {measured['metric']}"] = scores
         title = f"Recommender: {self.info.get('model')}"
         return small_table(title, {name: text for name, text in rows.items() if text})
 
