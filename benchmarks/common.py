@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -21,6 +22,12 @@ def threads() -> int:
 def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(job, *arguments).result()
+
+
+def cpu_seconds(job: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    job(*arguments)
+    return time.process_time() - start
 
 
 def peak_gb() -> float:

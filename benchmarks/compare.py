@@ -84,7 +84,7 @@ def run_ours(folder: Path, name: str, device: str) -> dict[str, Any]:
     started, used = time.perf_counter(), time.process_time()
     fitted = model.fit(train, callback=lambda row: epochs.append(row["seconds"]))
     figures = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - used}
-    figures |= accuracy(fitted, test) | {"members": fitted.info.get("members", {})}
+    figures |= accuracy(fitted, test) | {"settings": fitted.info["settings"]}
     if epochs:
         figures["epoch_seconds"] = statistics.median(epochs)
         figures |= fitted.history.filter(like="_kept").to_dict("list")

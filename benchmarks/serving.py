@@ -1,4 +1,4 @@
-"""New users, updates, batch ranking and the server, each against its yardstick.
+"""New users, updates and the server, each against its yardstick.
 
 python benchmarks/serving.py --data DIR [--sets lastfm ...] [--model NAME] [--parts ...]
 
@@ -20,14 +20,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from common import rounded
 from load_test import request_rates, under_load
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import winnowrec as wr
 from winnowrec.data import Dataset, load_folder
-from winnowrec.recommender import Factors, Recommender, Scorer
+from winnowrec.recommender import Recommender
 
 K = 20
 HELD_USERS, NEW_EVENTS, NIGHTS = 0.1, 0.05, 10
@@ -168,38 +166,6 @@ def fastest(job: Callable[[], object], runs: int = 3) -> float:
     return min(seconds)
 
 
-def batch(setting: Setting) -> dict[str, Any]:
-    """The top 20 for every user. `implicit` gets the same vectors, and its faster BLAS setting."""
-    from implicit.cpu.als import AlternatingLeastSquares
-
-    model = setting.base
-    scorer, threads = model.scorer, max(pool["num_threads"] for pool in threadpool_info())
-    users = np.flatnonzero(np.diff(scorer.seen.indptr))
-    ids, vectors = (
-        model.users.take(users),
-        scorer.user_vectors(scorer.query(np.arange(len(model.users)))),
-    )
-    result = {"threads": threads, "dimension": vectors.shape[1]}
-    seconds = {"whole_model": fastest(lambda: model.recommend(ids, K))}
-    if vectors.shape[1]:
-        dense = Scorer([Factors(items=scorer.item_vectors, own=vectors)], scorer.events)
-        ours = Recommender(model.users, model.items, dense, {})
-        seconds["same_vectors"] = fastest(lambda: ours.recommend(ids, K))
-        with threadpool_limits(1, "blas"):
-            peer = AlternatingLeastSquares(vectors.shape[1], num_threads=threads)
-        peer.user_factors, peer.item_factors = vectors, np.ascontiguousarray(scorer.item_vectors)
-        seen, times = sp.csr_matrix(scorer.seen[users]), []
-        for blas in {1, threads}:
-            with threadpool_limits(blas, "blas"):
-                times.append(fastest(lambda: peer.recommend(users, seen, N=K)))
-        theirs = np.sort(peer.recommend(users, seen, N=K)[1], axis=None)
-        assert np.allclose(np.sort(ours.recommend(ids, K)["score"]), theirs, rtol=1e-3, atol=1e-4)
-        peer_seconds = min(times)
-        result["times_faster"] = {name: peer_seconds / value for name, value in seconds.items()}
-        seconds["implicit"] = peer_seconds
-    return result | {"seconds": seconds}
-
-
 def server(setting: Setting) -> dict[str, Any]:
     return request_rates(setting.base)
 
@@ -208,9 +174,7 @@ def load(setting: Setting) -> dict[str, Any]:
     return under_load(setting.base, setting.refit)
 
 
-PARTS = {
-    part.__name__: part for part in (new_users, friends, update, update_time, batch, server, load)
-}
+PARTS = {part.__name__: part for part in (new_users, friends, update, update_time, server, load)}
 
 
 def main() -> None:
