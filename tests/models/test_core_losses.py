@@ -5,11 +5,12 @@ import pytest
 import torch
 from dense import dense
 from equations import USERS, Case, affinity, assert_follows, joined, lgc, mean, nce, powers, rn, sym
-from torch.nn.functional import softplus
+from scipy.sparse import csr_array
 from torch.testing import assert_close
 
 import winnowrec as wr
-from winnowrec.training import Fold, edge_scores
+from winnowrec.data import Interactions
+from winnowrec.training import Fold, Run, edge_scores
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +32,20 @@ def trusted(c):
 
 
 def ranking(c, final, weights=None):
-    losses = softplus(c.score(final, c.j) - c.score(final, c.i))
+    """A softmax over the positive and the negatives of its run. With one negative it is BPR."""
+    rows, count = torch.arange(len(c.u))[:, None], c.s.negatives
+    items = torch.cat([c.i[rows], c.j[(rows - rows % count + torch.arange(count)) % len(rows)]], 1)
+    losses = -(final @ final.T)[c.u[rows], items].log_softmax(1)[:, 0]
     return (losses if weights is None else losses * weights[c.u, c.i - USERS]).mean()
+
+
+def hidden(c, G):
+    """The normalised graph, without the batch's first edges: an eighth of all at most."""
+    if not c.s.hide_batch:
+        return G
+    G, most = G.clone(), int(c.R.sum()) // 8
+    G[c.u[:most], c.i[:most]] = G[c.i[:most], c.u[:most]] = 0
+    return G
 
 
 def bpr(c):
@@ -40,10 +53,12 @@ def bpr(c):
 
 
 def lightgcn(c):
-    return {"ranking": c.bpr(lgc(c, sym(c.A))), "penalty": c.l2(c.E)}
+    return {"ranking": ranking(c, lgc(c, hidden(c, sym(c.A)))), "penalty": c.l2(c.E)}
 
 
 def two_views(c, G, noise, weights=None):
+    G = hidden(c, G)
+
     def view():
         H = [c.E]
         for _ in range(c.s.layers):
@@ -103,7 +118,7 @@ def dcdsr_graphs(c):
 
 def dcdsr(c):
     s, (R, S) = c.s, dcdsr_graphs(c)
-    final = lgc(c, sym(joined(R * c.W, s.friend_weight * S)))
+    final = lgc(c, hidden(c, sym(joined(R * c.W, s.friend_weight * S))))
     terms = {"ranking": ranking(c, final, c.W if s.denoiser == "paper" else R * c.W)}
     terms["penalty"] = c.l2(c.E)
     if s.ablation == "ed":
@@ -132,6 +147,8 @@ LAMBDAS = {"lambda_user": 0.2, "lambda_social": 0.3, "lambda_item": 0.4}
 PAPER = LAMBDAS | {
     "denoiser": "paper",
     "friend_weight": 0,
+    "negatives": 1,
+    "hide_batch": False,
     "sigma": 1,
     "beta_s": 0.6,
     "beta_r": 0.7,
@@ -139,6 +156,7 @@ PAPER = LAMBDAS | {
 CASES = [
     (bpr, {}),
     (lightgcn, {"layers": 3}),
+    (lightgcn, {"negatives": 7, "hide_batch": True}),
     (lightgcn, {"penalize": "table"}),
     (rocse, {"contrast": 0.3, "penalize": "table"}),
     (dcdsr, PAPER | {"penalize": "table", "layer_zero": True, "beta_r": 0.6}),
@@ -166,6 +184,8 @@ CASES = [
 
 @pytest.mark.parametrize(("equations", "settings"), CASES)
 def test_each_term_and_its_gradient_follow_the_equations(equations, settings):
+    if equations in (dcdsr, rocse):  # so small a graph is dense, which has other defaults
+        settings = {"negatives": 4, "layer_zero": False} | settings
     assert_follows(Case(equations.__name__, **settings), equations)
 
 
@@ -186,3 +206,22 @@ def test_unset_weights_shrink_on_small_data_and_given_ones_stay(small_data):
     chosen = wr.DCDSR(lambda_item=0.5).sized(Fold.whole(small_data))
     assert chosen.lambda_item == 0.5
     assert 0 < chosen.lambda_user < wr.DCDSR().by_size()["lambda_user"]
+
+
+@pytest.mark.parametrize("model", [wr.DCDSR(), wr.RocSE()], ids=["dcdsr", "rocse"])
+def test_dense_data_gets_bpr_and_layer_zero_unless_told_otherwise(model):
+    sparse, full = (Fold(Interactions.from_matrix(csr_array(np.eye(n)))) for n in (100, 10))
+    for fold, wanted in ((sparse, (32, False)), (full, (1, True))):
+        chosen = model.sized(fold)
+        assert (chosen.negatives, chosen.layer_zero) == wanted
+        assert chosen.sized(sparse) == chosen.sized(full) == chosen
+    given = model.replace(negatives=8, layer_zero=False).sized(full)
+    assert (given.negatives, given.layer_zero) == (8, False)
+
+
+def test_the_start_can_rank_by_popularity(small_data):
+    fold = Fold.whole(small_data)
+    model = wr.BPR(dim=4, epochs=1, learning_rate=1e-9, start_popularity=100)
+    (factors,) = model.learn(fold, Run()).parts
+    scores = factors.user_vectors(fold.everyone) @ factors.items.T
+    assert np.corrcoef(scores[0], np.log1p(fold.matrix.sum(axis=0)))[0, 1] > 0.999

@@ -15,7 +15,7 @@ from winnowrec.models.registry import MODELS
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "new-model.md").read_text()
-SOURCE, USE, COMMAND, PLUGIN, CONTRACT = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
+SOURCE, USE, COMMAND, PLUGIN, CONTRACT, COUNTS = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
 
 
 @pytest.fixture
@@ -58,6 +58,16 @@ def test_an_installed_package_offers_it_by_name(folder, cli):
 
 def test_it_keeps_the_contract(folder):
     exec(CONTRACT, {})
+
+
+def test_the_model_without_steps_keeps_the_contract_and_serves_new_users(folder):
+    names = {}
+    exec(COUNTS, names)
+    testing.check_model(names["Together"]())
+    train = testing.communities()[0]
+    lists = names["Together"]().fit(train).recommend(history={"new": ["i0", "i1"]}, k=5)
+    assert all(int(item[1:]) < 16 for item in lists["item"])  # the first community's items
+    assert len(lists) == 5
 
 
 def test_the_pages_list_every_check_and_every_model():

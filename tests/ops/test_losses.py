@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy, normalize
 
 from winnowrec.ops.contrast import anchored_info_nce, group_sizes, info_nce, log_partition, unit
-from winnowrec.ops.ranking import margins, squared_norms
+from winnowrec.ops.ranking import margins, shared_margins, squared_norms
 
 TEMPERATURES = [1.0, 0.2, 0.037, 0.035, 0.001]  # the guard against overflow starts near 0.036
 
@@ -99,6 +99,20 @@ def test_margins_with_repeated_rows_in_any_block(rows, block):
         assert_same_function(
             lambda t: margins(t, u, i, j), lambda t: (t[u] * (t[i] - t[j])).sum(1), normal(12, 4)
         )
+
+
+@given(st.integers(1, 20), st.integers(1, 7), st.sampled_from([1, 40, 1 << 18]))
+def test_shared_margins_meet_every_negative_of_their_run(count, group, block):
+    u, i, j = torch.randint(12, (3, count), generator=torch.Generator().manual_seed(count))
+    run = [[(row - row % group + n) % count for n in range(group)] for row in range(count)]
+
+    def plain(table):
+        scores = table @ table.T
+        return scores[u, i][:, None] - scores[u[:, None], j[torch.tensor(run)]]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("winnowrec.ops.ranking._BLOCK", block)
+        assert_same_function(lambda t: shared_margins(t, u, i, j, group), plain, normal(12, 4))
 
 
 @pytest.mark.parametrize("rows", [[1, 1], [0, 3, 3, 3, 4, 0, 1]])

@@ -92,3 +92,11 @@ def test_a_truncated_svd_finds_the_leading_directions(shape):
     assert_close(u * s @ v.T, left[:, :3] * values[:3] @ right[:3], rtol=0, atol=1e-3)
     for side in (u, v):
         assert_close(side.T @ side, torch.eye(3), rtol=0, atol=1e-4)
+
+
+@given(matrices)
+def test_entries_are_found_and_zeroed(matrix):
+    rows, columns = (normal(*matrix.shape) > 0).nonzero().T
+    wanted, given = matrix.index_put((rows, columns), torch.zeros(())), sparse(matrix)
+    assert torch.equal(dense(given.zeroed(given.find(rows, columns))), wanted)
+    assert torch.equal(dense(given), matrix)

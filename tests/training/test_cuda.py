@@ -11,7 +11,7 @@ from literal import all_scores
 import winnowrec as wr
 from winnowrec.ops.contrast import anchored_info_nce, info_nce
 from winnowrec.ops.propagation import Propagation, adjacency
-from winnowrec.ops.ranking import margins, squared_norms
+from winnowrec.ops.ranking import margins, shared_margins, squared_norms
 from winnowrec.ops.sampling import AbsentColumns
 from winnowrec.ops.spectral import truncated_svd
 from winnowrec.training import Fold, Run
@@ -37,6 +37,7 @@ def kernel_results(device):
         "product": matrix.with_values(values.requires_grad_()).normalised() @ table[40:],
         "propagation": Propagation(adjacency(matrix).normalised(), 3)(table),
         "margins": margins(table, *rows),
+        "shared margins": shared_margins(table, *rows, 8),
         "norms": squared_norms(table, *rows),
         "info_nce": info_nce(*table.chunk(2), 0.2, group=16),
         "anchored": anchored_info_nce(*table[:60].chunk(3), 0.02),

@@ -8,8 +8,9 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from winnowrec.models.denoising import Denoising
 from winnowrec.models.lightgcn import LightGCNNetwork
-from winnowrec.models.simgcl import CONTRAST, CONTRAST_SETTINGS, Contrastive, contrast_weight
+from winnowrec.models.simgcl import CONTRAST_SETTINGS, contrast_weight
 from winnowrec.ops.contrast import anchored_info_nce, info_nce, unit
 from winnowrec.ops.sampling import integers, uniform
 from winnowrec.ops.sparse import SparseMatrix
@@ -19,15 +20,16 @@ from winnowrec.training.fold import with_judging
 _LAMBDAS = ("lambda_user", "lambda_social", "lambda_item")
 
 
-class DCDSR(Contrastive):
+class DCDSR(Denoising):
     """Denoises friendships and interactions, in structure and in embeddings (Chen et al., 2025)."""
 
     name = "dcdsr"
     needs_social = True
     without_social = "rocse"
+    contrast_weights = _LAMBDAS
     search_space = {
-        "lambda_user": [0.01, 0.02, 0.05, 0.1, 0.2],
-        "lambda_item": [0.01, 0.02, 0.05, 0.1, 0.2],
+        "lambda_user": [0.01, 0.03, 0.1, 0.2, 0.4],
+        "lambda_item": [0.01, 0.03, 0.1, 0.2, 0.4],
         "temperature": [0.15, 0.2, 0.3],
         "layers": [2, 3],
     }
@@ -49,9 +51,6 @@ class DCDSR(Contrastive):
         "rd: no interaction-side denoising. sd: no structure denoising. ed: no embedding "
         "denoising. rp: random perturbation. infonce: plain InfoNCE.",
     )
-
-    def by_size(self) -> dict[str, float]:
-        return super().by_size() | dict.fromkeys(_LAMBDAS, CONTRAST)
 
     def undenoised(self) -> Self:
         return self.replace(ablation="sd")
@@ -141,7 +140,7 @@ class DCDSRNetwork(LightGCNNetwork[DCDSR]):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """Eq. 20."""
-        settings, final = self.settings, self.encode()
+        settings, final = self.settings, self.encoder_for(batch)(self.table)
         terms = {
             "ranking": self.ranking_loss(final, batch, self.ranking_weights),
             "penalty": self.penalty(self.table, batch),

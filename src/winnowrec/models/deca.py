@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
 from winnowrec.ops.pointwise import pair_scores
-from winnowrec.training import Batch, Graph, Network, default, setting
+from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
 class DeCA(LightGCN):
@@ -37,6 +37,9 @@ class DeCA(LightGCN):
     regularization: float = default(LightGCN, "regularization", 0.1)
     start_scale: float = default(LightGCN, "start_scale", 0.3)
 
+    def unused(self, fold: Fold) -> dict[str, str]:
+        return super().unused(fold) | {"negatives": "this model, whose loss takes one negative"}
+
     def network(self, graph: Graph) -> Network:
         return DeCANetwork(self, graph)
 
@@ -57,7 +60,7 @@ class DeCANetwork(LightGCNNetwork[DeCA]):
         settings, pairs = self.settings, (batch.users, batch.positives, batch.negatives)
         self.cleans_positives = not self.cleans_positives
         target, second = (
-            pair_scores(self.encode(), *pairs),
+            pair_scores(self.encoder_for(batch)(self.table), *pairs),
             pair_scores(self.second_opinion, *pairs),
         )
         liked, disliked = torch.sigmoid(target), torch.sigmoid(-target)

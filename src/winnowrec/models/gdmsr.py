@@ -60,6 +60,7 @@ class GDMSR(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.005)
     regularization: float = default(Layered, "regularization", 0.01)
     start_scale: float = default(Layered, "start_scale", 0.03)
+    start_popularity: float = default(Layered, "start_popularity", 0.8)
     patience: int | None = default(Layered, "patience", 3)
     weight_rate: float = default(Layered, "weight_rate", 1.0)
 
@@ -81,7 +82,7 @@ class GDMSR(Layered):
     def thinned(self, fold: Fold, run: Run, stage: str) -> Fold:
         """The first stage: the fold with the ties that each user keeps."""
         own = {"dim": self.judge_dim, "learning_rate": self.judge_rate, "start_scale": 0.1}
-        own |= {"weight_rate": 1.0, "regularization": 1e-4, "decay": 1.0}
+        own |= {"weight_rate": 1.0, "regularization": 1e-4, "decay": 1.0, "start_popularity": 0.0}
         trainer = Trainer(self.replace(**own), fold, run, f"{stage}-ties")
         trainer.train(self.judge_epochs)
         judge, graph = trainer.network, trainer.graph

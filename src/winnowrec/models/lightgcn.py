@@ -1,8 +1,10 @@
 """He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation",
 SIGIR 2020. Its encoder is also that of DCDSR, RocSE and most of their rivals."""
 
+from dataclasses import replace
 from typing import Literal, TypeVar
 
+import torch
 from torch import Tensor
 
 from winnowrec.ops.propagation import Propagation, adjacency
@@ -10,6 +12,8 @@ from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
 from winnowrec.training.loop.network import FoldIn
 from winnowrec.training.loop.trained import precision_setting
+
+_MAX_HIDDEN = 1 / 8  # of all interactions, so that a huge batch does not empty the graph
 
 
 class LightGCN(Trained):
@@ -23,10 +27,18 @@ class LightGCN(Trained):
         "learning_rate": [0.01, 0.02, 0.04],
         "regularization": [1e-4, 3e-4, 1e-3, 3e-3],
         "layers": [2, 3],
+        "negatives": [1, 32],
+        "hide_batch": [False, True],
     }
 
     layers: int = setting(2, "Hops of propagation.", ge=1, le=16)
-    layer_zero: bool = setting(True, "Count a node's own embedding in the mean over layers.")
+    layer_zero: bool | None = setting(True, "Count a node's own embedding in the mean over layers.")
+    negatives: int | None = setting(
+        1, "Sampled items that a positive must beat. 1 is BPR; more, a softmax.", ge=1, le=1024
+    )
+    hide_batch: bool = setting(
+        False, "Take a step's own interactions out of the graph that predicts them."
+    )
     precision: Literal[16, 32] = precision_setting()
     regularization: float = default(Trained, "regularization", 1e-3)
     start_scale: float | None = default(Trained, "start_scale", 0.3)
@@ -43,7 +55,7 @@ class LightGCNNetwork(Network[Settings]):
         self, settings: Settings, graph: Graph, interactions: SparseMatrix | None = None
     ) -> None:
         super().__init__(settings, graph)
-        self.table = self.new_table(interactions)
+        self.table, self.negatives = self.new_table(interactions), settings.negatives or 1
         self.connect(interactions or graph.interactions)
 
     def propagation(self, normalised: SparseMatrix) -> Propagation:
@@ -63,6 +75,21 @@ class LightGCNNetwork(Network[Settings]):
         if ties is not None and len(ties.values):
             self._friend_weight = float(ties.values.sum()) / len(self.graph.social.values)
         self.encoder = self.propagation(joined.normalised())
+        if self.settings.hide_batch:
+            edges = self.graph.interactions
+            ends = edges.rows, edges.columns + self.graph.users
+            self._places = torch.stack([joined.find(*ends), joined.find(*ends[::-1])], dim=1)
+
+    def encoder_for(self, batch: Batch) -> Propagation:
+        """The encoder of one training step.
+
+        An edge in the graph gives itself away, which no future interaction does. `hide_batch`
+        zeroes the batch's edges, so that the model learns to predict them from the others.
+        """
+        if not self.settings.hide_batch:
+            return self.encoder
+        hidden = self._places[batch.edges[: int(len(self._places) * _MAX_HIDDEN)]]
+        return replace(self.encoder, graph=self.encoder.graph.zeroed(hidden.flatten()))
 
     def encode(self) -> Tensor:
         return self.encoder(self.table)
@@ -73,6 +100,6 @@ class LightGCNNetwork(Network[Settings]):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         return {
-            "ranking": self.ranking_loss(self.encode(), batch),
+            "ranking": self.ranking_loss(self.encoder_for(batch)(self.table), batch),
             "penalty": self.penalty(self.table, batch),
         }

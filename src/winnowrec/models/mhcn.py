@@ -38,6 +38,7 @@ class MHCN(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.003)
     regularization: float = default(Layered, "regularization", 0.01)
     start_scale: float = default(Layered, "start_scale", 0.03)
+    start_popularity: float = default(Layered, "start_popularity", 0.8)
     patience: int | None = default(Layered, "patience", 3)
     weight_rate: float = default(Layered, "weight_rate", 1.0)
 

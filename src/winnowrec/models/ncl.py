@@ -68,7 +68,7 @@ class NCLNetwork(LightGCNNetwork[NCL]):
         return {}
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        settings, encoder = self.settings, self.encoder
+        settings, encoder = self.settings, self.encoder_for(batch)
         layers: list[Tensor] = [self.table]
         for _ in range(max(2, settings.layers)):
             layers.append(encoder.graph @ layers[-1])

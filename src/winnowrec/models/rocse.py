@@ -9,6 +9,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from winnowrec.models.denoising import Denoising
 from winnowrec.models.simgcl import CONTRAST_SETTINGS, SimGCL, SimGCLNetwork
 from winnowrec.ops.propagation import adjacency
 from winnowrec.ops.sampling import permutation
@@ -16,7 +17,7 @@ from winnowrec.training import Cost, Fold, Graph, Network, setting
 from winnowrec.training.fold import with_judging
 
 
-class RocSE(SimGCL):
+class RocSE(Denoising, SimGCL):
     """Denoised graph and shuffled-embedding contrast (Ye et al., 2023; reconstructed)."""
 
     name = "rocse"

@@ -45,6 +45,7 @@ class SEPT(Trained):
     learning_rate: float = default(Trained, "learning_rate", 0.004)
     regularization: float = default(Trained, "regularization", 3e-3)
     start_scale: float = default(Trained, "start_scale", 0.06)
+    start_popularity: float = default(Trained, "start_popularity", 0.7)
     patience: int | None = default(Trained, "patience", 3)
 
     def contrasted_rows(self) -> int:

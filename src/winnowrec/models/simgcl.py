@@ -2,13 +2,14 @@
 Recommendation", SIGIR 2022. Departure: the penalty is on the table, not on the final vectors."""
 
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
 from winnowrec.ops.contrast import info_nce, unit
+from winnowrec.ops.propagation import Propagation
 from winnowrec.ops.sampling import uniform
 from winnowrec.training import Batch, Graph, Network, default, setting
 
@@ -21,12 +22,14 @@ class Contrastive(LightGCN):
 
     tables, passes = 13, 7
     usual_epochs = 6
+    contrast_weights: ClassVar[tuple[str, ...]] = ("contrast",)
+    """The settings that weigh the contrastive terms."""
 
     temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
     epsilon: float = setting(0.1, "Length of the perturbation.", ge=0)
     contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
     dim: int = default(LightGCN, "dim", 128)
-    layer_zero: bool = default(LightGCN, "layer_zero", False)
+    layer_zero: bool | None = default(LightGCN, "layer_zero", False)
     learning_rate: float = default(LightGCN, "learning_rate", 0.03)
     decay: float = default(LightGCN, "decay", 0.8)
     regularization: float = default(LightGCN, "regularization", 3e-4)
@@ -37,14 +40,20 @@ class Contrastive(LightGCN):
     def contrasted_rows(self) -> int:
         return self.contrast_group
 
+    def contrast_on_large_data(self) -> float:
+        return CONTRAST
+
+    def by_size(self) -> dict[str, float]:
+        weights = dict.fromkeys(self.contrast_weights, self.contrast_on_large_data())
+        return super().by_size() | weights
+
     def softer(self) -> Self:
         """A sized model with a third of its contrastive weights."""
-        names = self.by_size().keys() - {"start_scale"}
-        return self.replace(**{name: getattr(self, name) / 3 for name in names})
+        return self.replace(**{name: getattr(self, name) / 3 for name in self.contrast_weights})
 
 
 def contrast_weight(meaning: str) -> Any:
-    return setting(None, f"{meaning} Unset: {CONTRAST}, less on small data.", ge=0)
+    return setting(None, f"{meaning} Unset, it follows the data's size.", ge=0)
 
 
 class SimGCL(Contrastive):
@@ -56,12 +65,11 @@ class SimGCL(Contrastive):
         "contrast": [0.01, 0.02, 0.05, 0.1, 0.2],
         "temperature": [0.15, 0.2, 0.3],
         "layers": [2, 3],
+        "negatives": [1, 32],
+        "hide_batch": [False, True],
     }
 
     contrast: float | None = contrast_weight("Lambda, the weight of the contrastive loss.")
-
-    def by_size(self) -> dict[str, float]:
-        return super().by_size() | {"contrast": CONTRAST}
 
     def network(self, graph: Graph) -> Network:
         return SimGCLNetwork(self, graph)
@@ -79,7 +87,7 @@ class SimGCLNetwork(LightGCNNetwork[Settings]):
         random = unit(uniform(len(layer), self.settings.dim, generator=self.random))
         return self.graph.shard.cut(random).to(layer.dtype).mul_(layer.sign())
 
-    def _view(self, first: Tensor, rows: Tensor) -> Tensor:
+    def _view(self, encoder: Propagation, first: Tensor, rows: Tensor) -> Tensor:
         """The final vectors of `rows` with noise in each layer, without a gradient.
 
         Propagation is linear and the noise has no gradient, so a view's gradient is that of the
@@ -87,29 +95,31 @@ class SimGCLNetwork(LightGCNNetwork[Settings]):
         """
         total, layer = self.table.new_zeros(()), first
         for depth in range(self.settings.layers):
-            layer = self.encoder.step(layer) if depth else layer
+            layer = encoder.step(layer) if depth else layer
             layer = self.noise(layer).mul_(self.settings.epsilon).add_(layer)
             total = total + layer.index_select(0, rows).to(self.table.dtype)
         if self.settings.layer_zero:
             total = total + self.table.detach().index_select(0, rows)
-        return total / self.encoder.terms
+        return total / encoder.terms
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        final, first = self.encoder.with_first_layer(self.table)
+        encoder = self.encoder_for(batch)
+        final, first = encoder.with_first_layer(self.table)
         terms = {
             "ranking": self.ranking_loss(final, batch, self.ranking_weights),
             "penalty": self.penalty(self.table, batch),
         }
         if self.settings.contrast:
-            terms["contrast"] = self.settings.contrast * self._contrast(final, first, batch)
+            contrast = self._contrast(encoder, final, first, batch)
+            terms["contrast"] = self.settings.contrast * contrast
         return terms
 
-    def _contrast(self, final: Tensor, first: Tensor, batch: Batch) -> Tensor:
+    def _contrast(self, encoder: Propagation, final: Tensor, first: Tensor, batch: Batch) -> Tensor:
         rows, settings = torch.cat([batch.distinct_users, batch.distinct_items]), self.settings
         sizes = [len(batch.distinct_users), len(batch.distinct_items)]
         clean = final.index_select(0, rows)
         gradient = clean - clean.detach()
-        views = [gradient + self._view(first, rows) for _ in range(2)]
+        views = [gradient + self._view(encoder, first, rows) for _ in range(2)]
         loss = partial(info_nce, temperature=settings.temperature, group=settings.contrast_group)
         users, items = (
             self.graph.shard.by_groups(loss, settings.contrast_group, one, other)

@@ -58,7 +58,7 @@ class XSimGCL(LightGCN):
 
 class XSimGCLNetwork(LightGCNNetwork[XSimGCL]):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        settings, encoder = self.settings, self.encoder
+        settings, encoder = self.settings, self.encoder_for(batch)
         layers: list[Tensor] = [self.table]
         for _ in range(settings.layers):
             clean = encoder.graph @ layers[-1]

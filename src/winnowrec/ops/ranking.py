@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 _BLOCK = 1 << 18  # floats gathered at a time: small enough to stay in the cache
 
@@ -12,6 +13,19 @@ _BLOCK = 1 << 18  # floats gathered at a time: small enough to stay in the cache
 def margins(table: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
     """`table[u] . (table[i] - table[j])` for each triple of rows."""
     return _Margins.apply(table, users, positives, negatives)
+
+
+def shared_margins(
+    table: Tensor, users: Tensor, positives: Tensor, negatives: Tensor, group: int
+) -> Tensor:
+    """The margins of each row's positive over all the negatives of its run of `group` rows.
+
+    Returns rows by `group`. A short last run is filled up from the first rows. Each vector is
+    gathered once, so this costs little more than `margins`.
+    """
+    filled = torch.arange(len(users) + -len(users) % group, device=users.device) % len(users)
+    runs = torch.stack([users, positives, negatives])[:, filled].view(3, -1, group)
+    return _SharedMargins.apply(table, runs).flatten(0, 1)[: len(users)]
 
 
 def squared_norms(table: Tensor, *rows: Tensor) -> Tensor:
@@ -37,8 +51,8 @@ class _CountedSquares(torch.autograd.Function):
         return table * (2 * grad * counts)[:, None], None
 
 
-def _blocks(table: Tensor, count: int) -> Iterator[slice]:
-    step = max(1, _BLOCK * (256 if table.is_cuda else 1) // max(1, table.shape[1]))
+def _blocks(table: Tensor, count: int, rows_each: int = 1) -> Iterator[slice]:
+    step = max(1, _BLOCK * (256 if table.is_cuda else 1) // max(1, rows_each * table.shape[1]))
     return (slice(start, start + step) for start in range(0, count, step))
 
 
@@ -64,3 +78,30 @@ class _Margins(torch.autograd.Function):
             total.index_add_(0, liked[block], pull)
             total.index_add_(0, other[block], pull.neg_())
         return total, None, None, None
+
+
+class _SharedMargins(torch.autograd.Function):
+    """`runs` holds the users, positives and negatives, each as runs by `group` rows."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, runs: Tensor) -> Tensor:
+        ctx.save_for_backward(table, runs)
+        _, count, group = runs.shape
+        result = table.new_empty(count, group, group)
+        for block in _blocks(table, count, group):
+            users, liked, other = (embedding(rows[block], table) for rows in runs)
+            own = liked.mul_(users).sum(dim=2, keepdim=True)
+            torch.sub(own, users @ other.mT, out=result[block])
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        table, runs = ctx.saved_tensors
+        total = torch.zeros_like(table)
+        for block in _blocks(table, runs.shape[1], runs.shape[2]):
+            users, liked, other = (embedding(rows[block], table) for rows in runs)
+            pull, push = grad[block].sum(dim=2, keepdim=True), -grad[block]
+            gradients = liked.mul_(pull).baddbmm_(push, other), users * pull, push.mT @ users
+            for rows, gradient in zip(runs, gradients, strict=True):
+                total.index_add_(0, rows[block].flatten(), gradient.flatten(0, 1))
+        return total, None

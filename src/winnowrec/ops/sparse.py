@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 _GATHER_BLOCK = 1 << 20  # floats gathered at a time: small enough to stay in the cache
 
@@ -71,13 +71,28 @@ class SparseMatrix:
 
     def select(self, keep: Tensor) -> "SparseMatrix":
         """Only the entries where `keep` is true."""
-        kept_before = torch.nn.functional.pad(keep.cumsum(0, dtype=torch.int32), (1, 0))
+        kept_before = pad(keep.cumsum(0, dtype=torch.int32), (1, 0))
         indptr = kept_before.index_select(0, self.indptr)
         return SparseMatrix(indptr, self.columns[keep], self.values[keep], self.shape)
 
     def weighted(self, weights: Tensor) -> "SparseMatrix":
         """These values in place of its own, without the entries that they make zero."""
         return self.with_values(weights).select(weights != 0)
+
+    def find(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """The place of each (row, column) among the entries, or their count if it is absent.
+
+        The columns of each row must be sorted.
+        """
+        keys = self.rows.long().mul_(self.shape[1]).add_(self.columns)
+        wanted = rows.long() * self.shape[1] + columns
+        places = torch.searchsorted(keys, wanted, out_int32=True)
+        return places.masked_fill_(pad(keys, (0, 1), value=-1)[places] != wanted, len(keys))
+
+    def zeroed(self, places: Tensor) -> "SparseMatrix":
+        """The same pattern, with zeros at these places as `find` gives them."""
+        values = pad(self.values, (0, 1)).index_fill_(0, places.long(), 0)
+        return replace(self, values=values[:-1])
 
     def row_sums(self) -> Tensor:
         return self.values.new_zeros(self.shape[0]).index_add(0, self.rows, self.values)

@@ -6,7 +6,7 @@ from winnowrec.training.loop.graph import Graph
 from winnowrec.training.loop.network import Network
 from winnowrec.training.loop.own_scores import edge_scores
 from winnowrec.training.loop.trained import Trained
-from winnowrec.training.model import Cost, Fitted, Model, default, setting
+from winnowrec.training.model import Cost, Fitted, Model, Weighted, default, setting
 from winnowrec.training.run import Run
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Network",
     "Run",
     "Trained",
+    "Weighted",
     "default",
     "edge_scores",
     "setting",

@@ -57,7 +57,7 @@ def _text(value: Any) -> str:
 
 
 def _values(field: "FieldInfo") -> str:
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return "true, false"
     if get_origin(field.annotation) is Literal:
         return ", ".join(map(_text, get_args(field.annotation)))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from winnowrec.ops.contrast import unit
-from winnowrec.ops.ranking import margins, squared_norms
+from winnowrec.ops.ranking import margins, shared_margins, squared_norms
 from winnowrec.ops.sampling import uniform
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.ops.spectral import truncated_svd
@@ -40,6 +40,8 @@ class Network(nn.Module, Generic[Settings]):
 
     warmup: int = 0
     """Epochs of a first phase. Early stopping neither chooses one of them nor stops in one."""
+    negatives: int = 1
+    """The sampled items that `ranking_loss` compares each positive with."""
 
     def __init__(self, settings: Settings, graph: Graph) -> None:
         super().__init__()
@@ -83,14 +85,22 @@ class Network(nn.Module, Generic[Settings]):
             spectral = _spectral(interactions or graph.interactions, dim, self.settings.seed)
             table *= _JITTER
             table[:, : spectral.shape[1]].add_(spectral, alpha=math.sqrt(dim))
+            if (popularity := self.settings.start_popularity) and dim > 1:
+                table[:, -1] = _popularity(graph) * (popularity * math.sqrt(dim))
             assert self.settings.start_scale is not None
             table = graph.shard.agree(table.mul_(self.settings.start_scale))
         return nn.Parameter(graph.shard.cut(table))
 
     def ranking_loss(self, final: Tensor, batch: Batch, weights: Tensor | None = None) -> Tensor:
-        """BPR, as a batch mean. `weights` has a number for each of the graph's interactions."""
-        partial = margins(final, batch.users, batch.positives, batch.negatives)
-        losses = softplus(-self.graph.shard.total(partial))
+        """BPR as a batch mean or, with several `negatives`, the sampled softmax that extends it.
+
+        `weights` has a number for each of the graph's interactions.
+        """
+        rows, total = (batch.users, batch.positives, batch.negatives), self.graph.shard.total
+        if self.negatives == 1:
+            losses = softplus(-total(margins(final, *rows)))
+        else:
+            losses = softplus((-total(shared_margins(final, *rows, self.negatives))).logsumexp(1))
         return (losses if weights is None else losses * weights[batch.edges]).mean()
 
     def penalty(self, table: Tensor, batch: Batch) -> Tensor:
@@ -107,6 +117,16 @@ class Network(nn.Module, Generic[Settings]):
         if self.settings.penalize == "table":
             return table.flatten() @ table.flatten()
         return squared_norms(table, *rows) / (2 * len(rows[0]))
+
+
+def _popularity(graph: Graph) -> Tensor:
+    """A column that adds the item's standardised log popularity to every user's score.
+
+    The spectral rows all have length one, so they hardly say which items are popular.
+    """
+    counts = graph.interactions.column_sums().log1p()
+    standard = (counts - counts.mean()) / counts.std(correction=0).clamp(min=0.1)
+    return torch.cat([standard.new_ones(graph.users), standard])
 
 
 def _spectral(interactions: SparseMatrix, dim: int, seed: int) -> Tensor:

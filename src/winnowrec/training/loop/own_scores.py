@@ -29,7 +29,7 @@ def edge_scores(model: Model, data: Dataset) -> np.ndarray:
     refusal = NotSupportedError(f"{model.name} gives no scores to interactions.")
     if not isinstance(model, Trained):
         raise refusal
-    fold = Fold.whole(data, model.seed)
+    fold = model.weighed(Fold.whole(data, model.seed))
     trainer = Trainer(model, fold, Run(choose_device(model.device)), "final")
     trainer.train(model.epochs or model.usual_epochs)
     if (scores := trainer.network.interaction_scores()) is None:

@@ -52,6 +52,9 @@ class Trained(Model):
         "spectral", "Start from the data's singular vectors, or from Xavier's random numbers."
     )
     start_scale: float | None = setting(0.1, "Size of a spectral start's entries.", gt=0)
+    start_popularity: float = setting(
+        0.0, "Weight of the items' popularity in a spectral start, beside its unit rows.", ge=0
+    )
     patience: int | None = setting(
         None, "Stop after so many epochs with no gain. Unset: 4, or 30 from a random start.", ge=1
     )
@@ -68,7 +71,7 @@ class Trained(Model):
         if not self.validation:
             unused["patience"] = "validation=0"
         if self.start == "random":
-            unused["start_scale"] = "start=random"
+            unused |= dict.fromkeys(("start_scale", "start_popularity"), "start=random")
         for weight, names in {"regularization": ["penalize"], **self.loss_settings}.items():
             if getattr(self, weight) == 0:
                 unused |= dict.fromkeys(names, f"{weight}=0")

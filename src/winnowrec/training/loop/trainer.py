@@ -205,10 +205,12 @@ class Trainer:
 
     def _warn_if_stuck(self) -> None:
         losses = [row.get("ranking", 0) for row in self.history]
-        if len(losses) >= 3 and abs(losses[-1] - math.log(2)) < 0.002:
+        choices = 1 + self.network.negatives
+        if len(losses) >= 3 and abs(losses[-1] - math.log(choices)) < 0.002:
             warnings.warn(
-                f"{self.model.name}'s ranking loss is stuck near ln 2 = 0.693, the loss of a coin "
-                "toss. Try a higher learning_rate, more epochs or a lower regularization.",
+                f"{self.model.name}'s ranking loss is stuck near ln {choices} = "
+                f"{math.log(choices):.3f}, the loss of a blind guess. Try a higher learning_rate, "
+                "more epochs or a lower regularization.",
                 WinnowWarning,
                 stacklevel=2,
             )
