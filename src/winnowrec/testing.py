@@ -141,9 +141,9 @@ def resumes_exactly(model: Model) -> None:
 
     A model without epochs cannot be interrupted, so only its finished fit is resumed.
     """
-    model, data = _brief(model, epochs=4, patience=4), communities()[0]
-    for validation in (0.1, 0):
-        variant, epochs = model.replace(validation=validation), _Epochs()
+    data = communities()[0]
+    for settings in ({"validation": 0.1, "patience": 4}, {"validation": 0, "patience": None}):
+        variant, epochs = _brief(model, epochs=4, **settings), _Epochs()
         unbroken = variant.fit(data, callback=epochs)
         with TemporaryDirectory() as folder:
             broken, fits = _Epochs(interrupt_at=3), list[Recommender]()
@@ -208,7 +208,7 @@ def _dataset(events: list[str], ties: list[str], directed: bool = False) -> Data
     )
 
 
-def _brief(model: Model, **settings: int) -> Model:
+def _brief(model: Model, **settings: object) -> Model:
     """The model with just a few steps of training, by those of the settings that it has."""
     short = {"epochs": 2, "batch_size": 256} | settings
     own = {name: value for name, value in short.items() if name in type(model).model_fields}
