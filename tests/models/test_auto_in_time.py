@@ -170,3 +170,16 @@ def test_edge_weights_fall_with_age_and_rise_with_strength():
     }.items():
         weights = fold.weighed(half_life, strength).weights
         np.testing.assert_allclose(weights, expected / np.mean(expected), rtol=1e-5)
+
+
+def test_friends_old_items_give_way_to_what_is_popular_now():
+    """Each club of friends once shared an item of its own. Now everyone takes the current hit."""
+    rows = [(u, f"club{u % 20}", u) for u in range(200)]
+    rows += [
+        (u, f"hit{wave}", 1000 * (wave + 1) + u) for wave in range(9) for u in range(wave, 200, 9)
+    ]
+    rows += [(u, "hit9", 20_000 + u) for u in range(200)]
+    ties = log([(u, (u + 20 * n) % 200) for u in range(200) for n in (1, 2)], "user friend")
+    data = wr.Dataset(log(rows).assign(timestamp=lambda t: t["timestamp"] + START), ties)
+    model = wr.Popular(defend=False).fit(data)
+    assert model.recommend(friends={999: [0, 20, 40]}, k=1)["item"].item() == "hit9"

@@ -31,7 +31,7 @@ def shaken():
     period = Period(fold, {"ridge": ridge} | counted_members(fold) | repeats_member(fold))
     validation, slots = Validation(fold.base, fold.held, repeats=True), period.slots()
     found = examples(validation, period.members, slots, period.features, [(ridge, 30)])
-    blender, random = descent.Blender(found, slots, [True] * len(slots)), torch.Generator()
+    blender, random = descent.Blender(found, slots, True), torch.Generator()
     for change in blender.parameters():
         change.data.normal_(0, 0.2, generator=random.manual_seed(change.numel()))
     return blender, found, period, validation

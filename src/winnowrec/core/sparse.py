@@ -1,5 +1,7 @@
 """Helpers for SciPy's CSR matrices and for arrays of pairs."""
 
+from copy import copy
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -54,14 +56,21 @@ def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
     return csr_array(entries, matrix.shape).sorted_indices()
 
 
+def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
+    """The same entries with other values. A shallow copy skips the constructor's slow checks."""
+    result = copy(matrix)
+    result.data = data
+    return result
+
+
 def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
     data = matrix.data * np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    return with_data(matrix, data)
 
 
 def scale_columns(matrix: csr_array, factors: np.ndarray) -> csr_array:
     data = matrix.data * factors.astype(np.float32)[matrix.indices]
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    return with_data(matrix, data)
 
 
 def grown(matrix: csr_array, shape: tuple[int, int]) -> csr_array:

@@ -4,11 +4,12 @@ An event's weight is `kinds @ weights @ decays`, where `weights` is a matrix tha
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import firsts
+from winnowrec.core.sparse import firsts, with_data
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.scales import Scales
 
@@ -89,11 +90,12 @@ class History:
 
     def by_pair(self, values: np.ndarray) -> csr_array:
         """Users by items, with the sum of each pair's values."""
-        events = self.events
-        starts = np.flatnonzero(events.first_of_pair)
-        indptr = np.searchsorted(starts, events.indptr).astype(np.int32)
-        sums = np.add.reduceat(values.astype(np.float32), starts)
-        return csr_array((sums, events.item[starts], indptr), events.shape)
+        starts, pairs = self._pairs
+        return with_data(pairs, np.add.reduceat(values.astype(np.float32), starts))
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, csr_array]:
+        return np.flatnonzero(self.events.first_of_pair), self.events.ones()
 
 
 def halved(distance: np.ndarray, half_life: np.ndarray | float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array, eye_array, issparse
 
-from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows
+from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows, with_data
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.history import halved
 from winnowrec.recommender.query import Query
@@ -249,7 +249,7 @@ class Friends(Part):
         sizes = seen.indptr[friends.indices + 1] - seen.indptr[friends.indices]
         weights = friends.data * np.maximum(sizes, 1).astype(np.float32) ** -self.friend_power
         damping = np.maximum(row_sizes(friends), 1) ** -self.power
-        votes = csr_array((weights, friends.indices, friends.indptr), friends.shape)
+        votes = with_data(friends, weights)
         return scale_rows(votes, self.strength(query) * damping)
 
     @property

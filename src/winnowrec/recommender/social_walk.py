@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import hit_table, ndcg
+from winnowrec.core.significance import beats
 from winnowrec.core.sparse import (
     entry_rows,
     largest_in_rows,
@@ -22,6 +23,7 @@ from winnowrec.recommender.scorer import Scorer, best, contenders
 _SECOND_STEP = 6.0  # the second step's weight, divided by the root of the user's friend count
 _MAX_VOTERS, _FAN_OUT = 100, 300
 _PRIORS = (0.05, 0.3, 1.0, 3.0, 10.0, 30.0)
+_TIMED_PRIORS = (100.0, 1000.0)  # friends' old items can say far less than what is popular now
 _MIN_TRIED, _MAX_TRIED, _CANDIDATES, _TOP = 50, 1000, 2000, 20
 
 
@@ -66,26 +68,50 @@ def popularity_weight(walk: SocialWalk, scorer: Scorer) -> float:
     """What everyone's share of an item should count for, beside the walk's 1.
 
     In some networks friends say much about taste, and in others less than popularity does. So
-    each weight is tried on known users, whose items their friends have to guess.
+    each weight is tried on known users, whose items their friends have to guess. With times, they
+    have to guess the latest period's items from what came before, beside what was popular then.
     """
     if scorer.social is None:
         return _PRIORS[0]
-    users = np.flatnonzero(row_sizes(scorer.seen) * row_sizes(scorer.social))
-    if len(users) < _MIN_TRIED:
+    events, wanted = scorer.counted, scorer.seen
+    priors: tuple[float, ...] = _PRIORS
+    if scorer.scales is not None and scorer.scales.timed:
+        latest = scorer.scales.age(events) < 1
+        scorer, priors = (
+            Scorer([], events.select(~latest), scorer.social),
+            (*_PRIORS, *_TIMED_PRIORS),
+        )
+        wanted = events.ones(latest & events.liked)
+    users = np.flatnonzero(row_sizes(wanted) * row_sizes(scorer.social))
+    if len(newcomers := users[row_sizes(scorer.seen)[users] == 0]) >= _MIN_TRIED:
+        users = newcomers
+    if len(users) < _MIN_TRIED or not scorer.seen.nnz:
         return _PRIORS[0]
-    query = scorer.query(np.random.default_rng(0).permutation(users)[:_MAX_TRIED])
-    items = np.argsort(-scorer.popularity, kind="stable")[:_CANDIDATES]
+    users = np.random.default_rng(0).permutation(users)[:_MAX_TRIED]
+    query, wanted, now = (
+        scorer.query(users),
+        wanted[users],
+        scorer.popular_lately.item_vectors[:, 0],
+    )
+    shares = now * np.float32(
+        scorer.popularity.sum() / now.sum(dtype=np.float64) / scorer.seen.shape[0]
+    )
+    items = np.argsort(-(now + scorer.popularity / scorer.seen.shape[0]), kind="stable")[
+        :_CANDIDATES
+    ]
     votes = (walk.votes(query, scorer.seen) @ take_rows(scorer.holders, items).T).toarray()
-    shares = (scorer.popularity[items] / scorer.seen.shape[0]).astype(np.float32)
-    wanted, relevant = query.history[:, items], np.diff(query.history.indptr)
+    shares, wanted, relevant = shares[items], wanted[:, items], np.diff(wanted.indptr)
 
-    def total_ndcg(prior: float) -> float:
+    def per_user(prior: float) -> np.ndarray:
         scores = votes + np.float32(prior) * shares
         row, item = contenders(scores, _TOP, np.zeros(len(query), np.float32))
         lists = best(row, item, scores[row, item], _TOP, shares)
-        return float(ndcg(hit_table(lists, wanted, _TOP), relevant, _TOP).sum())
+        return ndcg(hit_table(lists, wanted, _TOP), relevant, _TOP)
 
-    return max(_PRIORS, key=total_ndcg)
+    found = {prior: per_user(prior) for prior in priors}
+    chosen = max(priors, key=lambda prior: found[prior].sum())
+    # A single period is weak evidence, so with times the friends must clearly help.
+    return chosen if priors == _PRIORS or beats(found[chosen], found[priors[-1]], 2) else priors[-1]
 
 
 def _sizes(matrix: csr_array, rows: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ FEATURES = (
     "goal",
     "goal lately",
     "repeats",
+    "users, curved",
+    "users lately, curved",
 )
 """A model file stores a weight for each, in this order. Add new ones at the end."""
 LATELY = 0.05
@@ -28,7 +30,7 @@ LATELY = 0.05
 
 
 def item_features(events: Interactions, scales: Scales) -> np.ndarray:
-    """Items by `FEATURES`. Each is a logarithm, but for the mean percentile of the ratings."""
+    """Items by `FEATURES`. Counts are logarithms, and the rating is a mean percentile."""
     table = np.zeros((events.n_items, len(FEATURES)), np.float32)
     likes = events.select(events.liked)
     last = np.roll(likes.first_of_pair, -1)  # a user counts once for an item, at their latest like
@@ -67,6 +69,10 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
         put("goal lately", halved(ages[taken], 1), likes.item[taken])
     if not last.all():
         put("repeats", None, likes.item[~last])
+    # These let the worth of one more user rise or level off. They are squares that straighten out.
+    for name, source in (("users", "users"), ("users lately", "users, half-life 1")):
+        logs = table[:, FEATURES.index(source)]
+        table[:, FEATURES.index(f"{name}, curved")] = logs**2 / (4 + logs / 2)
     return table
 
 

@@ -13,7 +13,14 @@ from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, Slot, blended
 from winnowrec.models.auto.descent import Blender
 from winnowrec.models.auto.examples import Examples, examples
-from winnowrec.models.auto.members import ATTRIBUTES, POPULARITY, REPEATS, VIEWED, Members
+from winnowrec.models.auto.members import (
+    ATTRIBUTES,
+    POPULARITY,
+    REPEATS,
+    VIEWED,
+    Members,
+    is_ordered,
+)
 from winnowrec.models.auto.terms import WHOLE, terms_of
 from winnowrec.recommender import AnyPart
 from winnowrec.recommender.parts import OwnItems
@@ -70,10 +77,12 @@ def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
     return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], _Q_NEW, seed)
 
 
-def starting_blend(period: Period, validation: Validation, slots: Sequence[Slot]) -> Blend:
+def starting_blend(
+    period: Period, validation: Validation, slots: Sequence[Slot], recent: bool
+) -> Blend:
     """The blend before any evidence. Some users' scores show how large each member's are."""
     found = examples(validation, period.members, slots, period.features, [], 200)
-    return Blender(found, slots, [True] * len(slots)).blend(found)
+    return Blender(found, slots, recent).blend(found)
 
 
 def repeats_member(fold: Fold) -> Members:
@@ -96,7 +105,7 @@ def repeats_blend(periods: Sequence[Period], blend: Blend, seed: int) -> Blend:
         likely = [(members[_LISTS], 50), (members[REPEATS], 100)]
         pieces.append(examples(validation, members, slots, period.features, likely))
     found = Examples.joined(pieces)
-    blender = Blender(found, slots, [False, True])
+    blender = Blender(found, slots, True)
     for lap in range(2):
         blender.descend(found, torch.arange(len(found)), seed + lap)
     lists, share = blender.blend(found)
@@ -112,7 +121,11 @@ def _cross_fitted(
     seed: int,
 ) -> Choice:
     """Each half of the latest users is scored with weights from all the other examples."""
-    start = starting_blend(periods[0], validations[0], slots)
+    options = (True, False) if is_ordered(periods[0].fold) else (False,)
+    starts = {way: starting_blend(periods[0], validations[0], slots, way) for way in options}
+    scores = {way: validations[0].per_user(periods[0].parts(starts[way])) for way in options}
+    recent = options[0] and not beats(scores[False], scores[True], 1)
+    start, unlearned = starts[recent], scores[recent]
     pieces = [
         examples(validation, period.members, slots, period.features, _likely(period, start))
         for period, validation in zip(periods, validations, strict=True)
@@ -120,13 +133,13 @@ def _cross_fitted(
     latest, found = len(pieces[0]), Examples.joined(pieces)
     del pieces
     rows, ndcg = torch.arange(len(found)), np.empty(len(validations[0].users))
-    blender = Blender(found, slots, [True] * len(slots), q)
+    blender = Blender(found, slots, recent, q)
     halves = [deepcopy(blender), deepcopy(blender)]
     for half, learner in enumerate(halves):
         learner.descend(found, rows[(rows >= latest) | (rows % 2 != half)], seed)
         users = slice(half, None, 2)
         ndcg[users] = validations[0].per_user(periods[0].parts(learner.blend(found)), users)
-    if beats(unlearned := validations[0].per_user(periods[0].parts(start)), ndcg, 2):
+    if beats(unlearned, ndcg, 2):
         return Choice(start, unlearned)
     for name, change in blender.change.items():
         change.data = (halves[0].change[name].data + halves[1].change[name].data) / 2

@@ -13,20 +13,20 @@ from winnowrec.models.auto.terms import WHOLE
 from winnowrec.recommender.history import AGES, LIKE, STEPS
 from winnowrec.recommender.trends import FEATURES
 
-_RATE, _BATCH = 0.08, 96
+_RATE, _BATCH = 0.08, 128
 _MIN_STEPS, _MAX_STEPS = 20, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
 _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part
 # The log of each member's weight before any evidence. Others, such as ridge, start at 0.
 _LEVELS = {
-    members.POPULARITY: -1.0,
     members.FRIENDS: -1.5,
     members.ATTRIBUTES: -1.5,
     members.VIEWED: 1.0,
     members.REPEATS: 1.0,
 }
 _RECENT = {(LIKE, decay): 0.3 for decay in (0, STEPS[1], STEPS[2], AGES[2])} | {WHOLE: 0.3}
+_LASTING = {(LIKE, 0): 1.0, WHOLE: 1.0}
 _LATELY = [FEATURES.index(f"users, half-life {half_life}") for half_life in (0.25, 1)]
 _MIN_SIZE = 0.2  # of a term beside its plain part; a rarer term is not scaled up further
 _MIN_ATTRIBUTES = 0.05  # keeps items without interactions in the order of their attributes
@@ -41,12 +41,16 @@ class Blender(nn.Module):
     """
 
     def __init__(
-        self, examples: Examples, slots: Sequence[Slot], trends: Sequence[bool], q: float = 0.4
+        self, examples: Examples, slots: Sequence[Slot], recent: bool, q: float = 0.4
     ) -> None:
-        """`trends` says which slots may depend on the user and on the item's features.
+        """Start the weights at their usual values.
 
-        `q` is that of the generalised cross-entropy. At 0 it is the plain one, and the higher it
-        is, the more the loss looks at the top of the lists alone.
+        Args:
+            examples: They show the usual size of each score and feature.
+            slots: What is blended. One that is a whole member only gets a weight.
+            recent: Whether to start from recent events and trends, or from lasting tastes.
+            q: That of the generalised cross-entropy. At 0 it is the plain one, and the higher it
+                is, the more the loss looks at the top of the lists alone.
         """
         super().__init__()
         self.slots, self.sizes = slots, [len(slot.terms) for slot in slots]
@@ -56,15 +60,18 @@ class Blender(nn.Module):
         self.item_mean, self.item_unit = _standard(examples.features[examples.log_counts == 0], 0.3)
         self.user_mean, self.user_unit = _standard(examples.users, 0.3)
         self.term_unit = _term_units(examples, slots)
-        self.active, self.free = torch.ones(len(slots)), torch.tensor(trends).float()
-        self.start = self._start()
+        self.active, self.free = (
+            torch.ones(len(slots)),
+            torch.tensor([float(slot.part >= 0) for slot in slots]),
+        )
+        self.start = self._start(recent)
         self.change = nn.ParameterDict({n: torch.zeros_like(v) for n, v in self.start.items()})
 
-    def _start(self) -> dict[str, Tensor]:
-        slots, timed = self.slots, bool(self.item_unit[_LATELY[0]])
+    def _start(self, recent: bool) -> dict[str, Tensor]:
+        slots, timed = self.slots, recent and bool(self.item_unit[_LATELY[0]])
         weights = []
         for slot in slots:
-            start = _RECENT if (LIKE, STEPS[1]) in slot.terms else {(LIKE, 0): 1.0, WHOLE: 1.0}
+            start = _RECENT if recent and (LIKE, STEPS[1]) in slot.terms else _LASTING
             weights += [start.get(term, 0.0) for term in slot.terms]
         popular = torch.tensor([slot.member == members.POPULARITY for slot in slots])
         trend, powers = torch.zeros(len(FEATURES), len(slots)), torch.zeros(2, len(slots))
@@ -72,11 +79,13 @@ class Blender(nn.Module):
             trend[_LATELY] = torch.where(popular, 0.45, 0.15)
         else:
             trend[FEATURES.index("users")] = 0.8 * popular
-        powers[0] = -0.3 * (torch.tensor(self.sizes) > 1)
-        levels = torch.tensor([_LEVELS.get(slot.member, 0.0) for slot in slots])
+        powers[0] = -0.3 * recent * (torch.tensor(self.sizes) > 1)
+        usual = _LEVELS | {members.POPULARITY: -1.0 if timed else -3.0}
+        usual[members.TRANSITIONS] = 0.0 if recent else -3.0
+        levels = torch.tensor([usual.get(slot.member, 0.0) for slot in slots])
         return {
             "weights": torch.tensor(weights),
-            "levels": levels - 2.0 * popular * (not timed),
+            "levels": levels,
             "powers": powers,
             "trend": trend,
             "shared_trend": torch.zeros(len(FEATURES), 1),

@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from winnowrec.core.sparse import entry_rows, largest_in_rows, row_sizes
+from winnowrec.core.sparse import entry_rows, largest_in_rows, row_sizes, with_data
 from winnowrec.models.auto.blend import Slot
 from winnowrec.models.auto.members import Members
 from winnowrec.models.auto.terms import term_scores
@@ -66,7 +66,7 @@ def examples(
     query, wanted = validation.query.select(slice(count)), validation.wanted[:count]
     random, scorer = np.random.default_rng(validation.seed), validation.base
     listed = [_best(validation, some, places, count) for some, places in likely]
-    hits = _padded(largest_in_rows(_with_data(wanted, random.random(wanted.nnz) + 1), _HITS), _HITS)
+    hits = _padded(largest_in_rows(with_data(wanted, random.random(wanted.nnz) + 1), _HITS), _HITS)
     # Popular items are drawn more often, since they matter more in the sum.
     chances = (scorer.popularity > 0) * np.sqrt(scorer.popularity + 1.0)
     chances /= chances.sum()
@@ -118,10 +118,6 @@ def _best(validation: Validation, parts: Sequence[AnyPart], places: int, count: 
     items = np.full((len(query), places), -1)
     items[lists.row, lists.rank] = lists.item
     return items
-
-
-def _with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _padded(matrix: csr_array, width: int) -> np.ndarray:

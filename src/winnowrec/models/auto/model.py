@@ -26,6 +26,7 @@ from winnowrec.models.auto.members import (
     Members,
     counted_members,
     has_ties,
+    is_ordered,
 )
 from winnowrec.models.auto.notes import blend_notes, event_type_note, event_type_weights
 from winnowrec.models.dcdsr import DCDSR
@@ -75,7 +76,7 @@ class Auto(Model):
             return Fitted(self, members[RIDGE], report={"notes": [note]})
         period = Period(fold, members)
         anyone = Validation(fold.base, fold.matrix, self.seed, repeats=True)
-        parts = period.parts(starting_blend(period, anyone, period.slots()))
+        parts = period.parts(starting_blend(period, anyone, period.slots(), is_ordered(fold)))
         note = "With no validation there is nothing to choose by: the blend has its usual weights."
         return Fitted(self, parts, report={"notes": [note]})
 
