@@ -73,45 +73,46 @@ def popularity_weight(walk: SocialWalk, scorer: Scorer) -> float:
     """
     if scorer.social is None:
         return _PRIORS[0]
-    events, wanted = scorer.counted, scorer.seen
-    priors: tuple[float, ...] = _PRIORS
-    if scorer.scales is not None and scorer.scales.timed:
-        latest = scorer.scales.age(events) < 1
-        scorer, priors = (
-            Scorer([], events.select(~latest), scorer.social),
-            (*_PRIORS, *_TIMED_PRIORS),
-        )
-        wanted = events.ones(latest & events.liked)
+    if scorer.scales is None or not scorer.scales.timed:
+        found = _tried(walk, scorer, scorer.seen, timed=False)
+        return max(found, key=lambda prior: found[prior].sum(), default=_PRIORS[0])
+    events = scorer.counted
+    latest = scorer.scales.age(events) < 1
+    past = Scorer([], events.select(~latest), scorer.social)
+    if not (found := _tried(walk, past, events.ones(latest & events.liked), timed=True)):
+        return _PRIORS[0]
+    # A single period is weak evidence, so the friends must clearly help.
+    chosen, highest = max(found, key=lambda prior: found[prior].sum()), max(found)
+    return chosen if beats(found[chosen], found[highest], 2) else highest
+
+
+def _tried(
+    walk: SocialWalk, scorer: Scorer, wanted: csr_array, timed: bool
+) -> dict[float, np.ndarray]:
+    """For each weight of popularity, each sampled user's NDCG. Empty if users are too few."""
+    assert scorer.social is not None
     users = np.flatnonzero(row_sizes(wanted) * row_sizes(scorer.social))
     if len(newcomers := users[row_sizes(scorer.seen)[users] == 0]) >= _MIN_TRIED:
         users = newcomers
     if len(users) < _MIN_TRIED or not scorer.seen.nnz:
-        return _PRIORS[0]
+        return {}
     users = np.random.default_rng(0).permutation(users)[:_MAX_TRIED]
-    query, wanted, now = (
-        scorer.query(users),
-        wanted[users],
-        scorer.popular_lately.item_vectors[:, 0],
-    )
-    shares = now * np.float32(
-        scorer.popularity.sum() / now.sum(dtype=np.float64) / scorer.seen.shape[0]
-    )
-    items = np.argsort(-(now + scorer.popularity / scorer.seen.shape[0]), kind="stable")[
-        :_CANDIDATES
-    ]
-    votes = (walk.votes(query, scorer.seen) @ take_rows(scorer.holders, items).T).toarray()
+    voters, wanted = walk.votes(scorer.query(users), scorer.seen), wanted[users]
+    now = scorer.popular_lately.item_vectors[:, 0].astype(np.float64)
+    shares = (now * scorer.popularity.sum() / now.sum() / scorer.seen.shape[0]).astype(np.float32)
+    items = np.lexsort((-scorer.popularity, -now))[:_CANDIDATES]
+    if timed:  # the stale items that friends would put first must be in the running
+        items = np.union1d(items, largest_in_rows(voters @ scorer.seen, _TOP // 2).indices)
+    votes = (voters @ take_rows(scorer.holders, items).T).toarray()
     shares, wanted, relevant = shares[items], wanted[:, items], np.diff(wanted.indptr)
 
     def per_user(prior: float) -> np.ndarray:
         scores = votes + np.float32(prior) * shares
-        row, item = contenders(scores, _TOP, np.zeros(len(query), np.float32))
+        row, item = contenders(scores, _TOP, np.zeros(len(users), np.float32))
         lists = best(row, item, scores[row, item], _TOP, shares)
         return ndcg(hit_table(lists, wanted, _TOP), relevant, _TOP)
 
-    found = {prior: per_user(prior) for prior in priors}
-    chosen = max(priors, key=lambda prior: found[prior].sum())
-    # A single period is weak evidence, so with times the friends must clearly help.
-    return chosen if priors == _PRIORS or beats(found[chosen], found[priors[-1]], 2) else priors[-1]
+    return {prior: per_user(prior) for prior in (*_PRIORS, *(_TIMED_PRIORS if timed else ()))}
 
 
 def _sizes(matrix: csr_array, rows: np.ndarray) -> np.ndarray:
