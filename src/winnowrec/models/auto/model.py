@@ -30,6 +30,7 @@ from winnowrec.models.auto.members import (
 )
 from winnowrec.models.auto.notes import blend_notes, event_type_note, event_type_weights
 from winnowrec.models.dcdsr import DCDSR
+from winnowrec.models.denoising import QUICK
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.models.rocse import RocSE
 from winnowrec.recommender import AnyPart, Bias, Factors
@@ -65,7 +66,7 @@ class Auto(Model):
     def graph_model(self, fold: Fold) -> DCDSR | RocSE:
         names = {"dim", "layers", "epochs", "batch_size", "seed"}
         settings = self.model_dump(include=names, exclude_none=True)
-        return (DCDSR if has_ties(fold) else RocSE)(patience=2, **settings).sized(fold)
+        return (DCDSR if has_ties(fold) else RocSE)(patience=2, **QUICK, **settings).sized(fold)
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
         members = {RIDGE: list(self.ridge().learn(fold, run).parts), **counted_members(fold)}
