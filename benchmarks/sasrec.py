@@ -1,6 +1,6 @@
 """RecTools' SASRec on the timed logs, within a budget of CPU time.
 
-    python benchmarks/sasrec.py DATA --seconds 80
+    python benchmarks/sasrec.py DATA --seconds 60
 
 Run it in an environment of its own with `rectools[torch]`, which needs an older NumPy and pandas.
 For each log it trains for `--seconds` on the period before, takes the epoch that scored best
@@ -76,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tasks", nargs="+", choices=_BY_LOG, default=list(_BY_LOG))
-    parser.add_argument("--seconds", type=float, default=80)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
     options = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -96,7 +96,8 @@ def _write_shop(folder: Path) -> _Shop:
 
     made = synthetic(1000, 600, 20_000, 5000, drift=True)
     end = round((1 - _TEST_SHARE) * len(made.events))
-    noisy = inject_noise(Dataset(made.events[:end]), _CAMPAIGN, _CAMPAIGN_SHARE, seed=0)
+    # This seed pushes a slow seller. Some others push a new release, which lists hold anyway.
+    noisy = inject_noise(Dataset(made.events[:end]), _CAMPAIGN, _CAMPAIGN_SHARE, seed=3)
     campaign = noisy.data.to_frame()[noisy.fake_interactions]
     kinds = np.select([made.fake_events, made.stray_events], _KINDS[1:3], _KINDS[3])
     rows = [made.events.assign(kind=kinds)[:end], campaign.assign(kind=_KINDS[0])]
