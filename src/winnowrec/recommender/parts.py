@@ -227,6 +227,15 @@ class Attributes(Neighbours):
         """Items by attributes."""
         return self.links.T.tocsr()
 
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Each item's factor, which offsets a cosine's bias towards items with few attributes."""
+        return (1 + row_sizes(self.of_items)) ** np.float32(0.2)
+
+    @cached_property
+    def scaled_links(self) -> csr_array:
+        return scale_columns(self.links, self.lengths * (1 if self.scale is None else self.scale))
+
     def votes(self, query: Query, seen: csr_array) -> csr_array:
         return scale_rows(self.history(query) @ self.of_items, self.strength(query))
 

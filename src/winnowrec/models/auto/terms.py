@@ -87,7 +87,7 @@ def term_scores(
         vectors += [query.friends @ part.friend_inputs] if WHOLE in terms else []
         scores = part.item_vectors[items] @ np.stack(vectors, axis=2)
     elif isinstance(part, Attributes):
-        scores = _attribute_sums(part.of_items, rows, items)
+        scores = _attribute_sums(part.of_items, rows, items) * part.lengths[items, None]
     else:
         values = np.stack([row.data for row in rows], axis=1)
         if isinstance(part, OwnItems) and part.taken:
