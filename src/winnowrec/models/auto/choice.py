@@ -29,6 +29,9 @@ from winnowrec.training import Fold
 from winnowrec.training.validation import Validation
 
 _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
+MIN_USERS = 50
+"""With fewer validation users, no comparison of blends means anything."""
+_TRACE = 0.02  # of the attributes' starting weight
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
 _LISTS = "lists"
@@ -63,9 +66,22 @@ class Choice(NamedTuple):
 
 
 def known_users_blend(periods: Sequence[Period], seed: int) -> Choice:
-    """The blend of all members, for users who have a history. The latest period comes first."""
-    validations = [period.fold.validation for period in periods]
-    return _cross_fitted(periods, validations, periods[0].slots(), _Q_KNOWN, seed)
+    """The blend for users who have a history. The latest period comes first.
+
+    Attributes must prove that they help. If not, they keep only a trace of a weight, which still
+    orders the items that have no events.
+    """
+    validations, slots = [period.fold.validation for period in periods], periods[0].slots()
+    choice = _cross_fitted(periods, validations, slots, _Q_KNOWN, seed)
+    if not (described := [slot for slot in slots if slot.member == ATTRIBUTES]):
+        return choice
+    others = [slot for slot in slots if slot.member != ATTRIBUTES]
+    without = _cross_fitted(periods, validations, others, _Q_KNOWN, seed)
+    if len(without.ndcg) < MIN_USERS or beats(choice.ndcg, without.ndcg, 1):
+        return choice
+    (share,) = starting_blend(periods[0], validations[0], described, recent=False)
+    trace = replace(share, weights=share.weights * _TRACE, influence=0.0)
+    return without._replace(blend=[*without.blend, trace])
 
 
 def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:

@@ -9,6 +9,7 @@ from winnowrec.core.significance import beats
 from winnowrec.core.sparse import half_precision
 from winnowrec.models.auto.blend import Blend, influences
 from winnowrec.models.auto.choice import (
+    MIN_USERS,
     Choice,
     Period,
     known_users_blend,
@@ -43,7 +44,6 @@ _SEARCH_SHARE = 0.3  # of the budget, for the ridge model's settings
 _MAX_PERIODS = 3
 _ENOUGH_USERS = 4000  # in all validation periods together
 _MAX_EVENTS = 2_000_000  # with more, one period is plenty
-_MIN_USERS = 50  # with fewer and nothing but pairs to learn from, ridge stands alone
 _TASTE = 0.9  # of the blend's score: what ridge alone must reach for a graph model to be tried
 
 
@@ -140,7 +140,7 @@ class Auto(Model):
         """The blend, unless ridge does as well alone. A graph model may join the first period."""
         fold, latest, ridge = contest.fold, periods[0], contest.entries[RIDGE]
         plain = _is_plain(latest.members)
-        if plain and len(fold.validation.users) < _MIN_USERS:
+        if plain and len(fold.validation.users) < MIN_USERS:
             return None
         log.info("Blending %s.", ", ".join(latest.members))
         choice = known_users_blend(periods, self.seed)
