@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from winnowrec.core.sparse import entry_rows, largest_in_rows, row_sizes, with_data
+from winnowrec.core.sparse import entry_rows, firsts, largest_in_rows, row_sizes, with_data
 from winnowrec.models.auto.blend import Slot
 from winnowrec.models.auto.members import Members
 from winnowrec.models.auto.terms import term_scores
@@ -19,7 +20,7 @@ from winnowrec.training.validation import Validation
 _MAX_USERS = 3000  # of one period
 _HITS = 16  # of a user's held-out items, drawn at random
 _DRAWN = 64  # items drawn at random, which stand for all those outside the shortlist
-_BLOCK_CELLS = 1 << 24
+_BLOCK_CELLS, _BLOCK_EVENTS = 1 << 24, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,43 +65,55 @@ def examples(
     `likely` has scorers' parts, each with the number of its best items that join the shortlist.
     """
     query, wanted = validation.query.select(slice(count)), validation.wanted[:count]
-    random, scorer = np.random.default_rng(validation.seed), validation.base
-    listed = [_best(validation, some, places, count) for some, places in likely]
+    listed = [_best(validation, parts, places, count) for parts, places in likely]
+    items, counts = _shortlist(validation, query, wanted, listed)
+    targets = _holds(wanted, items) & (counts == 1)
+    scores = np.empty((*items.shape, sum(len(slot.terms) for slot in slots)), np.float32)
+    for rows in _blocks(query):
+        # An item at several places is scored at its last one, so the places are read backwards.
+        block, backwards = query.select(rows), items[rows, ::-1]
+        found = [_scores(members, slot, validation.base, block, backwards) for slot in slots]
+        scores[rows] = np.concatenate(found, axis=2)[:, ::-1] * (counts[rows, :, None] > 0)
+    activity, idle = np.maximum(row_sizes(query.history), 1), query.described.idle + IDLE_OFFSET
+    hits = targets.sum(axis=1, dtype=np.float32)
+    return Examples(
+        torch.from_numpy(items),
+        torch.from_numpy(counts).log(),
+        torch.from_numpy(targets / np.maximum(hits, 1)[:, None]),
+        torch.from_numpy(np.sqrt(hits)),
+        torch.from_numpy(np.log(np.stack([activity, idle], axis=1), dtype=np.float32)),
+        torch.from_numpy(features[items]),
+        torch.from_numpy(scores),
+    )
+
+
+def _shortlist(
+    validation: Validation, query: Query, wanted: csr_array, listed: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's listed, held-out and drawn items, and how many items each place stands for."""
+    random, popularity = np.random.default_rng(validation.seed), validation.base.popularity
     hits = _padded(largest_in_rows(with_data(wanted, random.random(wanted.nnz) + 1), _HITS), _HITS)
-    # Popular items are drawn more often, since they matter more in the sum.
-    chances = (scorer.popularity > 0) * np.sqrt(scorer.popularity + 1.0)
+    # Popular items are drawn more often, since they matter more in the softmax's sum.
+    chances = (popularity > 0) * np.sqrt(popularity + 1.0)
     chances /= chances.sum()
     drawn = random.choice(len(chances), (len(query), _DRAWN), p=chances)
     items = np.concatenate([*listed, hits, drawn], axis=1)
-    counts = np.ones(items.shape, np.float32)
-    counts[:, -_DRAWN:] = 1 / -np.expm1(_DRAWN * np.log1p(-chances[drawn].clip(max=1 - 1e-9)))
+    counts = (items >= 0).astype(np.float32)
+    counts[:, -_DRAWN:] = 1 / (1 - (1 - chances[drawn]) ** _DRAWN)
     order = np.argsort(items, axis=1, kind="stable")
-    ordered, empty = np.take_along_axis(items, order, 1), items < 0
+    ordered = np.take_along_axis(items, order, 1)
     again = np.pad(ordered[:, 1:] == ordered[:, :-1], ((0, 0), (1, 0)))
-    empty |= np.take_along_axis(again, np.argsort(order, axis=1), 1)
+    counts[np.take_along_axis(again, np.argsort(order, axis=1), 1)] = 0
     items = np.where(items < 0, items[:, :1].clip(0), items)
-    empty |= _holds(query.excluded, items)
-    targets = _holds(wanted, items) & ~empty & (counts == 1)
-    step = max(1, min(256, _BLOCK_CELLS // len(chances)))
-    scores = np.empty((*items.shape, sum(len(slot.terms) for slot in slots)), np.float32)
-    for rows in scorer.blocks(len(query), step):
-        block = query.select(rows)
-        # An item at several places is scored at its last one, so the places are read backwards.
-        found = [_scores(members, slot, scorer, block, items[rows, ::-1]) for slot in slots]
-        scores[rows] = np.concatenate(found, axis=2)[:, ::-1] * ~empty[rows, :, None]
-    users = np.stack(
-        [np.maximum(row_sizes(query.history), 1), query.described.idle + IDLE_OFFSET], 1
-    )
-    arrays = (
-        items,
-        np.where(empty, -np.inf, np.log(counts)).astype(np.float32),
-        (targets / targets.sum(axis=1, keepdims=True)).astype(np.float32),
-        np.sqrt(targets.sum(axis=1), dtype=np.float32),
-        np.log(users).astype(np.float32),
-        features[items],
-        scores,
-    )
-    return Examples(*map(torch.from_numpy, arrays))
+    return items, counts * ~_holds(query.excluded, items)
+
+
+def _blocks(query: Query) -> list[slice]:
+    """Blocks of users with few enough events, and scores, to take bounded memory."""
+    events = query.events
+    load = np.diff(events.indptr) / _BLOCK_EVENTS + max(events.n_items / _BLOCK_CELLS, 1 / 256)
+    bounds = [*np.flatnonzero(firsts(np.cumsum(load).astype(int))).tolist(), len(query)]
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
 def _scores(
