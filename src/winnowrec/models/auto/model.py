@@ -44,6 +44,7 @@ _SEARCH_SHARE = 0.3  # of the budget, for the ridge model's settings
 _MAX_PERIODS = 3
 _ENOUGH_USERS = 4000  # in all validation periods together
 _MAX_EVENTS = 2_000_000  # with more, one period is plenty
+_EXAMPLE_BYTES = 150_000  # for each validation user
 _TASTE = 0.9  # of the blend's score: what ridge alone must reach for a graph model to be tried
 
 
@@ -87,36 +88,28 @@ class Auto(Model):
         if fold.by not in ("time", "order"):
             contest.enter_graph(self.graph_model(fold))
         periods = self._periods(contest)
-        choice = self._choose_blend(contest, periods)
-        latest, alone = periods[0], {n: entry.ndcg for n, entry in contest.entries.items()}
-        blend, ndcg = choice or ([], alone[RIDGE])
+        blend, ndcg = self._choose_blend(contest, periods) or ([], contest.entries[RIDGE].ndcg)
         used = influences(blend) or {RIDGE: 1.0}
         models = {name: entry.model for name, entry in contest.entries.items() if name in used}
+        alone = {name: entry.ndcg for name, entry in contest.entries.items()}
         visitors = new_users_blend(periods, self.seed) if fold.newcomers else None
-        able = [period for period in periods if used.keys() <= period.members.keys()]
-        repeats = repeats_blend(able, blend, self.seed) if blend else []
-        plan = Plan(
-            self, models, blend + repeats, visitors.blend if visitors else [], contest.variant
-        )
-        parts = latest.parts(blend) if blend else latest.members[RIDGE]
-        by_type = (
-            event_type_weights(parts, blend, fold.validation.query, fold.event_types)
-            if blend
-            else {}
-        )
+        periods = [period for period in periods if used.keys() <= period.members.keys()]
+        parts, by_type = periods[0].members[RIDGE], {}
+        if blend:
+            parts = periods[0].parts(blend)
+            by_type = event_type_weights(parts, blend, fold.validation.query, fold.event_types)
+            blend = blend + repeats_blend(periods, blend, self.seed)
+        notes = blend_notes(used, alone, ndcg, len(periods)) + event_type_note(by_type)
         report = {
             "candidates": {name: float(scores.mean()) for name, scores in alone.items()},
             "blend": used,
             "members": {name: m.model_dump(exclude={"device"}) for name, m in models.items()},
             "event_weights": by_type,
-            "notes": blend_notes(used, alone, ndcg, len(able))
-            + event_type_note(by_type)
-            + contest.notes,
+            "notes": notes + contest.notes,
         }
-        of_visitors = float(visitors.ndcg.mean()) if visitors else None
-        return Fitted(
-            self, parts, float(ndcg.mean()), contest.history, report, plan.learn, None, of_visitors
-        )
+        plan = Plan(self, models, blend, visitors.blend if visitors else [], contest.variant)
+        tuned = Fitted(self, parts, float(ndcg.mean()), contest.history, report, plan.learn)
+        return replace(tuned, visitor_score=float(visitors.ndcg.mean())) if visitors else tuned
 
     def _periods(self, contest: Contest) -> list[Period]:
         """The validation period and, while users are few, the ones before it with ridge alone."""
@@ -166,6 +159,9 @@ class Auto(Model):
         ridge = self.ridge().cost(fold)
         if not self.validation:
             return ridge
+        if is_ordered(fold):  # ridge is solved for each period, and the graph model seldom runs
+            examples = _EXAMPLE_BYTES * min(_ENOUGH_USERS, fold.matrix.shape[0])
+            return Cost(1.5 * ridge.memory + examples, 2.5 * ridge.seconds)
         graph = self.graph_model(fold).cost(fold)
         both = Cost(ridge.memory / 2 + graph.memory, 1.5 * ridge.seconds + graph.seconds)
         if both.wall_seconds > self.budget or both.memory > available_memory():
@@ -194,10 +190,8 @@ class Plan:
     variant: str = ""
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        members, run = (
-            counted_members(fold) | repeats_member(fold),
-            replace(run, variant=self.variant),
-        )
+        members = counted_members(fold) | repeats_member(fold)
+        run = replace(run, variant=self.variant)
         for name, model in sorted(self.models.items()):
             log.info("Refitting %s on every row.", name)
             members[name] = [
