@@ -228,6 +228,12 @@ class Attributes(Neighbours):
         return self.links.T.tocsr()
 
     @cached_property
+    def inputs(self) -> csr_array:
+        """What each item adds to its user's attributes. A rare attribute says more of a taste."""
+        shares = np.maximum(row_sizes(self.links), 1) / self.links.shape[1]
+        return scale_columns(self.of_items, shares**-0.25)
+
+    @cached_property
     def lengths(self) -> np.ndarray:
         """Each item's factor, which offsets a cosine's bias towards items with few attributes."""
         return (1 + row_sizes(self.of_items)) ** np.float32(0.2)
@@ -237,7 +243,7 @@ class Attributes(Neighbours):
         return scale_columns(self.links, self.lengths * (1 if self.scale is None else self.scale))
 
     def votes(self, query: Query, seen: csr_array) -> csr_array:
-        return scale_rows(self.history(query) @ self.of_items, self.strength(query))
+        return scale_rows(self.history(query) @ self.inputs, self.strength(query))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -87,7 +87,7 @@ def term_scores(
         vectors += [query.friends @ part.friend_inputs] if WHOLE in terms else []
         scores = part.item_vectors[items] @ np.stack(vectors, axis=2)
     elif isinstance(part, Attributes):
-        scores = _attribute_sums(part.of_items, rows, items) * part.lengths[items, None]
+        scores = _attribute_sums(part, rows, items)
     else:
         values = np.stack([row.data for row in rows], axis=1)
         if isinstance(part, OwnItems) and part.taken:
@@ -112,15 +112,15 @@ def _link_sums(
     return (reached @ values).reshape(*items.shape, -1)
 
 
-def _attribute_sums(of_items: csr_array, rows: list[csr_array], items: np.ndarray) -> np.ndarray:
-    """Each pair's cosine with each place is computed once, and all terms share it."""
+def _attribute_sums(part: Attributes, rows: list[csr_array], items: np.ndarray) -> np.ndarray:
+    """Sum each user's attributes for every term, and look the places' attributes up in them."""
     values = np.stack([row.data for row in rows], axis=1)
     scores = np.zeros((*items.shape, len(rows)), np.float32)
     pairs, width = rows[0], items.shape[1]
-    # A user's own columns keep the product within that user's pairs and places.
-    places, own = take_rows(of_items, items.ravel()), take_rows(of_items, pairs.indices)
+    # A key for each user and attribute keeps the users apart in one sparse product.
+    places, own = take_rows(part.of_items, items.ravel()), take_rows(part.inputs, pairs.indices)
     keys = [
-        user[entry_rows(matrix)] * of_items.shape[1] + matrix.indices
+        user[entry_rows(matrix)] * len(part.names) + matrix.indices
         for matrix, user in ((places, np.arange(items.size) // width), (own, entry_rows(pairs)))
     ]
     shared, column = np.unique(keys[1], return_inverse=True)
@@ -129,4 +129,4 @@ def _attribute_sums(of_items: csr_array, rows: list[csr_array], items: np.ndarra
         at = np.searchsorted(shared, keys[0]).clip(max=len(shared) - 1)
         entries = places.data * (shared[at] == keys[0]), at, places.indptr
         scores[:] = (csr_array(entries, (items.size, len(shared))) @ profiles).reshape(scores.shape)
-    return scores
+    return scores * part.lengths[items, None]
