@@ -1,6 +1,6 @@
 """How well the audit finds injected noise and real abuse, and what it costs beside one ALS fit.
 
-python benchmarks/audit.py --data DIR [--sets douban-book yelp ...]   injected noise
+python benchmarks/audit.py --data DIR [--sets yelp:uniform ...]       injected noise
 python benchmarks/audit.py --data DIR --real                          labelled and untouched logs
 python benchmarks/audit.py --data DIR --time
 
@@ -37,7 +37,7 @@ LOGS = (
     "taobao",
 )
 SHARE, BOT_SHARE = 0.2, 0.02
-RUNS = (("none", "none"), ("uniform", "ties-uniform"), ("popular", "ties-degree"))
+TIE_NOISE = {"none": None, "uniform": "ties-uniform", "popular": "ties-degree", "bots": None}
 Figures = dict[str, Any]
 
 
@@ -79,23 +79,20 @@ def measure_interactions(found: Audit, fake: np.ndarray) -> Figures:
 
 
 def injected(folder: Path, name: str, seed: int) -> Figures:
-    """Each run adds noise to both tables at once; the audit is told nothing of it."""
+    """One kind of noise, added to both tables at once. The audit is told nothing of it."""
+    name, _, kind = name.partition(":")
     train, test = load_folder(folder / name)
-    train = train.with_events(train.interactions)  # row n of the tables is then interaction n
-    results: Figures = {"noise_seed": seed, "interactions": {}, "ties": {}}
-    for kind, tie_kind in RUNS:
-        data, fake, fake_ties = train, np.zeros(len(train), bool), np.zeros(1, bool)
-        if kind != "none":
-            data, fake, _ = inject_noise(data, kind, SHARE, seed=seed, avoid=[test])
-            if data.ties is not None:
-                data, _, fake_ties = inject_noise(data, tie_kind, SHARE, seed=seed)
-        found = audit(data, trial=False)
-        results["interactions"][kind] = measure_interactions(found, fake)
-        if found.social is not None:
-            common = common_friends(data)
-            results["ties"][tie_kind] = measure_rows(found.social, fake_ties, common_friends=common)
-    data, fake, _ = inject_noise(train.without_social(), "bots", BOT_SHARE, seed=seed, avoid=[test])
-    results["interactions"]["bots"] = measure_interactions(audit(data, trial=False), fake)
+    data = train.with_events(train.interactions)  # row n of the tables is then interaction n
+    fake, fake_ties = np.zeros(len(data), bool), np.zeros(1, bool)
+    if kind != "none":
+        share = BOT_SHARE if kind == "bots" else SHARE
+        data, fake, _ = inject_noise(data, kind, share, seed=seed, avoid=[test])
+    if TIE_NOISE[kind] and data.ties is not None:
+        data, _, fake_ties = inject_noise(data, TIE_NOISE[kind], SHARE, seed=seed)
+    found = audit(data, trial=False)
+    results = {"noise_seed": seed, "interactions": measure_interactions(found, fake)}
+    if found.social is not None:
+        results["ties"] = measure_rows(found.social, fake_ties, common_friends=common_friends(data))
     return results
 
 
@@ -155,17 +152,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--data", type=Path, required=True, help="holds a folder for each data set")
-    parser.add_argument("--sets", nargs="+", help="default: all; LOG:N is a log's top N items")
+    parser.add_argument("--sets", nargs="+", help="SET:NOISE or, with --real, LOG[:ITEMS]")
     parser.add_argument("--seed", type=int, default=2, help="of the injected noise")
     parser.add_argument("--real", action="store_true")
     parser.add_argument("--time", action="store_true")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     options = parser.parse_args()
-    run, sets, file = injected, SETS, "audit.json"
+    run, sets, file = injected, [f"{s}:{kind}" for s in SETS for kind in TIE_NOISE], "audit.json"
     if options.real:
-        run, sets, file = real, (*LABELLED, "ml-100k:30", *LOGS), "audit-real.json"
+        run, sets, file = real, [*LABELLED, "ml-100k:30", *LOGS], "audit-real.json"
     elif options.time:
-        run, sets, file = speed, SETS[:1], "audit-time.json"
+        run, sets, file = speed, [SETS[0]], "audit-time.json"
     path = options.out / file
     options.out.mkdir(parents=True, exist_ok=True)
     results = json.loads(path.read_text()) if path.exists() else {}

@@ -54,7 +54,7 @@ def test_a_flagged_account_loses_every_row_and_the_figures_agree(attacked, expos
 
 def test_the_trial_shows_how_far_the_push_reaches(exposed):
     before, after = exposed.trial.reach
-    assert before > 3 * after
+    assert before > 2 * after
     assert after < 0.05
 
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 from winnowrec.auditing import audit, findings, result, trial
 from winnowrec.core.errors import SettingsError
-from winnowrec.data import Dataset, inject_noise, synthetic
+from winnowrec.data import Dataset, Interactions, inject_noise, synthetic
+from winnowrec.recommender import Scorer
+from winnowrec.training import Fold, Run
 
 EVENTS = 'user,item,rating,note\n007,a,5,x\n7,a,0,no\n007,a,4,again\n=1+1,b,3,"p,q"\nNA,b,1,\n'
 FOLLOWS = "user,friend,since\nNA,007,2020\n007,NA,2021\nNA,NA,2022\nNA,007,2020\n'=1+1,007,2024\n"
@@ -131,11 +134,11 @@ def test_a_mostly_random_table_is_not_judged_and_loses_nothing():
 
 
 def test_the_trial_tries_the_delivered_data_on_rows_that_vouched_for_nothing(found, monkeypatch):
-    hidden, fits, judge, learn = [], [], findings.judge_interactions, trial.Ridge.learn
+    hidden, fits, judge, design = [], [], findings.judge_interactions, trial.Ridge.design
     monkeypatch.setattr(
         findings, "judge_interactions", lambda *a, **k: hidden.append(k["hidden"]) or judge(*a, **k)
     )
-    monkeypatch.setattr(trial.Ridge, "learn", lambda *a: fits.append(a[1]) or learn(*a))
+    monkeypatch.setattr(trial.Ridge, "design", lambda *a: fits.append(a[1]) or design(*a))
     again, pairs = audit(found.data), found.data.interactions
     (held,), (whole, cleaned), suspect = hidden, fits, again.findings.interactions.suspect
     assert held.sum() > 500
@@ -147,6 +150,14 @@ def test_the_trial_tries_the_delivered_data_on_rows_that_vouched_for_nothing(fou
     assert (
         again.trial.interval[0] < again.trial.after - again.trial.before < again.trial.interval[1]
     )
+
+
+def test_the_trials_model_is_ridge_where_the_rank_is_full():
+    dense = np.random.default_rng(0).random((200, 40)) < 0.2
+    pairs, users = Interactions.from_matrix(sp.csr_array(dense)), np.arange(200)
+    scorer = Scorer(trial.Ridge(popularity_power=0.1).learn(Fold(pairs), Run()).parts, pairs)
+    quick, full = trial._lists(pairs, None, users, 0), scorer.rank(scorer.query(users), trial.K)
+    np.testing.assert_allclose(quick.score, full.score, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Running an audit, and what it returns."""
 
-import warnings
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +14,13 @@ from winnowrec.auditing.findings import Findings, find
 from winnowrec.auditing.folder import check_folder, stale_files
 from winnowrec.auditing.summary import Summary
 from winnowrec.auditing.trial import CleaningEffect, held_out, try_cleaning
-from winnowrec.core.errors import SettingsError, WinnowWarning
+from winnowrec.core.errors import SettingsError
 from winnowrec.core.files import PathLike, atomic_path
 from winnowrec.data import Dataset, write_table
 from winnowrec.data.edges import drop_unused_ids
 from winnowrec.data.splits import generator
+from winnowrec.recommender.inputs import IdFilter
+from winnowrec.training.defence import defence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,7 +146,7 @@ class Audit:
 
 
 def audit(
-    data: Dataset, *, seed: int = 0, trial: bool = True, trust: Iterable[str | int] | None = None
+    data: Dataset, *, seed: int = 0, trial: bool = True, trust: IdFilter | None = None
 ) -> Audit:
     """Find the rows that look like noise, and the accounts that are probably not genuine.
 
@@ -154,7 +154,7 @@ def audit(
         data: The tables. Times, ratings and ties are used where they exist.
         seed: Fixes every random draw.
         trial: Also measure whether cleaning gives better lists. The flags do not depend on this.
-        trust: Ids of accounts that are never flagged, and whose rows are all kept.
+        trust: Accounts that are never flagged and keep all their events, as ids or their file.
 
     Returns:
         The tables of scores and flags, the cleaned data, and the report.
@@ -167,19 +167,10 @@ def audit(
     if not isinstance(data, Dataset):
         raise SettingsError(f"audit takes a Dataset, not {type(data).__name__}: Dataset(events).")
     seed = int(generator(seed, "audit").integers(1 << 31))
-    held = held_out(data, seed)
-    findings = find(data, _trusted(data, trust), held, seed)
+    trusted, held = defence(data, trust, defend=False).trusted, held_out(data, seed)
+    findings = find(
+        data, np.zeros(len(data.users), bool) if trusted is None else trusted, held, seed
+    )
     if not trial:
         return Audit(data, findings, CleaningEffect("not tried", "the trial was turned off"))
     return Audit(data, findings, try_cleaning(data, findings, held, seed))
-
-
-def _trusted(data: Dataset, trust: Iterable[str | int] | None) -> np.ndarray:
-    ids = [] if trust is None else [trust] if isinstance(trust, str | int) else list(trust)
-    places, trusted = data.users.find(ids), np.zeros(len(data.users), bool)
-    trusted[places[places >= 0]] = True
-    if missing := np.count_nonzero(places < 0):
-        first = ids[int(places.argmin())]
-        message = f"{missing:,} of the trusted accounts are not in the data, such as {first!r}."
-        warnings.warn(message, WinnowWarning, stacklevel=3)
-    return trusted

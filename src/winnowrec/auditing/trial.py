@@ -13,10 +13,11 @@ from winnowrec.core.metrics import Lists, hit_table, ndcg
 from winnowrec.core.significance import paired_test
 from winnowrec.data import Dataset, Edges, Interactions, holdout_mask
 from winnowrec.data.splits import generator
+from winnowrec.models.linear.filters import default_shrink, log_popularity
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.ops.state import standard_torch
-from winnowrec.recommender import Scorer
-from winnowrec.training import Fold, Run
+from winnowrec.recommender import Factors, Scorer
+from winnowrec.training import Fold
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ K = 20
 _HELD_OUT = 0.05  # of each tested user's interactions
 _MIN_USERS, _MAX_USERS = 30, 3000
 _REACH_USERS = 1000
+_RANK, _POPULARITY_POWER = 128, 0.1
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,16 @@ def _graph(data: Dataset, ties: Edges | None) -> csr_array | None:
 
 @standard_torch()
 def _lists(pairs: Interactions, social: csr_array | None, users: np.ndarray, seed: int) -> Lists:
-    """These users' lists from a small ridge model with fixed settings, and with no defence."""
-    model = Ridge(rank=48, neighbours=20, exact_up_to=0, seed=seed)
-    scorer = Scorer(model.learn(Fold(pairs, social, seed), Run()).parts, pairs, social)
+    """These users' lists from the low-rank part of `ridge`, with fixed settings and no defence.
+
+    Its sparse part is left out, because that takes as long as the rest of the audit.
+    """
+    design = Ridge().design(Fold(pairs, social, seed))
+    values, vectors = design.spectrum(_RANK, seed)
+    gains = values / (values + default_shrink(values, len(pairs)))
+    inputs, friends = np.split((vectors * gains).numpy() * design.scale[:, None], [design.items])
+    item_scale = (_POPULARITY_POWER * log_popularity(pairs.matrix)[0]).exp()
+    outputs = (vectors[: design.items] * item_scale[:, None]).numpy()
+    part = Factors(items=outputs, inputs=inputs, friend_inputs=friends if len(friends) else None)
+    scorer = Scorer([part], pairs, social)
     return scorer.rank(scorer.query(users), K)

@@ -18,7 +18,8 @@ def command(
     social: Social = None,
     items: Items = None,
     trust: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Accounts never to flag, one id a line.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Accounts that are never flagged, one id on each line."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes every random draw.")] = 0,
     trial: Annotated[
@@ -26,16 +27,13 @@ def command(
     ] = True,
 ) -> None:
     """Find fake accounts, campaigns and noisy rows. Write cleaned tables and a report."""
-    from winnowrec.data import read_ids
-
-    trusted = None if trust is None else read_ids(trust, "user")
     data = load_dataset(events, social, reading, items=items)
 
     from winnowrec.auditing import audit, check_folder
 
     for path in check_folder(out, data).values():
         check_output(path, [items, trust])
-    result = audit(data, seed=seed, trial=trial, trust=trusted)
+    result = audit(data, seed=seed, trial=trial, trust=trust)
     paths = result.save(out)
     show(str(result.summary))
     note(f"Wrote {', '.join(path.name for path in paths)} in {out}")
