@@ -50,10 +50,14 @@ def test_a_model_can_be_updated_and_explains_its_scores(name):
     assert len(set(listed["item"]) - set(then["history"])) == 5
 
 
-def test_a_checkpoint_resumes(tmp_path):
+@pytest.mark.parametrize("repeats", [0, 50])
+def test_a_checkpoint_resumes(repeats, tmp_path):
+    """The release merged later repeats away, so it wrote the same file with them as without."""
+    events = pd.read_csv(RELEASE / "events.csv")
+    events = pd.concat([events, events[:repeats].assign(timestamp=events["timestamp"].max())])
     folder = shutil.copytree(RELEASE / "dcdsr.checkpoints", tmp_path / "checkpoints")
     header, _ = read_archive(folder / "dcdsr-validation.winnow-stage", "checkpoint", FORMAT)
-    data, rows = wr.Dataset(RELEASE / "events.csv", RELEASE / "social.csv"), []
+    data, rows = wr.Dataset(events, RELEASE / "social.csv"), []
     model = wr.DCDSR(dim=8, epochs=3)
     fitted = model.fit(data, checkpoint=folder, resume=True, callback=rows.append)
     assert (rows[0]["stage"], rows[0]["epoch"]) == ("validation", 2)

@@ -29,6 +29,7 @@ FORMAT = 1
 _SUFFIX = ".winnow-stage"
 _ASIDE = "set-aside-"
 _MAX_ASIDE = 3  # fits whose checkpoints are kept, so that a job that keeps dying fills no disk
+_BEFORE_THEY_WERE_SETTINGS = {"negatives": 1, "hide_batch": False, "start_popularity": 0.0}
 
 
 @dataclass
@@ -99,15 +100,31 @@ def resumable(model: "Model", data: "Dataset", folder: PathLike | None) -> "Mode
     explicit = model.model_dump(mode="json", include=model.model_fields_set)
     if folder is None or not (then := released_settings(model.name, explicit)):
         return model
-    for path in _stage_files(Path(folder))[:1]:
-        with suppress(ModelFileError):
-            if _identity_of(path) == {"data": data.fingerprint(), "model": model.name} | then:
-                now = model.model_dump(mode="json")
-                changed = {key: old for key, old in then.items() if now.get(key, old) != old}
-                if changed:
-                    log.info("An earlier release began this fit, so it keeps %s.", changed)
-                return model.replace(**changed)
-    return model
+    begun = [path for path in _stage_files(Path(folder)) if _adopt(path, data, model.name, then)]
+    now = model.model_dump(mode="json")
+    then = _BEFORE_THEY_WERE_SETTINGS | then
+    changed = {key: old for key, old in then.items() if begun and now.get(key, old) != old}
+    if changed:
+        log.info("An earlier release began this fit, so it keeps the settings %s.", changed)
+    return model.replace(**changed)
+
+
+def _adopt(path: Path, data: "Dataset", name: str, settings: Identity) -> bool:
+    """Whether 0.1.0 wrote the file for this data. If so, it is given today's fingerprint."""
+    try:
+        header, arrays = read_archive(path, "checkpoint", FORMAT)
+    except ModelFileError:
+        return False
+    identity = header["identity"]
+    if identity != {"data": identity["data"], "model": name} | settings:
+        return False
+    if identity["data"] != (fingerprint := data.fingerprint()):
+        pairs = data.with_events(data.interactions.only("time"))  # That release merged repeats.
+        if pairs.matrix.shape != data.matrix.shape or identity["data"] != pairs.fingerprint():
+            return False
+        identity["data"] = fingerprint
+        write_archive(path, "checkpoint", FORMAT, header, arrays)
+    return True
 
 
 def remove_checkpoints(folder: Path) -> None:
