@@ -38,8 +38,12 @@ nav:
   - guide.md
   - Data:
       - data.md
+      - formats.md
+      - datasets.md
       - catalogue.md
       - audit.md
+      - audit-method.md
+      - abuse.md
   - Training and measuring:
       - training.md
       - backtest.md
@@ -52,6 +56,8 @@ nav:
       - sizing.md
   - Models:
       - auto.md
+      - linear.md
+      - neighbours.md
       - dcdsr.md
       - rocse.md
       - models.md
