@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 import winnowrec as wr
 from winnowrec.recommender import Factors, Recommender, Scorer
 
-K, ROUNDS, SINGLES = 20, 2, 200
+K, TURNS, SINGLES = 20, 4, 200
 
 
 def measure(model: Recommender) -> dict[str, object]:
@@ -38,12 +38,13 @@ def measure(model: Recommender) -> dict[str, object]:
     model.recommend(ids[0], K)
 
     jobs = {
-        "whole_model": lambda: model.recommend(ids, K),
-        "vectors_alone": lambda: alike.recommend(ids, K),
-        "implicit": lambda: peer.recommend(users, seen[users], N=K),
+        "whole_model": lambda some: model.recommend(ids[some], K),
+        "vectors_alone": lambda some: alike.recommend(ids[some], K),
+        "implicit": lambda some: peer.recommend(users[some], seen[users[some]], N=K),
     }
-    rounds = [[cpu_seconds(job) for job in jobs.values()] for _ in range(ROUNDS)]
-    everyone = dict(zip(jobs, np.min(rounds, axis=0).tolist(), strict=True))
+    turns = np.array_split(np.arange(len(users)), TURNS)  # so that a busy moment slows all alike
+    seconds = [[cpu_seconds(job, some) for job in jobs.values()] for some in turns]
+    everyone = dict(zip(jobs, np.sum(seconds, axis=0).tolist(), strict=True))
     some = np.linspace(0, len(users) - 1, SINGLES, dtype=int)
     ours = [cpu_seconds(model.recommend, user, K) for user in ids[some].tolist()]
     theirs = [cpu_seconds(peer.recommend, user, seen[user], K) for user in users[some].tolist()]

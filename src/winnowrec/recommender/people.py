@@ -156,7 +156,7 @@ class People:
         found = self._walks_on(ties - hidden).candidates(users, _CANDIDATES, self._suspect)
         lessons = [
             (features, wanted / wanted.sum())
-            for user, (people, features) in zip(users, found, strict=True)
+            for user, (people, features) in zip(users.tolist(), found, strict=True)
             if (wanted := np.isin(people, _row(hidden, user)[0])).any()
         ]
         return _softmax_regression(lessons, _start(4 + 3 * (7 if self.directed else 5)))
