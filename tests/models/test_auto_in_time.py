@@ -80,17 +80,17 @@ def test_visitors_get_what_is_popular_now_and_an_update_moves_it_on(shop, tmp_pa
     assert newer.recommend(["stranger"], 1)["item"].item() == "hit5"
 
 
-def test_a_file_explanations_and_exports_agree_with_the_lists(shop, tmp_path):
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_file_explanations_and_exports_agree_with_the_lists(shop, tmp_path, repeats):
     shop.save(tmp_path / "m")
-    loaded, lists = wr.load(tmp_path / "m"), shop.recommend(["3", "4"], 4)
-    assert loaded.recommend(["3", "4"], 4).equals(lists)
-    assert loaded.recommend(repeats=True).equals(shop.recommend(repeats=True))
-    loaded.export(tmp_path)
+    loaded, lists = wr.load(tmp_path / "m"), shop.recommend(["3", "4"], 4, repeats=repeats)
+    assert loaded.recommend(["3", "4"], 4, repeats=repeats).equals(lists)
+    loaded.export(tmp_path, repeats=repeats)
     users, items = (
         pd.read_parquet(tmp_path / f"{n}s.parquet").set_index(n) for n in ("user", "item")
     )
     for user, item, score in lists[["user", "item", "score"]].to_numpy():
-        assert loaded.explain(user, item).score == pytest.approx(score, rel=1e-3)
+        assert loaded.explain(user, item, repeats=repeats).score == pytest.approx(score, rel=1e-3)
         left, right = users.loc[user], items.loc[item]
         sparse = [pd.Series(row.sparse_values, row.sparse_indices) for row in (left, right)]
         exported = left.vector @ right.vector + (sparse[0] * sparse[1]).sum()

@@ -26,7 +26,7 @@ _SPARSE = "dot(user.sparse_values, item.sparse_values) over the sparse_indices t
 _BLOCK_CELLS = 1 << 21
 
 
-def export(model: "Recommender", folder: PathLike) -> list[Path]:
+def export(model: "Recommender", folder: PathLike, repeats: bool = False) -> list[Path]:
     """Write `FILES`. No file is replaced until all are written."""
     paths = [Path(folder) / name for name in FILES]
     for path in paths:
@@ -47,7 +47,7 @@ def export(model: "Recommender", folder: PathLike) -> list[Path]:
 
     def users() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(user_ids), step):
-            query, source = model.router.resolve(np.arange(rows.start, rows.stop))
+            query, source = model.router.resolve(np.arange(rows.start, rows.stop), repeats=repeats)
             votes = [part.votes(query, scorer.counted.matrix) for part in sparse]
             about = {"user": user_ids[rows], "source": pa.array(SOURCES).take(source)}
             yield about | _vectors(scorer.user_vectors(query), votes)
@@ -64,7 +64,9 @@ def export(model: "Recommender", folder: PathLike) -> list[Path]:
 
     def seen() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(user_ids), step):
-            some = scorer.query(np.arange(rows.start, rows.stop)).excluded
+            some = model.router.resolve(np.arange(rows.start, rows.stop), repeats=repeats)[
+                0
+            ].excluded
             yield {
                 "user": user_ids[rows].take(entry_rows(some)),
                 "item": item_ids.take(some.indices),

@@ -404,6 +404,7 @@ class Recommender:
         *,
         history: UserRows | None = None,
         friends: UserRows | None = None,
+        repeats: bool = False,
         user_col: str | None = None,
         item_col: str | None = None,
         rating_col: str | None = None,
@@ -426,6 +427,7 @@ class Recommender:
             k: The most reasons of each kind to name.
             history: As for `recommend`.
             friends: As for `recommend`.
+            repeats: Explain the score in a list with repeats.
 
         Returns:
             The score and its reasons.
@@ -441,7 +443,7 @@ class Recommender:
             slice(0, 1)
         )
         given.warn_if_unused()
-        query, source = self.router.resolve(asked.known, asked.history, asked.friends)
+        query, source = self.router.resolve(asked.known, asked.history, asked.friends, repeats)
         name = Ids(asked.labels, tables.integer_ids(self.users, asked.labels, asked.known))
         return self.explain_query(name.take([0]).item(), query, source[0], target, k)
 
@@ -545,11 +547,12 @@ class Recommender:
         ]
         return forgetting.without(self, *labels)
 
-    def export(self, folder: PathLike) -> list[Path]:
+    def export(self, folder: PathLike, *, repeats: bool = False) -> list[Path]:
         """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON.
 
         Args:
             folder: Where the files go. It is made if need be.
+            repeats: Export the scores of lists with repeats.
 
         Returns:
             The paths of the files.
@@ -559,7 +562,7 @@ class Recommender:
             model.export("vectors")
             ```
         """
-        return exporting.export(self, folder)
+        return exporting.export(self, folder, repeats)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, whole or not at all.

@@ -18,6 +18,9 @@ def command(
     reading: Reading,
     history: lists.History = None,
     friends: lists.FriendsFile = None,
+    repeats: Annotated[
+        bool, typer.Option("--repeats", help="Explain the score in a list with repeats.")
+    ] = False,
     k: Annotated[
         int, typer.Option("-k", metavar="N", min=1, help="How many reasons of a kind to name.")
     ] = 5,
@@ -27,7 +30,9 @@ def command(
     from winnowrec.recommender import load
 
     fitted = load(model)
-    found = fitted.explain(user, item, k, history=history, friends=friends, **reading)
+    found = fitted.explain(
+        user, item, k, history=history, friends=friends, repeats=repeats, **reading
+    )
     if as_json:
         print(json.dumps(found.to_dict(), indent=1))
         return
