@@ -129,8 +129,8 @@ def test_a_small_random_table_is_not_judged(size, density, skew):
 
 def test_people_with_few_of_a_small_catalogue_are_not_bots():
     rng = np.random.default_rng(0)
-    tastes = rng.normal(size=(900, 2)) @ rng.normal(size=(2, 30))
-    dense = 0.8 * tastes + rng.normal(0, 1.2, (900, 1)) + rng.logistic(size=(900, 30)) > 0.3
+    tastes = rng.normal(size=(900, 3)) @ rng.normal(size=(3, 30))
+    dense = tastes + rng.normal(0, 0.8, (900, 1)) + rng.logistic(size=(900, 30)) > 0.3
     judged = judge_interactions(sp.csr_array(dense))
     assert not judged.not_judged
     assert judged.by_bot.max() < scoring.SUSPECT_FROM
