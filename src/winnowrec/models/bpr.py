@@ -18,6 +18,7 @@ class BPR(Trained):
     }
 
     regularization: float = default(Trained, "regularization", 0.01)
+    start_popularity: float = default(Trained, "start_popularity", 0.5)
 
     def network(self, graph: Graph) -> "BPRNetwork":
         return BPRNetwork(self, graph)

@@ -30,6 +30,7 @@ class DiffNetPP(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.005)
     regularization: float = default(Layered, "regularization", 0.01)
     start_scale: float = default(Layered, "start_scale", 0.03)
+    start_popularity: float = default(Layered, "start_popularity", 0.8)
     weight_rate: float = default(Layered, "weight_rate", 1.0)
 
     def network(self, graph: Graph) -> Network:

@@ -30,6 +30,7 @@ class NGCF(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.01)
     regularization: float = default(Layered, "regularization", 0.01)
     start_scale: float = default(Layered, "start_scale", 0.1)
+    start_popularity: float = default(Layered, "start_popularity", 1.0)
     weight_rate: float = default(Layered, "weight_rate", 0.01)
 
     def network(self, graph: Graph) -> Network:

@@ -38,6 +38,7 @@ class TCE(Trained):
     learning_rate: float = default(Trained, "learning_rate", 0.015)
     regularization: float = default(Trained, "regularization", 1e-3)
     start_scale: float = default(Trained, "start_scale", 0.5)
+    start_popularity: float = default(Trained, "start_popularity", 0.5)
     decay: float = default(Trained, "decay", 0.85)
 
     def network(self, graph: Graph) -> Network:
