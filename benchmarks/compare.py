@@ -34,10 +34,8 @@ VARIANTS = {
     | _LIKE_THE_PEER
     | _TIMED_EPOCHS,
     "dcdsr-epoch": read_config("dcdsr-douban-book") | _TIMED_EPOCHS,
-    "dcdsr-paper-douban-book": read_config("dcdsr-douban-book") | {"epochs": 40, "validation": 0},
-    "dcdsr-paper-yelp": read_config("dcdsr-yelp") | {"epochs": 10, "validation": 0},
 }
-MODELS = ["pyg", "als", *(name for name in VARIANTS if not ("paper" in name or "auto" in name))]
+MODELS = ["pyg", "als", *(name for name in VARIANTS if name != "auto-unhurried")]
 MODELS += ["ridge", "lightgcn", "dcdsr", "auto"]
 _TIMES = ("seconds", "epoch_seconds", "threads", "curve")
 
