@@ -94,7 +94,9 @@ class Contest:
                 return
             if cost.seconds < _CHEAP_SECONDS and seconds < self.left():
                 self._try_graph(model.softer(), "-softer")
-            self._compare_denoising(model.name, seconds < self.left())
+            self._compare_denoising(
+                model.name, seconds < self.left(), cost.seconds < _CHEAP_SECONDS
+            )
         except (TooLargeError, torch.OutOfMemoryError) as error:
             self.entries.pop(model.name, None)
             self.notes.append(f"Left out {model.name}. {str(error).splitlines()[0]}")
@@ -118,7 +120,7 @@ class Contest:
             self.entries[model.name], self.history, self.variant = entry, fitted.history, variant
         return entry
 
-    def _compare_denoising(self, name: str, in_time: bool) -> None:
+    def _compare_denoising(self, name: str, in_time: bool, cheap: bool) -> None:
         denoised, trust = self.entries[name], {"interactions": self.fold.interaction_trust}
         assert isinstance(denoised.model, DCDSR | RocSE)
         if has_ties(self.fold):
@@ -127,6 +129,8 @@ class Contest:
         found = " and ".join(f"{share:.1%} of the {table}" for table, share in noise.items())
         if max(noise.values()) < _LITTLE_NOISE:
             outcome = "too little for the denoising to matter"
+        elif noise["interactions"] < _LITTLE_NOISE and not cheap:
+            outcome = f"which {name} leaves out. That alone is not worth a second fit to compare"
         elif not in_time:
             outcome = "and the budget left no time to test whether the denoising helped"
         else:
