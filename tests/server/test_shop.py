@@ -125,6 +125,15 @@ def test_rank_orders_every_candidate_and_marks_the_odd_ones(http, model):
     assert http.post("/rank", json={"items": []}).json()["items"] == []
 
 
+def test_a_repeat_is_explained_by_its_score_in_the_list(http):
+    fields = {"user": ANN, "repeats": True}
+    new = set(entries(http.post("/recommend", json={"user": ANN, "k": 99}))["item"])
+    listed = http.post("/recommend", json=fields | {"k": 99}).json()["items"]
+    repeat = next(entry for entry in listed if entry["item"] not in new)
+    explained = http.get("/explain", params=fields | {"item": repeat["item"]}).json()
+    assert explained["score"] == pytest.approx(repeat["score"], rel=1e-4)
+
+
 def test_people_are_the_librarys(http, model):
     first = model.people(ANN)["friend"][0]
     found = entries(http.get("/people", params={"user": ANN, "deny": first}), "people")

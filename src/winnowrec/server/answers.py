@@ -128,7 +128,9 @@ class Answers:
         model, resolver = self.model, self.model.resolver()
         item = int(positions(model.items, [str(request.item)], "item")[0])
         asked = self._audience(request, resolver)
-        query, source = model.router.resolve(asked.known, asked.history, asked.friends)
+        query, source = model.router.resolve(
+            asked.known, asked.history, asked.friends, request.repeats
+        )
         user = self._name(request.user, asked.known)
         found = model.explain_query(user, query, source[0], item, request.k)
         if not show_friends:

@@ -109,6 +109,7 @@ class ExplainRequest(Person):
 
     item: Id = Field(description="The item whose score is explained.")
     k: StrictInt = Field(5, ge=1, le=MAX_K, description="How many reasons of each kind to name.")
+    repeats: StrictBool = Field(False, description="Explain the score in a list with repeats.")
 
 
 class Scored(BaseModel):
