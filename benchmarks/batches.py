@@ -2,7 +2,7 @@
 
 python benchmarks/batches.py --data DIR [--sets douban-book gowalla]
 
-Both are scored on validation rows at their best epoch, with 64 dimensions.
+Both are scored on validation rows at their best epoch, with 64 dimensions and `auto`'s settings.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from common import RESULTS, record
 
 import winnowrec as wr
 from winnowrec.data import load_folder
+from winnowrec.models.denoising import QUICK
 from winnowrec.training import Fold, Run
 
 SETTINGS = {
@@ -31,7 +32,7 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.sets:
         fold = Fold.split(load_folder(options.data / name)[0], 0.1)
-        model = (wr.RocSE if fold.social is None else wr.DCDSR)(dim=64)
+        model = (wr.RocSE if fold.social is None else wr.DCDSR)(dim=64, **QUICK)
         for label, settings in SETTINGS.items():
             tuned = model.replace(**settings).tune(fold, Run())
             curve = [row["ndcg@20"] for row in tuned.history]

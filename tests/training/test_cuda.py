@@ -24,7 +24,7 @@ MODELS = {
     "lightgcn": wr.LightGCN(),
     "rocse": wr.RocSE(),
     "rocse-paper": wr.RocSE(denoiser="paper"),
-    "dcdsr": wr.DCDSR(),
+    "dcdsr": wr.DCDSR(negatives=32),
     "dcdsr-paper": wr.DCDSR(denoiser="paper"),
 }
 

@@ -24,7 +24,7 @@ TOGETHER = {
     "simgcl": ("simgcl", SMALL | {"regularization": 0.01}),
     "rocse": ("rocse", SMALL | {"contrast_group": 50}),  # three groups, split unevenly
     "rocse-paper": ("rocse", SMALL | {"denoiser": "paper", "threshold": 0.8}),
-    "dcdsr": ("dcdsr", SMALL | {"contrast_group": 50}),
+    "dcdsr": ("dcdsr", SMALL | {"contrast_group": 50, "negatives": 7, "layer_zero": False}),
     "dcdsr-rp": ("dcdsr", SMALL | {"ablation": "rp", "contrast_group": 100}),
     "dcdsr-paper": ("dcdsr", SMALL | {"denoiser": "paper", "beta_s": 0.7, "beta_r": 0.8}),
 }
