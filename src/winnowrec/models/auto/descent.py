@@ -133,7 +133,7 @@ class Blender(nn.Module):
         return _PRIOR * torch.stack(terms).sum()
 
     def descend(self, examples: Examples, rows: Tensor, seed: int, size: int = _BATCH) -> None:
-        """Learn from these rows of the examples, `size` at a time. More evidence gets more steps."""
+        """Learn from these examples, `size` at a time. More evidence gets more steps."""
         random = torch.Generator().manual_seed(seed)
         optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
         evidence = float(examples.evidence[rows].sum())
