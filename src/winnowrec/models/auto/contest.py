@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _CHEAP_SECONDS = 40.0  # on one core: a graph model this quick gets a second contrast weight
 _LITTLE_NOISE = 0.02  # with less noise in both tables, denoising cannot matter and is not compared
-_TARGET = 0.6  # of ridge's score: a graph model that will stay below it adds nothing to the blend
+_TARGET = 0.8  # of ridge's score: a graph model that stays below it adds little to the blend
 
 
 class Entry(NamedTuple):
