@@ -32,7 +32,6 @@ _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very t
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
 _TRACE = 0.02  # of the attributes' starting weight
-_FINAL_BATCH = 512  # users in a step, so that the weights depend little on the draw
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
 _LISTS = "lists"
@@ -166,7 +165,7 @@ def _cross_fitted(
         blender.active[at] = bool(
             total >= _NEGLIGIBLE or slot.member in (ATTRIBUTES, POPULARITY, VIEWED)
         )
-    blender.descend(found, rows, seed + 1, _FINAL_BATCH)
+    blender.descend(found, rows, seed + 1)
     return Choice(blender.blend(found), ndcg)
 
 

@@ -132,8 +132,8 @@ class Blender(nn.Module):
         terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]
         return _PRIOR * torch.stack(terms).sum()
 
-    def descend(self, examples: Examples, rows: Tensor, seed: int, size: int = _BATCH) -> None:
-        """Learn from these examples, `size` at a time. More evidence gets more steps."""
+    def descend(self, examples: Examples, rows: Tensor, seed: int) -> None:
+        """Learn from these rows of the examples. More evidence gets more steps."""
         random = torch.Generator().manual_seed(seed)
         optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
         evidence = float(examples.evidence[rows].sum())
@@ -145,7 +145,7 @@ class Blender(nn.Module):
         )
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
         for step in range(steps):
-            batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:size]])
+            batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:_BATCH]])
             with torch.enable_grad():
                 (self.loss(batch) + self.penalty() / evidence).backward()
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
