@@ -41,8 +41,10 @@ class Block(NamedTuple):
         if self.columns is None:
             return self._replace(values=self.values.addmm_(left, right.T, alpha=-1))
         step = max(1, _GATHERED // (self.columns.shape[1] * left.shape[1]))
-        pieces = zip(self.columns.split(step), left.split(step), strict=True)
-        dots = torch.cat([own[:, None] @ embedding(at, right).mT for at, own in pieces])[:, 0]
+        # Small results kept between the large gathers would fragment the heap by gigabytes.
+        dots = torch.empty_like(self.values)
+        for at, own, out in zip(*(t.split(step) for t in (self.columns, left, dots)), strict=True):
+            out.copy_((own[:, None] @ embedding(at, right).mT)[:, 0])
         return self._replace(values=(self.values - dots) * (self.values != 0))
 
 
