@@ -36,8 +36,7 @@ def test_any_cell_stays_text_in_markdown(text, strong):
 def test_a_cell_stays_text_in_latex():
     rows = [["[x] a&b_c\n\\input{y}^~%#$", Strong("0.1 ± 0.2 ↑")]]
     lines = latex([Section("s", "n\n\\bad", [Table("50%", ["m", "v"], rows)])]).splitlines()
-    assert r"\caption{s: 50\%}" in lines
-    assert r"% n \textbackslash{}bad" in lines
+    assert r"\caption{s: 50\%. n \textbackslash{}bad}" in lines
     assert (
         r"{[}x{]} a\&b\_c \textbackslash{}input\{y\}\textasciicircum{}\textasciitilde{}\%\#\$ & "
         r"\textbf{0.1 $\pm$ 0.2 $\uparrow$} \\"
