@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint requirements.lock --editable
 
 .PHONY: demo test lint docs check-install check-oldest lock
 
