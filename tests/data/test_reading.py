@@ -140,7 +140,7 @@ def test_bad_text_is_named(file, content, message):
     [
         ("e.xlsx", b"PK", "not a whole Excel workbook"),
         ("e.parquet", b"PAR1 cut short", "not a whole Parquet"),
-        ("e.csv.gz", gzip.compress(b"user,item\n1,2\n")[:-6], "not a whole gzip"),
+        ("e.csv.gz", gzip.compress(b"user,item\n1,2\n", mtime=0)[:-6], "not a whole gzip"),
         ("e.jsonl", '{"user": 1, "item": 2}\n\n{"user": 1,\n', "line 3, column"),
         ("e.jsonl", '{"user": 1, "item": 2}\n{"user": 1}\n', "line 2, column 'item'"),
         ("e.jsonl", '{"user": 1, "item": [2]}\n', "not an exact id"),
