@@ -276,3 +276,5 @@ class Friends(Part):
 
 
 AnyPart = Factors | Bias | Neighbours | Friends
+Counted = Transitions | OwnItems | FriendsLately
+"""The parts whose links are counted from the events, and so counted again by an update."""

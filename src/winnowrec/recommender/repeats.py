@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from winnowrec.core.sparse import row_sizes
 from winnowrec.data.interactions import Role
 from winnowrec.recommender.history import AGES, DECAYS, FIRST_TYPE, LIKE, REPEAT, STEPS
 from winnowrec.recommender.parts import OwnItems
 from winnowrec.recommender.scorer import Scorer
-
-_SAMPLE = 64  # users from whom the size of the model's scores is judged
 
 
 def with_repeats(scorer: Scorer) -> Scorer:
@@ -26,9 +23,7 @@ def with_repeats(scorer: Scorer) -> Scorer:
     weights = np.zeros((FIRST_TYPE, DECAYS), np.float32)
     weights[[LIKE, REPEAT], 0] = 1
     weights[[LIKE, REPEAT], AGES[2] if scorer.scales.timed else STEPS[2]] = 4
-    active = np.flatnonzero(row_sizes(scorer.seen))
-    scores = scorer.scores(scorer.query(active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]))
-    spread = float(np.ptp(scores, axis=1).mean()) or 1.0
+    spread = float(np.ptp(scorer.sample_scores(), axis=1).mean()) or 1.0
     own = OwnItems.of(events, scorer.scales)
     part = replace(own, taken=True, event_weights=weights, weight=spread / 2)
     return scorer.with_parts([*scorer.parts, part])

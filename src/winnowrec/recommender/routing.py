@@ -22,7 +22,7 @@ from winnowrec.recommender.social_walk import SocialWalk, popularity_weight
 if TYPE_CHECKING:
     from winnowrec.recommender.requests import Audience, Filters
 
-_SAMPLE, _TOP = 64, 20  # users and items from which the size of a model's scores is judged
+_TOP = 20  # the items of a list from which the size of a model's scores is judged
 
 
 class Route(IntEnum):
@@ -192,9 +192,7 @@ class Router:
     @cached_property
     def _with_friends(self) -> Scorer:
         """The friends' votes, in the units of the model's scores, fading as the history grows."""
-        active = np.flatnonzero(row_sizes(self.scorer.seen))
-        sample = active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]
-        scores = self.scorer.scores(self.scorer.query(sample))
+        scores = self.scorer.sample_scores()
         top = max(1, min(_TOP, scores.shape[1] // 4))
         spread = np.partition(scores, -top, axis=1)[:, -top:].mean() - scores.mean()
         weight = (float(spread) or 1.0) / (1 + self.prior)

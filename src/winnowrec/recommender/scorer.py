@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.kernels import add_product
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import entry_rows, take_rows
+from winnowrec.core.sparse import entry_rows, row_sizes, take_rows
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Friends, Neighbours
@@ -24,6 +24,7 @@ _MIN_GROUPS = 512
 _SLACK = 1e-5  # relative rounding of a float32 dot product
 _NOISE = 1e-6  # of the largest possible dot product; a score nearer to zero is only rounding
 _RESCORED = 1 << 17  # floats gathered at a time
+_SAMPLE = 64  # users
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +166,11 @@ class Scorer:
         if (extra := self._extra_scores(query)) is not None:
             scores += extra
         return scores
+
+    def sample_scores(self) -> np.ndarray:
+        """The `scores` of a few users who have items, which show how large the model's are."""
+        active = np.flatnonzero(row_sizes(self.seen))
+        return self.scores(self.query(active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]))
 
     def listable_scores(self, query: Query, banned: np.ndarray | None = None) -> np.ndarray:
         """`scores`, with minus infinity for each item that `rank` would not list."""

@@ -19,15 +19,7 @@ from winnowrec.core.sparse import (
     take_rows,
 )
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.parts import (
-    AnyPart,
-    Attributes,
-    Factors,
-    FriendsLately,
-    Neighbours,
-    OwnItems,
-    Transitions,
-)
+from winnowrec.recommender.parts import AnyPart, Attributes, Counted, Factors, Neighbours
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.similarity import closest_items
 from winnowrec.recommender.trends import item_features, item_scale
@@ -69,7 +61,7 @@ def recounted(scorer: Scorer) -> Scorer:
     features = item_features(events, scales)
 
     def renewed(part: AnyPart) -> Any:
-        if isinstance(part, Transitions | OwnItems | FriendsLately):
+        if isinstance(part, Counted):
             part = replace(part, links=part.of(events, scales).links)
         return part if part.trend is None else replace(part, scale=item_scale(features, part.trend))
 
@@ -80,7 +72,7 @@ def recounted(scorer: Scorer) -> Scorer:
 def _updated_part(
     part: AnyPart, old: Scorer, new: Scorer, attributes: tuple[csr_array, Sequence[str]] | None
 ) -> AnyPart:
-    if isinstance(part, Transitions | OwnItems | FriendsLately):
+    if isinstance(part, Counted):
         return part
     if isinstance(part, Attributes) and attributes is not None:
         return replace(part, links=attributes[0].T.tocsr(), names=list(attributes[1]))

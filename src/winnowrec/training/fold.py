@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
+from winnowrec.core.sparse import with_data
 from winnowrec.data import Dataset, Interactions, Role
 from winnowrec.data.attributes import Features
 from winnowrec.recommender import Query, Scorer
 from winnowrec.recommender.history import halved
 from winnowrec.recommender.scales import Scales
-from winnowrec.training.holdout import By, held_events, natural_holdout
+from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
 
 if TYPE_CHECKING:
@@ -52,12 +53,7 @@ class Fold:
     @cached_property
     def weighted(self) -> csr_array:
         """`matrix` with `weights` in place of its ones."""
-        ones = self.matrix
-        return (
-            ones
-            if self.weights is None
-            else csr_array((self.weights, ones.indices, ones.indptr), ones.shape)
-        )
+        return self.matrix if self.weights is None else with_data(self.matrix, self.weights)
 
     @classmethod
     def whole(
@@ -79,10 +75,9 @@ class Fold:
         )
 
     @classmethod
-    def split(cls, data: Dataset, share: float, by: str = "user", seed: int = 0) -> "Fold | None":
-        """Hold out `share` of the data. `by` is a value of the setting `validation_by`."""
-        how = natural_holdout(data, share)[0] if by == "auto" else cast(By, by)
-        return cls.whole(data, seed, share).hold_out(share, how)
+    def split(cls, data: Dataset, share: float, by: By = "user", seed: int = 0) -> "Fold | None":
+        """Hold out `share` of the data."""
+        return cls.whole(data, seed, share).hold_out(share, by)
 
     def hold_out(self, share: float, by: By) -> "Fold | None":
         """This fold with `share` of its events held out. None if too few of those can be scored."""

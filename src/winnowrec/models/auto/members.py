@@ -28,8 +28,8 @@ def counted_members(fold: Fold) -> Members:
     if np.isin(events.column("role"), (Role.INTEREST, Role.SHOWN)).any():
         members[VIEWED] = [OwnItems.of(events, scales)]
     if has_ties(fold):
-        lately = is_timed(fold)
-        members[FRIENDS] = [FriendsLately.of(events, scales) if lately else Friends(values=ones)]
+        friends = FriendsLately.of(events, scales) if scales.timed else Friends(values=ones)
+        members[FRIENDS] = [friends]
     if fold.attributes is not None and fold.attributes.matrix.nnz:
         matrix, names = fold.attributes
         members[ATTRIBUTES] = [Attributes(links=matrix.T.tocsr(), names=list(names))]
@@ -38,10 +38,6 @@ def counted_members(fold: Fold) -> Members:
 
 def has_ties(fold: Fold) -> bool:
     return fold.social is not None and fold.social.nnz > 0
-
-
-def is_timed(fold: Fold) -> bool:
-    return fold.scales.timed
 
 
 def is_ordered(fold: Fold) -> bool:
