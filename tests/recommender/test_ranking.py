@@ -1,6 +1,8 @@
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from handmade import assemble, by_user, dataset, dense_scores, every_part
 from hypothesis import given, settings
@@ -53,12 +55,16 @@ def test_every_kind_of_part_ranks_as_the_dense_equations_do(items):
 def test_lists_are_exact_for_any_width_length_and_ban(items, k, share, seed):
     scorer, scores = with_ties(4, items, seed)
     banned = np.flatnonzero(np.random.default_rng(seed).random(items) < share**2)
-    assert ranked(scorer, k, banned) == plain_lists(scores, scorer, k, set(banned.tolist()))
+    wanted = plain_lists(scores, scorer, k, set(banned.tolist()))
+    assert ranked(scorer, k, banned) == wanted
+    with patch.multiple("winnowrec.recommender.scorer", _FEW_SCORES=0, _FEW_CONTENDERS=0):
+        assert ranked(scorer, k, banned) == wanted
 
 
+@pytest.mark.parametrize("items", [200, 1400])
 @pytest.mark.parametrize("block", [1, 7, 50])
-def test_tied_scores_give_the_same_lists_in_blocks_of_any_size(block):
-    scorer, scores = with_ties(50, 200)
+def test_tied_scores_give_the_same_lists_in_blocks_of_any_size(block, items):
+    scorer, scores = with_ties(50, items)
     assert ranked(scorer, 10, block=block) == plain_lists(scores, scorer, 10)
 
 
@@ -100,6 +106,24 @@ def test_blocks_of_lists_join_to_the_whole(monkeypatch):
     monkeypatch.setattr(tables, "_BLOCK_ROWS", 70)
     assert [len(block) for block in model.recommend_blocks(k=10)] == [70, 70, 70, 70, 20]
     assert model.recommend(k=10).equals(whole)
+
+
+def test_one_user_gets_their_rows_of_the_whole_table():
+    model = every_part()
+    whole = model.recommend(k=10)
+    for user, rows in whole.groupby("user"):
+        pd.testing.assert_frame_equal(model.recommend(user), rows.reset_index(drop=True))
+
+
+def test_a_result_is_a_plain_table_that_shares_nothing_with_the_next():
+    model = every_part()
+    first = model.recommend(k=2)
+    plain = pd.DataFrame({name: first[name].array.copy() for name in first})
+    pd.testing.assert_frame_equal(first, plain)
+    first.loc[0] = ["somebody", "something", 7, 0.5, "somewhere"]
+    first.columns.name = "changed"
+    first["more"] = 1
+    pd.testing.assert_frame_equal(model.recommend(k=2), plain)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Helpers for SciPy's CSR matrices and for arrays of pairs."""
 
 from copy import copy
+from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,17 +9,24 @@ from scipy.sparse import csr_array
 LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
+def row_counts(matrix: csr_array) -> np.ndarray:
+    """The stored entries of each row. For a few rows `np.diff` takes three times as long."""
+    return matrix.indptr[1:] - matrix.indptr[:-1]
+
+
 def row_sizes(matrix: csr_array) -> np.ndarray:
-    return np.diff(matrix.indptr).astype(np.float32)
+    return row_counts(matrix).astype(np.float32)
 
 
 def entry_rows(matrix: csr_array) -> np.ndarray:
     """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0]).repeat(row_counts(matrix))
 
 
 def row_entries(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of these rows' entries, and where each row starts among them. -1 is empty."""
+    if len(rows) == 1 and (row := int(rows[0])) >= 0:  # one user's request
+        return np.arange(indptr[row], indptr[row + 1]), indptr[row : row + 2] - indptr[row]
     starts = indptr[rows]
     sizes = np.where(rows >= 0, indptr[rows + 1] - starts, 0)
     ends = np.concatenate([[0], np.cumsum(sizes)])
@@ -29,7 +37,21 @@ def row_entries(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nd
 def take_rows(matrix: csr_array, rows: np.ndarray) -> csr_array:
     """These rows of a matrix, with an empty one for -1."""
     at, indptr = row_entries(matrix.indptr, rows)
-    return csr_array((matrix.data[at], matrix.indices[at], indptr), (len(rows), matrix.shape[1]))
+    return of_arrays(matrix.data[at], matrix.indices[at], indptr, matrix.shape[1])
+
+
+def of_arrays(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> csr_array:
+    """A matrix from arrays known to be right. One row skips the constructor's slow checks."""
+    if len(indptr) != 2:
+        return csr_array((data, indices, indptr), (len(indptr) - 1, width))
+    row = with_data(_empty_row(width), data)
+    row.indices, row.indptr = indices, indptr.astype(indices.dtype, copy=False)
+    return row
+
+
+@lru_cache(16)
+def _empty_row(width: int) -> csr_array:
+    return csr_array((1, width))
 
 
 def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
@@ -64,7 +86,7 @@ def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
 
 
 def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
-    data = matrix.data * np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
+    data = matrix.data * factors.astype(np.float32).repeat(row_counts(matrix))
     return with_data(matrix, data)
 
 

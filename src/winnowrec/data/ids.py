@@ -87,6 +87,11 @@ class Ids:
         return f"Ids({len(self):,} {'integers' if self.integer else 'texts'})"
 
     @cached_property
+    def arrow(self) -> pa.Array:
+        """`labels`, without a copy."""
+        return pa.array(self.labels, pa.large_string())
+
+    @cached_property
     def _positions(self) -> dict[str | None, int]:
         return dict(zip(self.labels.tolist(), range(len(self)), strict=True))
 
@@ -103,7 +108,7 @@ class Ids:
         values = values.tolist() if hasattr(values, "tolist") else list(values)
         position = self._positions.get
         found = np.fromiter((position(id_text(value), -1) for value in values), np.int64)
-        for at in np.flatnonzero(found < 0).tolist():
+        for at in (found < 0).nonzero()[0].tolist():
             found[at] = position(_other_spelling(id_text(values[at])), -1)
         return found
 

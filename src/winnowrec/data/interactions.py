@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import firsts, pair_keys, row_entries
+from winnowrec.core.sparse import firsts, of_arrays, pair_keys, row_entries
 
 
 class Role(IntEnum):
@@ -115,10 +115,10 @@ class Interactions:
 
     def ones(self, mask: np.ndarray | None = None) -> csr_array:
         """Users by items, with a one for each pair that has an event where `mask` is true."""
-        some = self.only() if mask is None else self.only().select(mask)
+        some = self if mask is None else self.only().select(mask)
         if not (first := some.first_of_pair).all():
-            some = some.select(first)
-        return csr_array((np.ones(len(some), np.float32), some.item, some.indptr), self.shape)
+            some = some.only().select(first)
+        return of_arrays(np.ones(len(some), np.float32), some.item, some.indptr, self.n_items)
 
     @property
     def first_of_pair(self) -> np.ndarray:

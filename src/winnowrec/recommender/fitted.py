@@ -301,7 +301,7 @@ class Recommender:
             "item": tables.id_column(items, ranked.label),
             "rank": ranked.rank + 1,
             "score": ranked.score,
-            "source": pd.Index(ranked.source, dtype=str),
+            "source": tables.text_column(ranked.source),
         }
         return tables.frame(columns, self.attributes(ranked.item, shown))
 

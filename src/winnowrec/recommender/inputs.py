@@ -220,7 +220,7 @@ def audience(
         if table is not None:
             blank &= np.diff(table.indptr) == 0
     warn_of_unknown(resolver)
-    if len(at := np.flatnonzero(blank)):
+    if len(at := blank.nonzero()[0]):
         _warn(
             f"{len(at):,} of {len(blank):,} users are new and have no known item or friend, "
             f"so they get popular items: {listed([asked.labels[user] for user in at[:13]])}."

@@ -50,8 +50,9 @@ class Part:
 
     def strength(self, query: Query) -> np.ndarray:
         """How many times the term counts for each user."""
-        activity = np.maximum(row_sizes(query.history), 1)
-        strength = np.float32(self.weight) * activity**-self.activity_power
+        strength = np.full(len(query), self.weight, np.float32)
+        if self.activity_power:
+            strength *= np.maximum(row_sizes(query.history), 1) ** -self.activity_power
         if self.idle_power:
             strength *= (query.described.idle + IDLE_OFFSET) ** -self.idle_power
         return strength
@@ -110,7 +111,7 @@ class Factors(Part):
         total = self.history(query) @ self.inputs
         if self.friend_inputs is not None:
             total += query.friends @ self.friend_inputs
-        return total * self.damping(query)[:, None]
+        return total * self.damping(query)[:, None] if self.power else total
 
     def user_vectors(self, query: Query) -> np.ndarray:
         vectors = self.folded(query)

@@ -185,7 +185,8 @@ def places(labels: list[str], among: list[str]) -> np.ndarray:
 
 def spelled(ids: Ids, labels: list[str]) -> list[str]:
     """The labels, with the model's own `7` in place of a `7.0` that finds it."""
-    dotted = [label for label in labels if "." in label]
+    if not (dotted := [label for label in labels if "." in label]):
+        return labels
     found = zip(dotted, ids.find(dotted).tolist(), strict=True)
     own = {label: ids.labels[at] for label, at in found if at >= 0 and label.endswith("0")}
     return [own.get(label, label) for label in labels] if own else labels

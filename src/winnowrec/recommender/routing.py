@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.errors import NotSupportedError
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import ones_at, row_sizes
+from winnowrec.core.sparse import ones_at, row_counts, row_sizes
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.caps import Caps, capped
@@ -81,13 +81,13 @@ class Router:
                 repeats=repeats,
                 denied=self._themselves(known),
             )
-        trained = np.diff(stored.history.indptr) > 0
+        trained = row_counts(stored.history) > 0
         source = np.where(trained, Route.MODEL, Route.POPULAR).astype(np.int8)
         if history:
             if history.liked.any():
                 self.require_fold_in("recommend from a history")
             if self.reads_history or repeats:
-                told = (np.diff(history.indptr) > 0) & (np.diff(query.history.indptr) > 0)
+                told = (np.diff(history.indptr) > 0) & (row_counts(query.history) > 0)
                 source[told] = Route.HISTORY
         if self._shared_with_others is not None and not repeats:
             source[self._without_evidence(query, stored)] = Route.POPULAR
@@ -114,9 +114,9 @@ class Router:
 
     def _without_evidence(self, query: Query, stored: Query) -> np.ndarray:
         """Marks the users whose scores would be noise: nothing joins them to any other item."""
-        own = np.diff(stored.history.indptr)
-        alone = query.history @ self._shared_with_others <= np.where(own > 1, own, 0)
-        alone &= np.diff(stored.friends.indptr) == 0
+        own, alone = row_counts(stored.history), row_counts(stored.friends) == 0
+        if alone.any():
+            alone &= query.history @ self._shared_with_others <= np.where(own > 1, own, 0)
         if alone.any():  # an item that was only viewed is itself a candidate
             alone[query.events.user[query.events.column("role") == Role.INTEREST]] = False
         return alone

@@ -21,6 +21,7 @@ _BLOCK_SCORES = 1 << 22  # scores held at a time
 _MIN_ROWS = 64  # with fewer, the product waits on memory
 _GROUPS = 8  # for each wanted item: their best scores bound the k-th best from below
 _MIN_GROUPS = 512
+_FEW_SCORES, _FEW_CONTENDERS = 1 << 16, 128  # up to these, the way with the fewest calls is fastest
 _SLACK = 1e-5  # relative rounding of a float32 dot product
 _NOISE = 1e-6  # of the largest possible dot product; a score nearer to zero is only rounding
 _RESCORED = 1 << 17  # floats gathered at a time
@@ -290,6 +291,8 @@ def contenders(scores: np.ndarray, k: int, slack: np.ndarray) -> tuple[np.ndarra
     np.maximum(maxima[:, :spare], scores[:, width - spare :], out=maxima[:, :spare])
     floor = np.partition(maxima, groups - k, axis=1)[:, groups - k]
     floor = np.maximum(floor - slack - _SLACK * np.abs(floor), lowest).astype(np.float32)
+    if scores.size <= _FEW_SCORES:
+        return np.divmod((scores >= floor[:, None]).ravel().nonzero()[0], width)
     row, group = np.divmod(np.flatnonzero(maxima >= floor[:, None]), groups)
     steps = np.arange(depth + 1) * groups
     reached = scores.take((row * width + group)[:, None] + steps, mode="clip") >= floor[row, None]
@@ -302,6 +305,19 @@ def best(
     row: np.ndarray, item: np.ndarray, score: np.ndarray, k: int, popularity: np.ndarray
 ) -> Lists:
     """The top `k` of each row's contenders: by score, then popularity, then position."""
+    order = _ordered(row, item, score, popularity)
+    row, sizes = row[order], np.bincount(row)
+    rank = np.arange(len(row)) - (sizes.cumsum() - sizes)[row]
+    kept = rank < k
+    order = order[kept]
+    return Lists(row[kept], item[order], rank[kept], score[order])
+
+
+def _ordered(
+    row: np.ndarray, item: np.ndarray, score: np.ndarray, popularity: np.ndarray
+) -> np.ndarray:
+    if len(row) <= _FEW_CONTENDERS:
+        return np.lexsort((item, -popularity[item], -score, row))
     bits = (score + np.float32(0)).view(np.int32)  # adding zero turns -0 into 0
     by_score = (row << 32) - np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)  # rises as scores fall
     order = np.argsort(by_score)
@@ -311,10 +327,7 @@ def best(
         places[equal] = places[equal + 1] = True
         tied = order[places]
         order[places] = tied[np.lexsort((item[tied], -popularity[item[tied]], by_score[tied]))]
-    row, sizes = row[order], np.bincount(row)
-    rank = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
-    kept = rank < k
-    return Lists(row[kept], item[order[kept]], rank[kept], score[order[kept]])
+    return order
 
 
 def _product(users: np.ndarray, columns: np.ndarray) -> np.ndarray:

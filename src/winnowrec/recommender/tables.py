@@ -1,12 +1,16 @@
 """Results by position, as tables in the caller's ids."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
+from pandas.api.internals import create_dataframe_from_blocks
+from pandas.arrays import ArrowStringArray
 
 from winnowrec.core.metrics import Lists
 from winnowrec.data.ids import Ids
@@ -16,8 +20,11 @@ from winnowrec.recommender.routing import SOURCES
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender
 
+Column: TypeAlias = np.ndarray | ExtensionArray
+
 _BLOCK_ROWS = 200_000  # rows of a block of lists
-_SOURCES = pd.Index(SOURCES, dtype=str).array
+_SOURCES = pa.array(SOURCES, pa.large_string())
+_TEXT = pd.StringDtype("pyarrow", np.nan)
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -44,12 +51,16 @@ def jobs(
 def block_frame(model: "Recommender", job: Job) -> pd.DataFrame:
     """The lists of one block of users."""
     lists, source = model.router.lists(job.asked, job.k, job.filters)
+    if job.integer == model.users.integer and job.asked.known.min(initial=0) >= 0:
+        users = id_column(model.users, job.asked.known[lists.row])
+    else:
+        users = id_column(Ids(job.asked.labels, job.integer), lists.row)
     columns = {
-        "user": id_column(Ids(job.asked.labels, job.integer), lists.row),
+        "user": users,
         "item": id_column(model.items, lists.item),
         "rank": lists.rank + 1,
         "score": lists.score,
-        "source": _SOURCES.take(source[lists.row]),
+        "source": _taken(_SOURCES, source[lists.row]),
     }
     return frame(columns, model.attributes(lists.item, job.show))
 
@@ -71,13 +82,25 @@ def neighbours_frame(
     return frame(columns, shown)
 
 
-def frame(columns: dict[str, object], shown: Mapping[str, pa.Array]) -> pd.DataFrame:
+def frame(columns: Mapping[str, Column], shown: Mapping[str, pa.Array]) -> pd.DataFrame:
     """A result with attributes after its own columns. One of the same name gets `item_` first."""
+    # The usual constructor's checks would take a sixth of the time of one user's list.
+    blocks = [
+        (cells[None] if isinstance(cells, np.ndarray) else cells, np.array([place]))
+        for place, cells in enumerate(columns.values())
+    ]
+    rows, names = pd.RangeIndex(len(columns["rank"])), _header(*columns).copy(deep=True)
+    own, attributes = create_dataframe_from_blocks(blocks, rows, names), {}
     for name, cells in shown.items():
-        while name in columns:
+        while name in columns or name in attributes:
             name = f"item_{name}"
-        columns[name] = cells.to_pandas(types_mapper=_NULLABLE.get)
-    return pd.DataFrame(columns, copy=False)
+        attributes[name] = cells.to_pandas(types_mapper=_NULLABLE.get)
+    return pd.concat([own, pd.DataFrame(attributes, copy=False)], axis=1) if shown else own
+
+
+@cache
+def _header(*names: str) -> pd.Index:
+    return pd.Index(names, dtype=_TEXT)
 
 
 def integer_ids(ids: Ids, labels: list[str], found: np.ndarray) -> bool:
@@ -87,6 +110,14 @@ def integer_ids(ids: Ids, labels: list[str], found: np.ndarray) -> bool:
     return Ids([], True).union(Ids([labels[at] for at in np.flatnonzero(found < 0)])).integer
 
 
-def id_column(ids: Ids, at: np.ndarray) -> np.ndarray | ExtensionArray:
-    """`ids.take` for a table: text stays in pandas' own storage, which is much the faster."""
-    return ids.take(at) if ids.integer else ids.labels.array.take(at)
+def id_column(ids: Ids, at: np.ndarray) -> Column:
+    """`ids.take` for a table: text stays in Arrow's storage, which is much the faster."""
+    return ids.take(at) if ids.integer else _taken(ids.arrow, at)
+
+
+def text_column(cells: Sequence[str] | np.ndarray) -> Column:
+    return ArrowStringArray(pa.array(cells, pa.large_string()), dtype=_TEXT)
+
+
+def _taken(texts: pa.Array, at: np.ndarray) -> Column:
+    return ArrowStringArray(pc.call_function("take", [texts, at]), dtype=_TEXT)
