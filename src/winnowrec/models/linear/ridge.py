@@ -20,7 +20,7 @@ _PATHS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
     "friend_weight": (0.0, [(0.5, 0.8), (0.25,)]),
     "item_power": (0.2, [(0.35, 0.5), (0.05,)]),
     "user_power": (0.25, [(0.1,), (0.4,)]),
-    "rank": (RANK, [(256, 512)]),
+    "rank": (RANK, [(256, 512), (512,)]),
     "exact_up_to": (0, []),  # the filter is tuned for the approximate links, and does best on them
 }
 _DEFAULTS = {"friend_weight": 0.4, "item_power": 0.3, "user_power": 0.25}  # without validation
