@@ -5,12 +5,13 @@ import pytest
 import torch
 from dense import dense
 from equations import USERS, Case, affinity, assert_follows, joined, lgc, mean, nce, powers, rn, sym
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 from torch.testing import assert_close
 
 import winnowrec as wr
 from winnowrec.data import Interactions
 from winnowrec.training import Fold, Run, edge_scores
+from winnowrec.training.loop.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,15 @@ def ranking(c, final, weights=None):
     return (losses if weights is None else losses * weights[c.u, c.i - USERS]).mean()
 
 
+def supervised(c, final, weights=None):
+    terms = {"ranking": ranking(c, final, weights), "penalty": c.l2(c.E)}
+    if weight := getattr(c.s, "cosine_weight", 0):
+        ends, count = weights[c.u, c.i - USERS].cumsum(0), len(c.u)
+        rows = [int((ends < (n + 0.5) * ends[-1] / count).sum()) for n in range(count)]
+        terms["cosine"] = weight * nce(final[c.u[rows]], final[c.i[rows]], 0.15)
+    return terms
+
+
 def hidden(c, G):
     """The normalised graph, without the batch's first edges: an eighth of all at most."""
     if not c.s.hide_batch:
@@ -53,7 +63,7 @@ def bpr(c):
 
 
 def lightgcn(c):
-    return {"ranking": ranking(c, lgc(c, hidden(c, sym(c.A)))), "penalty": c.l2(c.E)}
+    return supervised(c, lgc(c, hidden(c, sym(c.A))))
 
 
 def two_views(c, G, noise, weights=None):
@@ -67,8 +77,7 @@ def two_views(c, G, noise, weights=None):
 
     V, W = view(), view()
     contrast = sum(nce(V[rows], W[rows], c.s.temperature) for rows in (c.U, c.I))
-    terms = {"ranking": ranking(c, lgc(c, G), weights), "penalty": c.l2(c.E)}
-    return terms | {"contrast": c.s.contrast * contrast}
+    return supervised(c, lgc(c, G), weights) | {"contrast": c.s.contrast * contrast}
 
 
 def simgcl(c):
@@ -119,8 +128,7 @@ def dcdsr_graphs(c):
 def dcdsr(c):
     s, (R, S) = c.s, dcdsr_graphs(c)
     final = lgc(c, hidden(c, sym(joined(R * c.W, s.friend_weight * S))))
-    terms = {"ranking": ranking(c, final, c.W if s.denoiser == "paper" else R * c.W)}
-    terms["penalty"] = c.l2(c.E)
+    terms = supervised(c, final, c.W if s.denoiser == "paper" else R * c.W)
     if s.ablation == "ed":
         return terms
     social = mean(powers(sym(S), c.E[:USERS], s.layers)[0 if s.layer_zero else 1 :])
@@ -148,6 +156,7 @@ PAPER = LAMBDAS | {
     "denoiser": "paper",
     "friend_weight": 0,
     "negatives": 1,
+    "cosine_weight": 0,
     "hide_batch": False,
     "sigma": 1,
     "beta_s": 0.6,
@@ -185,7 +194,7 @@ CASES = [
 @pytest.mark.parametrize(("equations", "settings"), CASES)
 def test_each_term_and_its_gradient_follow_the_equations(equations, settings):
     if equations in (dcdsr, rocse):  # so small a graph is dense, which has other defaults
-        settings = {"negatives": 4, "layer_zero": False} | settings
+        settings = {"negatives": 4, "cosine_weight": 0.5, "layer_zero": False} | settings
     assert_follows(Case(equations.__name__, **settings), equations)
 
 
@@ -217,6 +226,32 @@ def test_dense_data_gets_bpr_and_layer_zero_unless_told_otherwise(model):
         assert chosen.sized(sparse) == chosen.sized(full) == chosen
     given = model.replace(negatives=8, layer_zero=False).sized(full)
     assert (given.negatives, given.layer_zero) == (8, False)
+
+
+def test_the_rate_rises_with_the_size_of_sparse_data():
+    small, large, full = (
+        Fold(Interactions.from_matrix(csr_array(eye_array(n)))) for n in (100, 600_000, 10)
+    )
+    rates = [wr.RocSE().sized(fold).learning_rate for fold in (full, small, large)]
+    assert rates == [0.02, 0.025, 0.045]
+    assert wr.RocSE(learning_rate=0.1).sized(large).learning_rate == 0.1
+
+
+def test_the_cosine_loss_comes_with_the_softmax_alone():
+    sparse = Fold(Interactions.from_matrix(csr_array(np.eye(100))))
+    assert wr.RocSE().sized(sparse).cosine_weight > 0
+    assert wr.RocSE(negatives=1).sized(sparse).cosine_weight == 0
+
+
+def test_friends_start_alike_only_if_ties_are_edges():
+    cliques = csr_array(np.kron(np.eye(6), np.ones((10, 10))) - np.eye(60), dtype=np.float32)
+    fold = Fold(Interactions.from_matrix(csr_array(np.eye(60))), cliques)
+    for weight in (0, 1):
+        model = wr.DCDSR(dim=6, friend_weight=weight, start_popularity=0, ablation="sd")
+        trainer = Trainer(model, fold, Run(), "final")
+        users = rn(trainer.network.table.detach()[trainer.graph.node_of[:60]])
+        alike = (users @ users.T)[cliques.nonzero()].mean()
+        assert (alike > 0.9) == bool(weight)
 
 
 def test_the_start_can_rank_by_popularity(small_data):

@@ -8,8 +8,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from winnowrec.models.denoising import Denoising
-from winnowrec.models.lightgcn import LightGCNNetwork
+from winnowrec.models.denoising import Denoising, DenoisingNetwork
 from winnowrec.models.simgcl import CONTRAST_SETTINGS, contrast_weight
 from winnowrec.ops.contrast import anchored_info_nce, info_nce, unit
 from winnowrec.ops.sampling import integers, uniform
@@ -44,7 +43,7 @@ class DCDSR(Denoising):
     lambda_social: float | None = contrast_weight("Lambda 2: contrast of users' social vectors.")
     lambda_item: float | None = contrast_weight("Lambda 3: contrast of items' vectors.")
     friend_weight: float = setting(
-        0.2, "What a kept tie weighs as an edge of the interaction graph. The paper has 0.", ge=0
+        0.4, "What a kept tie weighs as an edge of the interaction graph. The paper has 0.", ge=0
     )
     ablation: Literal["none", "rd", "sd", "ed", "rp", "infonce"] = setting(
         "none",
@@ -77,7 +76,7 @@ class DCDSR(Denoising):
         return DCDSRNetwork(self, graph)
 
 
-class DCDSRNetwork(LightGCNNetwork[DCDSR]):
+class DCDSRNetwork(DenoisingNetwork[DCDSR]):
     interaction_weights: Tensor
     tie_weights: Tensor
 
@@ -90,7 +89,10 @@ class DCDSRNetwork(LightGCNNetwork[DCDSR]):
                 interactions = graph.interaction_trust * (
                     graph.interaction_trust >= settings.beta_r
                 )
-        super().__init__(settings, graph, graph.interactions.weighted(graph.weigh(interactions)))
+        weight = settings.friend_weight
+        friends = graph.social.weighted(ties * weight) if weight else None
+        kept = graph.interactions.weighted(graph.weigh(interactions))
+        super().__init__(settings, graph, kept, friends)
         self.register_buffer("interaction_weights", interactions.clone())
         self.register_buffer("tie_weights", ties.clone())
         self.restore()
@@ -141,10 +143,7 @@ class DCDSRNetwork(LightGCNNetwork[DCDSR]):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """Eq. 20."""
         settings, final = self.settings, self.encoder_for(batch)(self.table)
-        terms = {
-            "ranking": self.ranking_loss(final, batch, self.ranking_weights),
-            "penalty": self.penalty(self.table, batch),
-        }
+        terms = self.supervised(final, batch)
         if settings.ablation == "ed":
             return terms
         social = self.social_encoder(self.table[: self.graph.users])

@@ -51,11 +51,18 @@ Settings = TypeVar("Settings", bound=LightGCN)
 
 
 class LightGCNNetwork(Network[Settings]):
+    ranking_weights: Tensor | None = None
+    """What each interaction counts for in the ranking loss, if not all alike."""
+
     def __init__(
-        self, settings: Settings, graph: Graph, interactions: SparseMatrix | None = None
+        self,
+        settings: Settings,
+        graph: Graph,
+        interactions: SparseMatrix | None = None,
+        ties: SparseMatrix | None = None,
     ) -> None:
         super().__init__(settings, graph)
-        self.table, self.negatives = self.new_table(interactions), settings.negatives or 1
+        self.table, self.negatives = self.new_table(interactions, ties), settings.negatives or 1
         self.connect(interactions or graph.interactions)
 
     def propagation(self, normalised: SparseMatrix) -> Propagation:
@@ -98,8 +105,12 @@ class LightGCNNetwork(Network[Settings]):
         vectors, inputs = self.encoder.exact(self.table)
         return vectors, FoldIn(inputs.mul_(self._roots[:, None]), self._friend_weight)
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def supervised(self, final: Tensor, batch: Batch) -> dict[str, Tensor]:
+        """The terms that fit the batch's interactions, with the penalty."""
         return {
-            "ranking": self.ranking_loss(self.encoder_for(batch)(self.table), batch),
+            "ranking": self.ranking_loss(final, batch, self.ranking_weights),
             "penalty": self.penalty(self.table, batch),
         }
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        return self.supervised(self.encoder_for(batch)(self.table), batch)

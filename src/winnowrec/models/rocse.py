@@ -9,7 +9,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from winnowrec.models.denoising import Denoising
+from winnowrec.models.denoising import Denoising, DenoisingNetwork
 from winnowrec.models.simgcl import CONTRAST_SETTINGS, SimGCL, SimGCLNetwork
 from winnowrec.ops.propagation import adjacency
 from winnowrec.ops.sampling import permutation
@@ -52,7 +52,7 @@ class RocSE(Denoising, SimGCL):
         )
 
 
-class RocSENetwork(SimGCLNetwork[RocSE]):
+class RocSENetwork(DenoisingNetwork[RocSE], SimGCLNetwork[RocSE]):
     weights: Tensor
 
     def __init__(self, settings: RocSE, graph: Graph) -> None:

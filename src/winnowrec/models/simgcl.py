@@ -79,9 +79,6 @@ Settings = TypeVar("Settings", bound=SimGCL)
 
 
 class SimGCLNetwork(LightGCNNetwork[Settings]):
-    ranking_weights: Tensor | None = None
-    """What each interaction counts for in the ranking loss, if not all alike."""
-
     def noise(self, layer: Tensor) -> Tensor:
         """A direction of length one for each node, without a gradient."""
         random = unit(uniform(len(layer), self.settings.dim, generator=self.random))
@@ -105,10 +102,7 @@ class SimGCLNetwork(LightGCNNetwork[Settings]):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         encoder = self.encoder_for(batch)
         final, first = encoder.with_first_layer(self.table)
-        terms = {
-            "ranking": self.ranking_loss(final, batch, self.ranking_weights),
-            "penalty": self.penalty(self.table, batch),
-        }
+        terms = self.supervised(final, batch)
         if self.settings.contrast:
             contrast = self._contrast(encoder, final, first, batch)
             terms["contrast"] = self.settings.contrast * contrast

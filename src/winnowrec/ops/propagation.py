@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from winnowrec.ops.sparse import SparseMatrix
+from winnowrec.ops.sparse import SparseMatrix, side_by_side
 
 NARROW_FROM = 100_000
 """From this many entries, training passes 16-bit floats along the edges, which is faster."""
@@ -17,12 +17,10 @@ NARROW_FROM = 100_000
 def adjacency(interactions: SparseMatrix, social: SparseMatrix | None = None) -> SparseMatrix:
     """`[[social, interactions], [interactions^T, 0]]`, over users and then items."""
     users, items = interactions.shape
-    top = replace(interactions, columns=interactions.columns + users)
-    if social is not None:
-        order = torch.cat([social.rows, interactions.rows]).argsort(stable=True)
-        columns = torch.cat([social.columns, top.columns])[order]
-        values = torch.cat([social.values, top.values])[order]
-        top = SparseMatrix(social.indptr + top.indptr, columns, values, top.shape)
+    if social is None:
+        top = replace(interactions, columns=interactions.columns + users)
+    else:
+        top = side_by_side(social, interactions)
     bottom = interactions.T
     return SparseMatrix(
         torch.cat([top.indptr[:-1], bottom.indptr + len(top.columns)]),

@@ -144,6 +144,17 @@ class _Product(torch.autograd.Function):
         )
 
 
+def side_by_side(left: SparseMatrix, right: SparseMatrix) -> SparseMatrix:
+    """`[left, right]`, for two matrices of one height."""
+    (height, width), order = left.shape, torch.cat([left.rows, right.rows]).argsort(stable=True)
+    return SparseMatrix(
+        left.indptr + right.indptr,
+        torch.cat([left.columns, right.columns + width])[order],
+        torch.cat([left.values, right.values])[order],
+        (height, width + right.shape[1]),
+    )
+
+
 def inverse_power(degrees: Tensor, power: float) -> Tensor:
     """`degrees ** -power`, and zero where the degree is zero."""
     present = degrees > 0

@@ -29,7 +29,12 @@ FORMAT = 1
 _SUFFIX = ".winnow-stage"
 _ASIDE = "set-aside-"
 _MAX_ASIDE = 3  # fits whose checkpoints are kept, so that a job that keeps dying fills no disk
-_BEFORE_THEY_WERE_SETTINGS = {"negatives": 1, "hide_batch": False, "start_popularity": 0.0}
+_BEFORE_THEY_WERE_SETTINGS = {
+    "negatives": 1,
+    "cosine_weight": 0.0,
+    "hide_batch": False,
+    "start_popularity": 0.0,
+}
 
 
 @dataclass

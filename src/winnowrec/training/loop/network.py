@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 from winnowrec.ops.contrast import unit
 from winnowrec.ops.ranking import margins, shared_margins, squared_norms
 from winnowrec.ops.sampling import uniform
-from winnowrec.ops.sparse import SparseMatrix
+from winnowrec.ops.sparse import SparseMatrix, side_by_side
 from winnowrec.ops.spectral import truncated_svd
 from winnowrec.training.loop.batches import Batch
 from winnowrec.training.loop.graph import Graph
@@ -74,15 +74,17 @@ class Network(nn.Module, Generic[Settings]):
         """The vectors to recommend with and, if the form has one, the rule for new users."""
         return self.encode(), None
 
-    def new_table(self, interactions: SparseMatrix | None = None) -> nn.Parameter:
-        """A row for each node, started as the settings say from the (denoised) interactions."""
+    def new_table(
+        self, interactions: SparseMatrix | None = None, ties: SparseMatrix | None = None
+    ) -> nn.Parameter:
+        """A row for each node, started as the settings say from these weighted edges."""
         graph, dim = self.graph, self.settings.dim
         table = uniform(graph.nodes, dim, generator=self.random).mul_(2).sub_(1)
         if self.settings.start == "random":  # Xavier's, for users and for items
             for rows in table.split([graph.users, graph.items]):
                 rows *= math.sqrt(6 / (len(rows) + dim))
         else:
-            spectral = _spectral(interactions or graph.interactions, dim, self.settings.seed)
+            spectral = _spectral(interactions or graph.interactions, ties, dim, self.settings.seed)
             table *= _JITTER
             table[:, : spectral.shape[1]].add_(spectral, alpha=math.sqrt(dim))
             if (popularity := self.settings.start_popularity) and dim > 1:
@@ -129,8 +131,13 @@ def _popularity(graph: Graph) -> Tensor:
     return torch.cat([standard.new_ones(graph.users), standard])
 
 
-def _spectral(interactions: SparseMatrix, dim: int, seed: int) -> Tensor:
-    """Unit rows from the leading singular vectors of the degree-normalised matrix."""
-    matrix = interactions.normalised(0.25, 0.25)
-    users, values, items = truncated_svd(matrix, dim, seed=seed, iterations=2)
-    return unit(torch.cat([users, items]).mul_(values**0.75))
+def _spectral(interactions: SparseMatrix, ties: SparseMatrix | None, dim: int, seed: int) -> Tensor:
+    """Unit rows from the leading singular vectors of the degree-normalised matrix.
+
+    With ties, a user's row also has a column for each friend.
+    """
+    matrix = interactions if ties is None else side_by_side(ties, interactions)
+    users, values, columns = truncated_svd(
+        matrix.normalised(0.25, 0.25), dim, seed=seed, iterations=2
+    )
+    return unit(torch.cat([users, columns[-interactions.shape[1] :]]).mul_(values**0.75))

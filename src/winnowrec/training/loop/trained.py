@@ -21,6 +21,11 @@ def precision_setting() -> Any:
     return setting(16, "Bits of the floats that a CPU passes along a large graph in training.")
 
 
+def size_factor(fold: Fold) -> float:
+    """The root of the number of rows, from 0.2 on small data to 1 on large data."""
+    return min(1.0, max(0.2, (fold.matrix.nnz / _LARGE) ** 0.5))
+
+
 class Trained(Model):
     """Subclasses add their settings and implement `network`."""
 
@@ -82,8 +87,8 @@ class Trained(Model):
         return {"start_scale": 0.35}
 
     def sized(self, fold: Fold) -> Self:
-        """The model with its unset `by_size` settings scaled by the root of the number of rows."""
-        share = min(1.0, max(0.2, (fold.matrix.nnz / _LARGE) ** 0.5))
+        """The model with its unset `by_size` settings scaled by `size_factor`."""
+        share = size_factor(fold)
         unset = {name: full for name, full in self.by_size().items() if getattr(self, name) is None}
         return self.replace(**{name: round(full * share, 4) for name, full in unset.items()})
 
