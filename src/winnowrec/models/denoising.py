@@ -14,7 +14,6 @@ from winnowrec.training.loop.trained import size_factor
 
 _DENSE = 0.02  # the share of all user-item pairs that are interactions
 _NEGATIVES = 32
-_RATE, _MORE = 0.02, 0.025  # the rate on dense data, and what large sparse data adds to it
 _SOFTMAX_CONTRAST = 2.5  # a softmax has larger gradients than BPR, so the contrast weighs more
 _DENSE_CONTRAST = 0.01
 _COSINE_WEIGHT = 0.3
@@ -52,9 +51,11 @@ class Denoising(Contrastive, Weighted):
     learning_rate: float | None = setting(  # type: ignore[assignment]
         None, "Adam's rate in the first epoch. Unset: 0.02, up to 0.045 on large sparse data.", gt=0
     )
+    regularization: float | None = setting(  # type: ignore[assignment]
+        None, "Weight of the L2 penalty. Unset: 0.0005, and twice that on dense data.", ge=0
+    )
     hide_batch: bool = default(Contrastive, "hide_batch", True)
     start_popularity: float = default(Contrastive, "start_popularity", 0.3)
-    regularization: float = default(Contrastive, "regularization", 5e-4)
 
     def sized(self, fold: Fold) -> Self:
         """Also fill in the settings that depend on density.
@@ -64,8 +65,12 @@ class Denoising(Contrastive, Weighted):
         """
         users, items = fold.matrix.shape
         dense = fold.matrix.nnz > _DENSE * users * items
-        usual: dict[str, float] = {"negatives": 1 if dense else _NEGATIVES, "layer_zero": dense}
-        usual["learning_rate"] = _RATE if dense else round(_RATE + _MORE * size_factor(fold), 4)
+        usual: dict[str, float] = {
+            "negatives": 1 if dense else _NEGATIVES,
+            "layer_zero": dense,
+            "learning_rate": 0.02 if dense else round(0.02 + 0.025 * size_factor(fold), 4),
+            "regularization": 1e-3 if dense else 5e-4,
+        }
         if dense and self.negatives is None:
             usual |= dict.fromkeys(self.contrast_weights, _DENSE_CONTRAST)
         unset = {name: value for name, value in usual.items() if getattr(self, name) is None}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings", bound="Trained")
 
 _JITTER = 0.01  # noise added to a spectral start, so that no column is zero and no two rows equal
+_ITERATIONS = 8  # training does not repair a rough start: 2 cost up to 8% of NDCG, and 20 add none
 
 
 class FoldIn(NamedTuple):
@@ -138,6 +139,6 @@ def _spectral(interactions: SparseMatrix, ties: SparseMatrix | None, dim: int, s
     """
     matrix = interactions if ties is None else side_by_side(ties, interactions)
     users, values, columns = truncated_svd(
-        matrix.normalised(0.25, 0.25), dim, seed=seed, iterations=2
+        matrix.normalised(0.25, 0.25), dim, seed=seed, iterations=_ITERATIONS
     )
     return unit(torch.cat([users, columns[-interactions.shape[1] :]]).mul_(values**0.75))
