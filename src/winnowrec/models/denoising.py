@@ -24,6 +24,7 @@ QUICK = {
     "cosine_weight": 0.0,
     "hide_batch": False,
     "layer_zero": False,
+    "start_iterations": 2,
     "start_popularity": 0.0,
     "learning_rate": 0.03,
     "regularization": 3e-4,

@@ -33,6 +33,7 @@ _BEFORE_THEY_WERE_SETTINGS = {
     "negatives": 1,
     "cosine_weight": 0.0,
     "hide_batch": False,
+    "start_iterations": 2,
     "start_popularity": 0.0,
 }
 

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings", bound="Trained")
 
 _JITTER = 0.01  # noise added to a spectral start, so that no column is zero and no two rows equal
-_ITERATIONS = 8  # training does not repair a rough start: 2 cost up to 8% of NDCG, and 20 add none
 
 
 class FoldIn(NamedTuple):
@@ -85,7 +84,7 @@ class Network(nn.Module, Generic[Settings]):
             for rows in table.split([graph.users, graph.items]):
                 rows *= math.sqrt(6 / (len(rows) + dim))
         else:
-            spectral = _spectral(interactions or graph.interactions, ties, dim, self.settings.seed)
+            spectral = _spectral(interactions or graph.interactions, ties, self.settings)
             table *= _JITTER
             table[:, : spectral.shape[1]].add_(spectral, alpha=math.sqrt(dim))
             if (popularity := self.settings.start_popularity) and dim > 1:
@@ -132,13 +131,16 @@ def _popularity(graph: Graph) -> Tensor:
     return torch.cat([standard.new_ones(graph.users), standard])
 
 
-def _spectral(interactions: SparseMatrix, ties: SparseMatrix | None, dim: int, seed: int) -> Tensor:
+def _spectral(interactions: SparseMatrix, ties: SparseMatrix | None, settings: "Trained") -> Tensor:
     """Unit rows from the leading singular vectors of the degree-normalised matrix.
 
     With ties, a user's row also has a column for each friend.
     """
     matrix = interactions if ties is None else side_by_side(ties, interactions)
     users, values, columns = truncated_svd(
-        matrix.normalised(0.25, 0.25), dim, seed=seed, iterations=_ITERATIONS
+        matrix.normalised(0.25, 0.25),
+        settings.dim,
+        seed=settings.seed,
+        iterations=settings.start_iterations,
     )
     return unit(torch.cat([users, columns[-interactions.shape[1] :]]).mul_(values**0.75))

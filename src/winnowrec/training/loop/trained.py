@@ -57,6 +57,9 @@ class Trained(Model):
         "spectral", "Start from the data's singular vectors, or from Xavier's random numbers."
     )
     start_scale: float | None = setting(0.1, "Size of a spectral start's entries.", gt=0)
+    start_iterations: int = setting(
+        8, "Rounds that refine a spectral start. Few leave more directions mixed in.", ge=0, le=100
+    )
     start_popularity: float = setting(
         0.0, "Weight of the items' popularity in a spectral start, beside its unit rows.", ge=0
     )
@@ -76,7 +79,8 @@ class Trained(Model):
         if not self.validation:
             unused["patience"] = "validation=0"
         if self.start == "random":
-            unused |= dict.fromkeys(("start_scale", "start_popularity"), "start=random")
+            spectral = ("start_scale", "start_iterations", "start_popularity")
+            unused |= dict.fromkeys(spectral, "start=random")
         for weight, names in {"regularization": ["penalize"], **self.loss_settings}.items():
             if getattr(self, weight) == 0:
                 unused |= dict.fromkeys(names, f"{weight}=0")
