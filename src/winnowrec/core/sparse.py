@@ -66,7 +66,7 @@ def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> cs
 def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
     """The `count` largest positive entries of each row. Of equal ones, the leftmost."""
     kept, indptr = matrix.data > 0, matrix.indptr
-    for row in np.flatnonzero(np.diff(indptr) > count).tolist():
+    for row in np.flatnonzero(row_counts(matrix) > count).tolist():
         span = slice(indptr[row], indptr[row + 1])
         values = matrix.data[span]
         floor = np.partition(values, -count)[-count]

@@ -301,7 +301,7 @@ class Recommender:
             "item": tables.id_column(items, ranked.label),
             "rank": ranked.rank + 1,
             "score": ranked.score,
-            "source": tables.text_column(ranked.source),
+            "source": pd.array(ranked.source, dtype="str"),
         }
         return tables.frame(columns, self.attributes(ranked.item, shown))
 

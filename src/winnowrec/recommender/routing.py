@@ -91,7 +91,7 @@ class Router:
                 source[told] = Route.HISTORY
         if self._shared_with_others is not None and not repeats:
             source[self._without_evidence(query, stored)] = Route.POPULAR
-        social = ~trained if friends is None else ~trained | (np.diff(friends.indptr) > 0)
+        social = ~trained if friends is None else ~trained | (row_counts(friends) > 0)
         if social.any() and query.friends.nnz:
             social &= query.friends @ self._leads_to_items > 0
             source[social] = np.where(source[social] == Route.POPULAR, Route.FRIENDS, Route.BOTH)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.kernels import add_product
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import entry_rows, row_sizes, take_rows
+from winnowrec.core.sparse import entry_rows, row_counts, row_sizes, take_rows
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Friends, Neighbours
@@ -257,7 +257,7 @@ def exclude(scores: np.ndarray, query: Query) -> None:
     """Take out of the running what each user must not get."""
     if (allowed := query.allowed) is not None:
         kept = scores[entry_rows(allowed), allowed.indices]
-        scores[np.diff(allowed.indptr) > 0] = -np.inf
+        scores[row_counts(allowed) > 0] = -np.inf
         scores[entry_rows(allowed), allowed.indices] = kept
     excluded = query.excluded
     scores[entry_rows(excluded), excluded.indices] = -np.inf

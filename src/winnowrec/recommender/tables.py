@@ -1,6 +1,6 @@
 """Results by position, as tables in the caller's ids."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -113,10 +113,6 @@ def integer_ids(ids: Ids, labels: list[str], found: np.ndarray) -> bool:
 def id_column(ids: Ids, at: np.ndarray) -> Column:
     """`ids.take` for a table: text stays in Arrow's storage, which is much the faster."""
     return ids.take(at) if ids.integer else _taken(ids.arrow, at)
-
-
-def text_column(cells: Sequence[str] | np.ndarray) -> Column:
-    return ArrowStringArray(pa.array(cells, pa.large_string()), dtype=_TEXT)
 
 
 def _taken(texts: pa.Array, at: np.ndarray) -> Column:
