@@ -18,7 +18,7 @@ import winnowrec as wr
 from winnowrec.core.metrics import hit_table, ndcg
 from winnowrec.core.sparse import row_sizes, scale_columns
 from winnowrec.recommender import Neighbours, Recommender, Scorer
-from winnowrec.recommender.people import People
+from winnowrec.recommender.lists.people import People
 
 K, HIDDEN, USERS, TARGETS = 10, 0.2, 2000, 200
 

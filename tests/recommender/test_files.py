@@ -12,8 +12,9 @@ from scipy.sparse import coo_matrix
 import winnowrec as wr
 from winnowrec.core.archive import read_archive, write_archive
 from winnowrec.core.errors import ModelFileError
-from winnowrec.recommender import Bias, Factors, Neighbours, exporting
-from winnowrec.recommender.storage import FORMAT
+from winnowrec.recommender import Bias, Factors, Neighbours
+from winnowrec.recommender.storage import exporting
+from winnowrec.recommender.storage.model_file import FORMAT
 
 HERE = Path(__file__).parent
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from winnowrec.data import Interactions, Role
-from winnowrec.recommender import history, transitions
-from winnowrec.recommender.history import History
-from winnowrec.recommender.scales import Scales
-from winnowrec.recommender.trends import FEATURES, item_features, users_lately
+from winnowrec.recommender.features import history, transitions
+from winnowrec.recommender.features.history import History
+from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.features.trends import FEATURES, item_features, users_lately
 
 USERS, ITEMS, PERIOD = 6, 8, 20
 

@@ -5,8 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from winnowrec.data import Interactions
-from winnowrec.recommender import Scorer, people, social_walk
-from winnowrec.recommender.people import People, Walks
+from winnowrec.recommender import Scorer
+from winnowrec.recommender.lists import people, social_walk
+from winnowrec.recommender.lists.people import People, Walks
 
 USERS = 240
 EVERYONE = np.arange(USERS)

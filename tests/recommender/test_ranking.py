@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.data import Interactions
-from winnowrec.recommender import Bias, Factors, Scorer, tables
+from winnowrec.recommender import Bias, Factors, Scorer
+from winnowrec.recommender.edge import tables
 
 
 def plain_lists(scores, scorer, k, banned=()):

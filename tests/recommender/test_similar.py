@@ -6,9 +6,10 @@ from handmade import assemble, cooccurrence, dataset, every_part
 from scipy.sparse import csr_array
 
 from winnowrec.data import Interactions
-from winnowrec.recommender import Factors, Scorer, similarity
+from winnowrec.recommender import Factors, Scorer
+from winnowrec.recommender.lists import similarity
+from winnowrec.recommender.lists.similarity import Space, closest_items
 from winnowrec.recommender.parts import Transitions
-from winnowrec.recommender.similarity import Space, closest_items
 
 
 def listed(space, item, k=10):

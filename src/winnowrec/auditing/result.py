@@ -19,7 +19,7 @@ from winnowrec.core.files import PathLike, atomic_path
 from winnowrec.data import Dataset, write_table
 from winnowrec.data.edges import drop_unused_ids
 from winnowrec.data.splits import generator
-from winnowrec.recommender.inputs import IdFilter
+from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.training.defence import defence
 
 

@@ -20,21 +20,23 @@ from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import Ids
 from winnowrec.data.io.columns import Options
 from winnowrec.data.io.reading import Table
-from winnowrec.recommender import exporting, forgetting, inputs, tables
-from winnowrec.recommender.candidates import rank_candidates
-from winnowrec.recommender.caps import capped
+from winnowrec.recommender.changes import forgetting
+from winnowrec.recommender.changes.growth import with_rows
+from winnowrec.recommender.edge import inputs, tables
+from winnowrec.recommender.edge.inputs import Id, IdFilter, IdList, UserRows, check_k, texts
+from winnowrec.recommender.edge.requests import Filters, Resolver, positions, spelled
 from winnowrec.recommender.explanation import Explanation, reasons_for
-from winnowrec.recommender.growth import with_rows
-from winnowrec.recommender.inputs import Id, IdFilter, IdList, UserRows, check_k, texts
-from winnowrec.recommender.people import People
+from winnowrec.recommender.lists.candidates import rank_candidates
+from winnowrec.recommender.lists.caps import capped
+from winnowrec.recommender.lists.people import People
+from winnowrec.recommender.lists.routing import SOURCES, Router
+from winnowrec.recommender.lists.selves import own_items
+from winnowrec.recommender.lists.shelf import MaxPer, Shelf, Where
+from winnowrec.recommender.lists.similarity import Space
 from winnowrec.recommender.query import Query
-from winnowrec.recommender.requests import Filters, Resolver, positions, spelled
-from winnowrec.recommender.routing import SOURCES, Router
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.selves import own_items
-from winnowrec.recommender.shelf import MaxPer, Shelf, Where
-from winnowrec.recommender.similarity import Space
-from winnowrec.recommender.storage import read_model, write_model
+from winnowrec.recommender.storage import exporting
+from winnowrec.recommender.storage.model_file import read_model, write_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.recommender.history import History
-from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.features.history import History
+from winnowrec.recommender.features.scales import Scales
 
 
 @dataclass(frozen=True, eq=False)

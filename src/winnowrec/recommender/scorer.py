@@ -12,10 +12,10 @@ from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import entry_rows, row_counts, row_sizes, take_rows
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.features.trends import users_lately
 from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Friends, Neighbours
 from winnowrec.recommender.query import Query
-from winnowrec.recommender.scales import Scales
-from winnowrec.recommender.trends import users_lately
 
 _BLOCK_SCORES = 1 << 22  # scores held at a time
 _MIN_ROWS = 64  # with fewer, the product waits on memory

@@ -9,10 +9,10 @@ import numpy as np
 from winnowrec.core.errors import SettingsError, WinnowError
 from winnowrec.data.pairs import Pairs
 from winnowrec.recommender import Recommender
-from winnowrec.recommender.candidates import rank_candidates
+from winnowrec.recommender.edge.requests import Audience, Resolver, positions
 from winnowrec.recommender.explanation import Reason
-from winnowrec.recommender.requests import Audience, Resolver, positions
-from winnowrec.recommender.routing import SOURCES, Route
+from winnowrec.recommender.lists.candidates import rank_candidates
+from winnowrec.recommender.lists.routing import SOURCES, Route
 from winnowrec.server import schemas
 from winnowrec.server.batches import Wish, rank_together
 from winnowrec.server.precomputed import Precomputed

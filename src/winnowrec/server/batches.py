@@ -13,8 +13,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.requests import Audience, Filters
-from winnowrec.recommender.routing import Router
+from winnowrec.recommender.edge.requests import Audience, Filters
+from winnowrec.recommender.lists.routing import Router
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from winnowrec.abuse import assess
 from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import Dataset
 from winnowrec.data.io.columns import listed
-from winnowrec.recommender.inputs import IdFilter, id_list
+from winnowrec.recommender.edge.inputs import IdFilter, id_list
 
 
 class Defence(NamedTuple):

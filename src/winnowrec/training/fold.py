@@ -13,8 +13,8 @@ from winnowrec.core.sparse import with_data
 from winnowrec.data import Dataset, Interactions, Role
 from winnowrec.data.attributes import Features
 from winnowrec.recommender import Query, Scorer
-from winnowrec.recommender.history import halved
-from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.features.history import halved
+from winnowrec.recommender.features.scales import Scales
 from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
 

@@ -7,7 +7,7 @@ import numpy as np
 from winnowrec.core.errors import DataError
 from winnowrec.core.sparse import pair_keys
 from winnowrec.data import Dataset, Interactions, Role, holdout_mask
-from winnowrec.recommender.history import steps_back
+from winnowrec.recommender.features.history import steps_back
 
 By = Literal["user", "random", "time", "order"]
 

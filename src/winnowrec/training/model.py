@@ -22,9 +22,9 @@ from winnowrec.data.io.reading import Table
 from winnowrec.ops.shards import is_leader, process_count
 from winnowrec.ops.state import standard_torch
 from winnowrec.recommender import AnyPart, Bias, Recommender, Scorer
-from winnowrec.recommender.inputs import IdFilter
-from winnowrec.recommender.repeats import with_repeats
-from winnowrec.recommender.updating import updated
+from winnowrec.recommender.changes.repeats import with_repeats
+from winnowrec.recommender.changes.updating import updated
+from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.training.checkpoints import Checkpoints, resumable
 from winnowrec.training.defence import Defence, defence
 from winnowrec.training.fold import Fold

@@ -18,7 +18,8 @@ def command(
     ] = False,
 ) -> None:
     """Write ids and final vectors as Parquet, for a vector database."""
-    from winnowrec.recommender import exporting, load
+    from winnowrec.recommender import load
+    from winnowrec.recommender.storage import exporting
 
     for name in exporting.FILES:
         check_output(out / name, [model])

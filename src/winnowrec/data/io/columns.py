@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
 from winnowrec.core.errors import DataError, SettingsError
 
@@ -60,6 +60,24 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
+class ReadOptions(TypedDict, total=False):
+    """The keywords that say how to read a table. `Dataset` describes each."""
+
+    user_col: str | None
+    item_col: str | None
+    rating_col: str | None
+    time_col: str | None
+    event_col: str | None
+    order_col: str | None
+    social_user_col: str | None
+    friend_col: str | None
+    format: str | None
+    sep: str | None
+    encoding: str | None
+    date_format: str | None
+    min_rating: float | None
+
+
 @dataclass(frozen=True)
 class Options:
     """The caller's word on how to read a table. A column is a name, or a number from 1."""
@@ -99,6 +117,13 @@ class Options:
             raise SettingsError(
                 f"--encoding is a name such as latin-1, cp1252 or utf-16; not {self.encoding!r}."
             ) from None
+
+    @classmethod
+    def of(cls, keywords: ReadOptions) -> "Options":
+        """The options that a function was given as keywords. Any other keyword is an error."""
+        if unknown := keywords.keys() - ReadOptions.__annotations__.keys():
+            raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
+        return cls(**keywords)
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":

@@ -8,7 +8,7 @@ import numpy as np
 from winnowrec.models.auto.members import Members
 from winnowrec.models.auto.terms import Term, with_terms
 from winnowrec.recommender import AnyPart
-from winnowrec.recommender.trends import item_scale
+from winnowrec.recommender.features.trends import item_scale
 
 
 class Slot(NamedTuple):

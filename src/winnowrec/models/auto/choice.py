@@ -23,8 +23,8 @@ from winnowrec.models.auto.members import (
 )
 from winnowrec.models.auto.terms import WHOLE, terms_of
 from winnowrec.recommender import AnyPart
+from winnowrec.recommender.features.trends import item_features
 from winnowrec.recommender.parts import OwnItems
-from winnowrec.recommender.trends import item_features
 from winnowrec.training import Fold
 from winnowrec.training.validation import Validation
 

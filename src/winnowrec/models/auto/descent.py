@@ -10,8 +10,8 @@ from winnowrec.models.auto import members
 from winnowrec.models.auto.blend import Blend, Share, Slot
 from winnowrec.models.auto.examples import Examples
 from winnowrec.models.auto.terms import WHOLE
-from winnowrec.recommender.history import AGES, LIKE, STEPS
-from winnowrec.recommender.trends import FEATURES
+from winnowrec.recommender.features.history import AGES, LIKE, STEPS
+from winnowrec.recommender.features.trends import FEATURES
 
 _RATE, _BATCH = 0.08, 128
 _MIN_STEPS, _MAX_STEPS = 20, 150

@@ -7,7 +7,7 @@ import numpy as np
 from winnowrec.core.significance import paired_test
 from winnowrec.models.auto.blend import Blend
 from winnowrec.recommender import AnyPart, Query
-from winnowrec.recommender.history import STEPS
+from winnowrec.recommender.features.history import STEPS
 from winnowrec.training.validation import METRIC
 
 

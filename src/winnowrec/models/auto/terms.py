@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from winnowrec.core.sparse import entry_rows, row_entries, take_rows
 from winnowrec.data import Role
 from winnowrec.recommender import AnyPart, Bias, Factors, Friends, Neighbours, Query, Scorer
-from winnowrec.recommender.history import (
+from winnowrec.recommender.features.history import (
     AGES,
     DECAYS,
     FIRST_TYPE,

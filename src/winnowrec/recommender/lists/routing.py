@@ -13,14 +13,14 @@ from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import ones_at, row_counts, row_sizes
 from winnowrec.core.threads import map_blocks
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.recommender.caps import Caps, capped
+from winnowrec.recommender.lists.caps import Caps, capped
+from winnowrec.recommender.lists.social_walk import SocialWalk, popularity_weight
 from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Neighbours, OwnItems
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.social_walk import SocialWalk, popularity_weight
 
 if TYPE_CHECKING:
-    from winnowrec.recommender.requests import Audience, Filters
+    from winnowrec.recommender.edge.requests import Audience, Filters
 
 _TOP = 20  # the items of a list from which the size of a model's scores is judged
 

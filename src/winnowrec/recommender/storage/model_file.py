@@ -13,7 +13,8 @@ from winnowrec.core.sparse import LARGEST_HALF
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.history import DECAYS, FIRST_TYPE
+from winnowrec.recommender.features.history import DECAYS, FIRST_TYPE
+from winnowrec.recommender.features.trends import FEATURES
 from winnowrec.recommender.parts import (
     AnyPart,
     Attributes,
@@ -27,7 +28,6 @@ from winnowrec.recommender.parts import (
     Transitions,
 )
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.trends import FEATURES
 
 FORMAT = 2
 _KINDS = (

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array, hstack
 from winnowrec.core.files import PathLike, atomic_path, check_output
 from winnowrec.core.sparse import entry_rows, scale_rows
 from winnowrec.data.ids import Ids
+from winnowrec.recommender.lists.routing import SOURCES
 from winnowrec.recommender.parts import Friends, Neighbours
-from winnowrec.recommender.routing import SOURCES
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

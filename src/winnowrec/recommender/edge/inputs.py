@@ -18,9 +18,9 @@ from winnowrec.data.io.columns import Options, candidates, id_parts, listed, pla
 from winnowrec.data.io.reading import Table, read_ids, read_pairs
 from winnowrec.data.io.sources import open_source
 from winnowrec.data.pairs import Pairs
-from winnowrec.recommender.records import Entry, history_pairs
-from winnowrec.recommender.requests import Audience, Filters, Resolver
-from winnowrec.recommender.shelf import MaxPer, Where
+from winnowrec.recommender.edge.records import Entry, history_pairs
+from winnowrec.recommender.edge.requests import Audience, Filters, Resolver
+from winnowrec.recommender.lists.shelf import MaxPer, Where
 
 Id: TypeAlias = str | int
 IdList: TypeAlias = Id | Iterable[Id] | Table

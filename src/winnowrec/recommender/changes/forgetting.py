@@ -12,10 +12,10 @@ from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.core.sparse import scale_columns, take_rows
 from winnowrec.data.ids import Ids
 from winnowrec.data.io.columns import listed
+from winnowrec.recommender.changes.updating import recounted
+from winnowrec.recommender.edge.requests import spelled
 from winnowrec.recommender.parts import AnyPart, Attributes, Bias, Factors, Neighbours
-from winnowrec.recommender.requests import spelled
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.updating import recounted
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from winnowrec.data.interactions import Role
-from winnowrec.recommender.history import AGES, DECAYS, FIRST_TYPE, LIKE, REPEAT, STEPS
+from winnowrec.recommender.features.history import AGES, DECAYS, FIRST_TYPE, LIKE, REPEAT, STEPS
 from winnowrec.recommender.parts import OwnItems
 from winnowrec.recommender.scorer import Scorer
 

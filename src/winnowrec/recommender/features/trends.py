@@ -3,8 +3,8 @@
 import numpy as np
 
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.recommender.history import halved, steps_back
-from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.features.history import halved, steps_back
+from winnowrec.recommender.features.scales import Scales
 
 HALF_LIVES = (1 / 64, 1 / 16, 1 / 4, 1, 4)
 """In periods."""

@@ -5,8 +5,8 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.sparse import half_precision, largest_in_rows, scale_columns, scale_rows
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.history import halved, in_sequence
-from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.features.history import halved, in_sequence
+from winnowrec.recommender.features.scales import Scales
 
 _HALF_LIFE = 4  # periods
 _LINKS = 100  # kept for each item

@@ -14,7 +14,7 @@ from winnowrec.core.sparse import take_rows
 from winnowrec.data.attributes import Kind, values_of
 from winnowrec.data.catalogue import Catalogue, nearest
 from winnowrec.data.ids import Ids, id_text
-from winnowrec.recommender.caps import Caps
+from winnowrec.recommender.lists.caps import Caps
 
 Value: TypeAlias = str | float | bool
 Where: TypeAlias = str | Iterable[str] | Mapping[str, Value | Iterable[Value]]

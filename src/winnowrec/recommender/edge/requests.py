@@ -13,9 +13,9 @@ from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.columns import listed
 from winnowrec.data.pairs import Pairs
-from winnowrec.recommender.caps import Caps
-from winnowrec.recommender.records import Entry, as_latest, history_pairs
-from winnowrec.recommender.shelf import MaxPer, Where
+from winnowrec.recommender.edge.records import Entry, as_latest, history_pairs
+from winnowrec.recommender.lists.caps import Caps
+from winnowrec.recommender.lists.shelf import MaxPer, Where
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

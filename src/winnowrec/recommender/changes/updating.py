@@ -19,10 +19,10 @@ from winnowrec.core.sparse import (
     take_rows,
 )
 from winnowrec.data.interactions import Interactions
+from winnowrec.recommender.features.trends import item_features, item_scale
+from winnowrec.recommender.lists.similarity import closest_items
 from winnowrec.recommender.parts import AnyPart, Attributes, Counted, Factors, Neighbours
 from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.similarity import closest_items
-from winnowrec.recommender.trends import item_features, item_scale
 
 _EXAMPLES = 2000  # at least, and four for each column
 _SHRINK = 1e-3

@@ -14,8 +14,8 @@ from pandas.arrays import ArrowStringArray
 
 from winnowrec.core.metrics import Lists
 from winnowrec.data.ids import Ids
-from winnowrec.recommender.requests import Audience, Filters
-from winnowrec.recommender.routing import SOURCES
+from winnowrec.recommender.edge.requests import Audience, Filters
+from winnowrec.recommender.lists.routing import SOURCES
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.sparse import firsts, with_data
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.recommender.scales import Scales
+from winnowrec.recommender.features.scales import Scales
 
 LIKE, REPEAT, RATING, REJECTION, FIRST_TYPE = range(5)
 """The rows of a matrix of weights. After the first four comes one for each event type."""

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array, eye_array, issparse
 
 from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows, with_data
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.recommender.history import halved
+from winnowrec.recommender.features.history import halved
+from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.features.transitions import transition_links
 from winnowrec.recommender.query import Query
-from winnowrec.recommender.scales import Scales
-from winnowrec.recommender.transitions import transition_links
 
 IDLE_OFFSET = 1 / 16
 

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from winnowrec.core.sparse import entry_rows, firsts, pair_keys
 from winnowrec.data.interactions import Role
 from winnowrec.data.pairs import Pairs
-from winnowrec.recommender.requests import Audience, places
-from winnowrec.recommender.routing import SOURCES
+from winnowrec.recommender.edge.requests import Audience, places
+from winnowrec.recommender.lists.routing import SOURCES
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

@@ -17,10 +17,10 @@ from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.data.io.columns import listed
 from winnowrec.data.pairs import Pairs
-from winnowrec.recommender.forgetting import FORGOTTEN
+from winnowrec.recommender.changes.forgetting import FORGOTTEN
+from winnowrec.recommender.changes.updating import updated
+from winnowrec.recommender.edge.records import as_latest
 from winnowrec.recommender.parts import Attributes
-from winnowrec.recommender.records import as_latest
-from winnowrec.recommender.updating import updated
 
 if TYPE_CHECKING:
     from winnowrec.recommender.fitted import Recommender

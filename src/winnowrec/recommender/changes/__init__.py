@@ -1,0 +1,1 @@
+"""Changes to a fitted model that need no training."""

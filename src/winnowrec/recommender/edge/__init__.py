@@ -1,0 +1,1 @@
+"""Where ids, tables and dicts become positions, and lists become tables."""

@@ -1,0 +1,1 @@
+"""What is counted from events: ages, weights of histories, trends and transitions."""

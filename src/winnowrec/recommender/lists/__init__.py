@@ -1,0 +1,1 @@
+"""The engine, which turns a request by position into lists."""
