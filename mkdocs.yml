@@ -35,37 +35,32 @@ plugins:
 
 nav:
   - Home: index.md
-  - guide.md
-  - Data:
-      - data.md
-      - formats.md
-      - datasets.md
-      - catalogue.md
-      - audit.md
-      - audit-method.md
-      - abuse.md
-  - Training and measuring:
-      - training.md
-      - backtest.md
-      - evaluation.md
-  - Using a model:
-      - recommend.md
-      - update.md
-      - serve.md
-      - export.md
-      - sizing.md
-  - Models:
-      - auto.md
-      - linear.md
-      - neighbours.md
-      - dcdsr.md
-      - rocse.md
-      - models.md
-      - new-model.md
-  - Research:
-      - study.md
-      - results.md
-      - benchmarks.md
+  - Tutorial: tutorial.md
+  - How to:
+      - how-to/train.md
+      - how-to/lists.md
+      - how-to/catalogue.md
+      - how-to/update.md
+      - how-to/serve.md
+      - how-to/export.md
+      - how-to/backtest.md
+      - how-to/audit.md
+      - how-to/scale.md
   - Reference:
-      - api.md
-      - architecture.md
+      - reference/data.md
+      - reference/formats.md
+      - reference/metrics.md
+      - reference/auto.md
+      - reference/scoring.md
+      - reference/detection.md
+      - reference/measurements.md
+      - reference/api.md
+      - reference/architecture.md
+  - Research:
+      - research/models.md
+      - research/dcdsr.md
+      - research/rocse.md
+      - research/results.md
+      - research/datasets.md
+      - research/study.md
+      - research/new-model.md

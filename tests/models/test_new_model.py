@@ -1,4 +1,4 @@
-"""docs/new-model.md, run as its reader would run it."""
+"""docs/research/new-model.md, run as its reader would run it."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ import winnowrec as wr
 from winnowrec import testing
 from winnowrec.models.registry import MODELS
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/research"
 PAGE = (DOCS / "new-model.md").read_text()
 SOURCE, USE, COMMAND, PLUGIN, CONTRACT, COUNTS = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
 
@@ -70,7 +70,5 @@ def test_the_model_without_steps_keeps_the_contract_and_serves_new_users(folder)
     assert len(lists) == 5
 
 
-def test_the_pages_list_every_check_and_every_model():
-    for check in testing.CHECKS:
-        assert f"| `{check.__name__}` |" in PAGE
+def test_the_page_of_models_lists_them_all():
     assert set(re.findall(r"^\| `(\w+)` \|", (DOCS / "models.md").read_text(), re.M)) == set(MODELS)

@@ -189,7 +189,7 @@ def test_rank_orders_candidates_and_marks_the_others():
 
 
 def test_the_recipe_for_a_vector_database_gives_the_models_lists(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/export.md").read_text()
     monkeypatch.chdir(tmp_path)
     MODEL.save("shop.winnow")
     MODEL.export("vectors")

@@ -120,7 +120,7 @@ def test_parts_that_do_not_fit_are_refused_though_the_checksum_holds(saved, dama
 
 
 def exported_scores(folder):
-    """Users by items, by the formula of docs/recommend.md."""
+    """Users by items, by the formula of docs/how-to/export.md."""
     about = json.loads((folder / "export.json").read_text())
     tables = [pd.read_parquet(folder / name) for name in ("users.parquet", "items.parquet")]
     sides = []

@@ -1,4 +1,4 @@
-"""The commands of docs/guide.md, as they are written there."""
+"""The commands of docs/tutorial.md, as they are written there."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pandas as pd
 
 from winnowrec.data import synthetic
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
 HEADER = "user_id,item_id,event,timestamp"
 
 

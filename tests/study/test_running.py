@@ -21,7 +21,7 @@ NOISE = {"levels": [0, 0.3]}
 
 
 def test_the_examples_in_the_docs(here, cli, capsys):
-    page = (ROOT / "docs/study.md").read_text()
+    page = (ROOT / "docs/research/study.md").read_text()
     Path("study.toml").write_text(re.findall(r"```toml\n(.*?)```", page, re.S)[0])
     result = cli("study", "study.toml", "--out", "results")
     assert result.status == 0, result.err

@@ -1,6 +1,6 @@
 """Chen et al., "Dual-domain Collaborative Denoising for Social Recommendation", IEEE TCSS 2025.
 
-Equation numbers are the paper's. docs/dcdsr.md lists the defaults that depart from it.
+Equation numbers are the paper's. docs/research/dcdsr.md lists the defaults that depart from it.
 """
 
 from typing import Literal, Self

@@ -1,7 +1,7 @@
 """Ye, Li, Yao and Tong, "Towards Robust Neural Graph Collaborative Filtering via Structure
 Denoising and Embedding Perturbation", ACM TOIS 41(3), 2023.
 
-Reconstructed from the paper's prose: docs/rocse.md says which parts are ours.
+Reconstructed from the paper's prose: docs/research/rocse.md says which parts are ours.
 """
 
 from typing import Literal, Self
