@@ -3,8 +3,6 @@
 The equations run in float64 on a copy of the weights, and repeat the network's random draws.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from dense import dense
@@ -29,7 +27,7 @@ def small_fold(weighted=False):
     matrix[:2] = matrix[:, 0] = social[1:3] = social[:, 1:3] = False
     social[3, 4:] = social[3, 0] = True
     fold = Fold(Interactions.from_matrix(csr_array(matrix)), csr_array(social.astype(np.float32)))
-    return replace(fold, weights=EDGE_WEIGHTS[matrix].astype(np.float32)) if weighted else fold
+    return fold.times(EDGE_WEIGHTS[matrix]) if weighted else fold
 
 
 class Case:

@@ -1,5 +1,6 @@
 import re
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,8 @@ import pytest
 import torch
 
 import winnowrec as wr
-from winnowrec.models.auto.contest import Contest
+from winnowrec.models.auto import candidates, choice
+from winnowrec.models.auto.members import POPULARITY, Member
 from winnowrec.models.auto.notes import verdict
 from winnowrec.recommender import Factors
 from winnowrec.training import Cost, Fold, Run
@@ -32,11 +34,53 @@ def test_each_community_gets_its_own_items_and_popularity_is_reported():
 def test_it_reports_its_candidates_and_is_no_worse_than_ridge(small_data):
     info = wr.Auto(dim=16, validation_by="user").fit(small_data).info
     assert set(info["candidates"]) == {"ridge", "dcdsr"}
-    assert info["validation"]["score"] >= 0.97 * info["candidates"]["ridge"]
+    assert info["validation"]["score"] >= max(info["candidates"].values())
     notes = " ".join(info["notes"])
     assert re.search(r"The friendships (helped|hurt|made no clear difference) \(0\.\d+ with", notes)
     assert re.search(r"in dcdsr the denoising (helped|hurt|made no clear difference) \(", notes)
     assert "no time" not in notes
+
+
+@pytest.mark.parametrize("by", ["time", "order", "user"])
+def test_a_blend_that_validates_below_a_member_gives_way_to_it(small_data, by, monkeypatch):
+    """Only the blend's final weights are spoiled, so its cross-fitted score still looks good."""
+
+    def spoiled(*arguments):
+        blend, ndcg = choice.known_users_blend(*arguments)
+        return choice.Choice([replace(share, weights=-share.weights) for share in blend], ndcg + 1)
+
+    monkeypatch.setattr("winnowrec.models.auto.model.known_users_blend", spoiled)
+    model, fold = wr.Auto(budget=1e-6), Fold.split(small_data, 0.1, by)
+    tuned = model.tune(fold, Run())
+    assert len(tuned.report["blend"]) == 1
+    assert tuned.score == pytest.approx(fold.validation.score(tuned.parts), abs=1e-3)
+    assert tuned.score >= tuned.report["candidates"]["ridge"]
+    assert (tuned.refit(fold, Run()).visitors is not None) == (tuned.visitor_score is not None)
+
+
+def test_popularity_stands_alone_if_it_validates_best(small_data):
+    fold = Fold.split(small_data, 0.1)
+    period = choice.Period(fold, {POPULARITY: POPULARITY.learn(fold, Run())})
+    nothing = np.zeros(len(fold.validation.users))
+    blend, ndcg = choice.blend_or_member(period, None, {Member("poor"): nothing})
+    assert [share.slot.member for share in blend] == [POPULARITY]
+    assert ndcg.mean() == pytest.approx(fold.validation.score(period.parts(blend)))
+
+
+@pytest.mark.parametrize("by", ["time", "user"])
+def test_a_note_that_denoising_helped_ridge_is_about_the_kept_ridge(small_data, by, monkeypatch):
+    def denoised_is_perfect(model, *arguments, solved=candidates._solved):
+        found = solved(model, *arguments)
+        return found._replace(ndcg=found.ndcg + model.denoise)
+
+    monkeypatch.setattr(candidates, "_solved", denoised_is_perfect)
+    monkeypatch.setattr(candidates, "_LITTLE_NOISE", -1)
+    monkeypatch.setattr(candidates, "_TARGET", 0)
+    monkeypatch.setattr("winnowrec.models.auto.model._TASTE", 0)
+    fold = Fold.split(small_data.without_social(), 0.1, by)
+    report = wr.Auto(dim=8, epochs=1).tune(fold, Run()).report
+    helped = "In the ridge model the denoising helped" in " ".join(report["notes"])
+    assert helped == report["members"].get("ridge", {}).get("denoise", False) == (by == "user")
 
 
 def test_without_ties_its_graph_model_is_rocse(small_data):
@@ -64,12 +108,11 @@ def test_a_graph_model_is_not_judged_by_its_cpu_time_on_a_gpu(small_data, monkey
     fold, graph = Fold.split(small_data, 0.1), wr.DCDSR()
     monkeypatch.setattr(wr.DCDSR, "cost", lambda *_: Cost(0, 1e9))
     monkeypatch.setattr(wr.DCDSR, "tune", lambda *_: wr.Ridge().learn(fold, Run()))
-    monkeypatch.setattr(Contest, "_compare_denoising", lambda *_: None)
+    monkeypatch.setattr(candidates, "_against_raw", lambda best, *_: (best, []))
+    ridge = candidates.Candidate.of(wr.Ridge().learn(fold, Run()), fold)
     for device, entered in (("cpu", False), ("cuda", True)):
-        contest = Contest(fold, Run(torch.device(device), deadline=time.monotonic() + 100))
-        contest.enter_ridge(wr.Ridge(), 0)
-        contest.enter_graph(graph)
-        assert ("dcdsr" in contest.entries) == entered
+        run = Run(torch.device(device), deadline=time.monotonic() + 100)
+        assert bool(candidates.tuned_graph(graph, ridge, fold, run)[0]) == entered
 
 
 def test_a_spent_budget_leaves_ridge_and_says_so(small_data):
@@ -79,7 +122,7 @@ def test_a_spent_budget_leaves_ridge_and_says_so(small_data):
 
 
 def test_a_graph_model_that_would_not_fit_in_memory_is_left_out(small_data, monkeypatch):
-    monkeypatch.setattr("winnowrec.models.auto.contest.available_memory", lambda: 1000)
+    monkeypatch.setattr("winnowrec.models.auto.candidates.available_memory", lambda: 1000)
     assert "of memory" in " ".join(wr.Auto().fit(small_data).info["notes"])
 
 
@@ -94,8 +137,11 @@ def test_an_interrupted_fit_resumes_to_the_same_model(small_data, tmp_path, monk
 
     with pytest.raises(KeyboardInterrupt):
         model.fit(small_data, checkpoint=tmp_path, callback=interrupt)
-    resumed = model.fit(small_data, checkpoint=tmp_path, resume=True)
-    assert resumed.recommend().equals(model.fit(small_data).recommend())
+    unbroken, later = [], []
+    wanted = model.fit(small_data, callback=unbroken.append)
+    resumed = model.fit(small_data, checkpoint=tmp_path, resume=True, callback=later.append)
+    assert [row["loss"] for row in later] == [row["loss"] for row in unbroken[4:]]
+    assert resumed.recommend().equals(wanted.recommend())
 
 
 def test_a_verdict_needs_a_clear_difference():

@@ -168,7 +168,7 @@ def test_edge_weights_fall_with_age_and_rise_with_strength():
         (0.25, 0): [1, 2, 8],
         (None, 1): [0.5, 1, 1 + np.log(2)],
     }.items():
-        weights = fold.weighed(half_life, strength).weights
+        weights = fold.weighed(half_life, strength).weighted.data
         np.testing.assert_allclose(weights, expected / np.mean(expected), rtol=1e-5)
 
 

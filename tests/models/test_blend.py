@@ -10,9 +10,9 @@ import winnowrec as wr
 from winnowrec.data import Interactions, synthetic
 from winnowrec.models.auto import descent
 from winnowrec.models.auto.blend import influences
-from winnowrec.models.auto.choice import Period, known_users_blend, repeats_member
+from winnowrec.models.auto.choice import Period, known_users_blend
 from winnowrec.models.auto.examples import examples
-from winnowrec.models.auto.members import counted_members
+from winnowrec.models.auto.members import REPEATS, Member, counted_members
 from winnowrec.recommender import Factors
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
@@ -28,7 +28,8 @@ def shaken():
     events["rating"] = np.where(events["event"] == "buy", rng.integers(1, 6, len(events)), np.nan)
     fold = Fold.split(wr.Dataset(events, made.social, items=made.items), 0.1, "time")
     ridge = list(wr.Ridge(rank=4, neighbours=20).learn(fold, Run()).parts)
-    period = Period(fold, {"ridge": ridge} | counted_members(fold) | repeats_member(fold))
+    members = {Member("ridge"): ridge, **counted_members(fold, Run())}
+    period = Period(fold, members | {REPEATS: REPEATS.learn(fold, Run())})
     validation, slots = Validation(fold.base, fold.held, repeats=True), period.slots()
     found = examples(validation, period.members, slots, period.features, [(ridge, 30)])
     blender, random = descent.Blender(found, slots, True), torch.Generator()
@@ -85,9 +86,9 @@ def test_the_blend_finds_the_weights_that_made_the_data():
     held = (truth + rng.gumbel(size=truth.shape) > np.quantile(truth, 0.99)) & ~seen
     fold = Fold(Interactions.from_matrix(csr_array(seen)), held=csr_array(held * 1.0))
     sizes = {"a": 1, "b": 100, "c": 1}
-    members = {n: [Factors(items=i * sizes[n], own=u)] for n, (u, i) in tables.items()}
-    choice = known_users_blend([Period(fold, members | counted_members(fold))], 0)
-    shares = influences(choice.blend)
+    members = {Member(n): [Factors(items=i * sizes[n], own=u)] for n, (u, i) in tables.items()}
+    choice = known_users_blend([Period(fold, members | counted_members(fold, Run()))], 0)
+    shares = {member.name: share for member, share in influences(choice.blend).items()}
     assert shares["b"] / shares["a"] == pytest.approx(1, abs=0.3)
     assert shares.get("c", 0) < 0.1
     assert choice.ndcg.mean() > 1.3 * max(map(fold.validation.score, members.values()))

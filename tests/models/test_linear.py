@@ -1,7 +1,5 @@
 """The closed-form models against their equations on dense matrices."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -32,7 +30,7 @@ def random_fold(users, items, social=False, seed=0):
 
 
 def scores(model, fold):
-    parts = model.learn(fold, Run()).parts
+    parts = model.learn(model.weighed(fold), Run()).parts
     return Scorer(parts, fold.events, fold.social).scores(fold.everyone)
 
 
@@ -120,14 +118,14 @@ def test_the_search_mends_a_bad_filter_and_leaves_given_settings_alone():
 
 def weighted(fold):
     weights = np.random.default_rng(1).uniform(0.1, 1, fold.matrix.nnz)
-    return replace(fold, weights=weights.astype(np.float32))
+    return fold.times(weights)
 
 
 @pytest.mark.parametrize("has_weights", [False, True])
 def test_denoising_multiplies_each_interactions_weight_by_its_trust(has_weights):
     fold = weighted(random_fold(40, 70)) if has_weights else random_fold(40, 70)
     vars(fold)["interaction_trust"] = trust = np.linspace(0, 1, fold.matrix.nnz, dtype=np.float32)
-    wanted = dense_ridge(replace(fold, weights=fold.weighted.data * trust), 0.3, 0.2, 0.1, 2)
+    wanted = dense_ridge(fold.times(trust), 0.3, 0.2, 0.1, 2)
     assert_same_on_unseen(scores(ridge(denoise=True), fold), wanted, fold)
     assert not np.allclose(scores(ridge(), fold), wanted, atol=0.02)
 
@@ -136,7 +134,7 @@ def test_denoising_multiplies_each_interactions_weight_by_its_trust(has_weights)
 def test_a_user_whose_rows_weigh_nothing_changes_no_other_users_scores(model):
     fold = random_fold(40, 70)
     kept = fold.events.user >= 10
-    muted = scores(model, replace(fold, weights=kept.astype(np.float32)))[10:]
+    muted = scores(model, fold.times(kept))[10:]
     without = scores(model, Fold(fold.events.select(kept)))[10:]
     unseen = fold.matrix.toarray()[10:] == 0
     assert np.allclose(muted[unseen], without[unseen], atol=0.02 * without.max())

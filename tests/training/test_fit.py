@@ -1,5 +1,4 @@
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -181,7 +180,7 @@ def test_only_the_ratios_of_edge_weights_count(model, small_data):
     fold = Fold.whole(small_data)
     weights = np.random.default_rng(0).choice(np.float32([0, 2**-40, 0.5, 1]), fold.matrix.nnz)
     plain, weighted, scaled = (
-        model(dim=8, epochs=1).learn(replace(fold, weights=given), Run()).parts[0]
+        model(dim=8, epochs=1).learn(fold if given is None else fold.times(given), Run()).parts[0]
         for given in (None, weights, weights / 1024)
     )
     assert np.array_equal(weighted.items, scaled.items)

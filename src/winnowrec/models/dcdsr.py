@@ -14,7 +14,6 @@ from winnowrec.ops.contrast import anchored_info_nce, info_nce, unit
 from winnowrec.ops.sampling import integers, uniform
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Cost, Fold, Graph, Network, setting
-from winnowrec.training.fold import with_judging
 
 _LAMBDAS = ("lambda_user", "lambda_social", "lambda_item")
 
@@ -70,7 +69,7 @@ class DCDSR(Denoising):
     def cost(self, fold: Fold) -> Cost:
         if self.denoiser == "paper" or self.ablation == "sd":
             return super().cost(fold)
-        return with_judging(super().cost(fold), fold, self.validation > 0, ties=True)
+        return super().cost(fold).with_judging(fold, self.validation > 0, ties=True)
 
     def network(self, graph: Graph) -> Network:
         return DCDSRNetwork(self, graph)

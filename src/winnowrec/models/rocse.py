@@ -14,7 +14,6 @@ from winnowrec.models.simgcl import CONTRAST_SETTINGS, SimGCL, SimGCLNetwork
 from winnowrec.ops.propagation import adjacency
 from winnowrec.ops.sampling import permutation
 from winnowrec.training import Cost, Fold, Graph, Network, setting
-from winnowrec.training.fold import with_judging
 
 
 class RocSE(Denoising, SimGCL):
@@ -44,7 +43,7 @@ class RocSE(Denoising, SimGCL):
     def cost(self, fold: Fold) -> Cost:
         if self.denoiser == "paper" or self.ablation == "no-denoising":
             return super().cost(fold)
-        return with_judging(super().cost(fold), fold, self.validation > 0, ties=False)
+        return super().cost(fold).with_judging(fold, self.validation > 0, ties=False)
 
     def network(self, graph: Graph) -> Network:
         return RocSENetwork(

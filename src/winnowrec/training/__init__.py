@@ -1,12 +1,13 @@
 """What every model shares: settings, validation, the training loop and checkpoints."""
 
+from winnowrec.training.cost import Cost
 from winnowrec.training.fold import Fold
 from winnowrec.training.loop.batches import Batch
 from winnowrec.training.loop.graph import Graph
 from winnowrec.training.loop.network import Network
 from winnowrec.training.loop.own_scores import edge_scores
 from winnowrec.training.loop.trained import Trained
-from winnowrec.training.model import Cost, Fitted, Model, Weighted, default, setting
+from winnowrec.training.model import Fitted, Model, Weighted, default, setting
 from winnowrec.training.run import Run
 
 __all__ = [

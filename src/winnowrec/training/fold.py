@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
-from winnowrec.core.sparse import with_data
 from winnowrec.data import Dataset, Interactions, Role
 from winnowrec.data.attributes import Features
 from winnowrec.recommender import Query, Scorer
-from winnowrec.recommender.features.history import halved
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
-
-if TYPE_CHECKING:
-    from winnowrec.training.model import Cost
+from winnowrec.training.weights import (
+    WEIGHT,
+    emphasis,
+    interaction_trust,
+    multiplied,
+    pair_weights,
+    tie_trust,
+    weighted_events,
+)
 
 _MIN_HELD = 5  # with fewer held-out rows there is no validation
-_MIN_WEIGHT = 0.05  # of an old interaction, so that an old item keeps its neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +31,14 @@ class Fold:
     """Graphs by position. What is costly to derive is kept, for the models that share a fold."""
 
     events: Interactions
+    """With their weights, where they do not all count alike."""
     social: csr_array | None = None
     """Users by users, as given: one-way if the ties are directed."""
     seed: int = 0
     held: csr_array | None = None
-    """Users by items: what was taken in the validation rows."""
+    """Users by items: what was taken in the validation rows, and its weight."""
     by: By = "user"
     """How those rows were chosen."""
-    weights: np.ndarray | None = None
-    """What each entry of `matrix` counts for, where they do not all count alike."""
     period: float | None = None
     """How many events make one period of age. Unset, a tenth of them."""
     attributes: Features | None = None
@@ -52,17 +52,32 @@ class Fold:
 
     @cached_property
     def weighted(self) -> csr_array:
-        """`matrix` with `weights` in place of its ones."""
-        return self.matrix if self.weights is None else with_data(self.matrix, self.weights)
+        """`matrix` with each pair's weight in place of its ones."""
+        return pair_weights(self.events, self.events.liked) if self.has_weights else self.matrix
+
+    @property
+    def has_weights(self) -> bool:
+        return WEIGHT in self.events.columns
+
+    @property
+    def has_ties(self) -> bool:
+        return self.social is not None and self.social.nnz > 0
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.scales.timed or "order" in self.events.columns
+
+    @property
+    def holds_latest(self) -> bool:
+        """Whether the validation rows came after the others."""
+        return self.by in ("time", "order")
 
     @classmethod
     def whole(
         cls, data: Dataset, seed: int = 0, share: float = 0.1, discounted: np.ndarray | None = None
     ) -> "Fold":
         """All events but those of `discounted` accounts, with periods of `share` of them."""
-        events = data.events.without("row")
-        if discounted is not None:
-            events = events.select(~discounted[events.user])
+        events = weighted_events(data, discounted)
         attributes = None if data.catalogue is None else data.catalogue.features(data.items)
         period = (share or 0.1) * len(events)
         return cls(
@@ -82,7 +97,7 @@ class Fold:
     def hold_out(self, share: float, by: By) -> "Fold | None":
         """This fold with `share` of its events held out. None if too few of those can be scored."""
         mask = held_events(self.events, share, by, self.seed)
-        held = self.events.ones(mask & (self.events.column("role") == Role.TAKEN))
+        held = pair_weights(self.events, mask & (self.events.column("role") == Role.TAKEN))
         fold = replace(self, events=self.events.select(~mask), held=held, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 
@@ -92,7 +107,7 @@ class Fold:
         share = self.period / len(self.events)
         if share >= 0.5 or not self.scales.timed:
             return None
-        return replace(self, weights=None).hold_out(share, "time")
+        return self.hold_out(share, "time")
 
     @cached_property
     def base(self) -> Scorer:
@@ -108,7 +123,7 @@ class Fold:
     def validation(self) -> Validation:
         """For the users who have likes outside the validation rows."""
         assert self.held is not None
-        return Validation(self.base, self.held, self.seed)
+        return Validation(self.base, self.held, self.seed, viewed=self.holds_latest)
 
     @cached_property
     def newcomers(self) -> Validation | None:
@@ -121,26 +136,20 @@ class Fold:
         return self.base.query(np.arange(self.matrix.shape[0]))
 
     def weighed(self, half_life: float | None, strength: float) -> "Fold":
-        """This fold with weights that fall with an interaction's age and rise with its strength.
-
-        `half_life` is a share of all events. A plain like has strength 1. It is higher for a good
-        rating and for repeats, and lower for a mere view.
-        """
-        if not strength and not (half_life and self.scales.timed):
-            return self
-        likes = self.events.select(self.events.liked)
-        starts, weights = np.flatnonzero(likes.first_of_pair), np.ones(self.matrix.nnz, np.float32)
+        """This fold with the `emphasis` of a model's settings. `half_life` is a share of events."""
+        periods = None
         if half_life and self.base.period and self.scales.timed:
-            ages = np.minimum.reduceat(self.scales.age(likes), starts)
-            weights *= np.maximum(
-                halved(ages, half_life * len(self.events) / self.base.period), _MIN_WEIGHT
-            )
-        if strength:
-            rating = np.nan_to_num(np.fmax.reduceat(self.scales.rating(likes), starts))
-            viewed = np.minimum.reduceat(likes.column("role"), starts) == Role.INTEREST
-            repeats = 1 + np.log(np.diff(starts, append=len(likes)))
-            weights *= (repeats * 2 ** (rating - viewed)) ** strength
-        fold = replace(self, weights=weights / weights.mean())
+            periods = half_life * len(self.events) / self.base.period
+        if not strength and not periods:
+            return self
+        return self.times(emphasis(self.events, self.scales, periods, strength))
+
+    def times(self, factors: np.ndarray) -> "Fold":
+        """This fold with its weights times a factor for each entry of `matrix`.
+
+        The validation stays as it is, so that models with different factors can be compared.
+        """
+        fold = replace(self, events=multiplied(self.events, factors))
         shared = vars(self).keys() & {"base", "validation", "interaction_trust", "tie_trust"}
         vars(fold).update({name: vars(self)[name] for name in shared})
         return fold
@@ -155,21 +164,9 @@ class Fold:
     @cached_property
     def interaction_trust(self) -> np.ndarray:
         """For each entry of `matrix`, the out-of-fold probability that it is no noise."""
-        return _trust(judge_interactions(self.matrix, self.social, seed=self.seed))
+        return interaction_trust(self.events, self.social, self.seed)
 
     @cached_property
     def tie_trust(self) -> np.ndarray:
         """The same for each entry of `mutual`."""
-        return _trust(judge_ties(self.mutual, self.matrix, seed=self.seed))
-
-
-def with_judging(cost: "Cost", fold: Fold, validated: bool, ties: bool) -> "Cost":
-    """`cost`, and that of the out-of-fold judgements, whose memory is freed before training."""
-    edges = fold.matrix.nnz + (fold.social.nnz if ties and fold.social is not None else 0)
-    memory = 220 * edges + 2500 * sum(fold.matrix.shape)
-    seconds = 2.2e-5 * edges * (2 if validated else 1)
-    return cost._replace(memory=max(cost.memory, memory), seconds=cost.seconds + seconds)
-
-
-def _trust(judged: NoiseEstimate) -> np.ndarray:
-    return (1 - judged.noise).astype(np.float32)
+        return tie_trust(self.mutual, self.events, self.seed)

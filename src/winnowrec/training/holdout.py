@@ -47,10 +47,11 @@ def held_events(events: Interactions, share: float, by: By, seed: int) -> np.nda
         return (steps_back(events) < np.maximum(np.round(share * sizes), 1)) & (sizes > 1)
     if "role" not in events.columns and events.first_of_pair.all():
         return holdout_mask(events, share, by, seed)
-    # Every purchase of a chosen pair goes. Its views stay, as they would have come first.
+    # A chosen pair goes whole, or its views would give it away. Only a rejection of it stays.
     taken = events.column("role") == Role.TAKEN
     pairs = events.only().select(taken).pairs()
     if not len(pairs):
         return taken
     chosen = pairs.select(holdout_mask(pairs, share, by, seed))
-    return taken & np.isin(pair_keys(events.user, events.item), pair_keys(chosen.user, chosen.item))
+    keys = pair_keys(events.user, events.item), pair_keys(chosen.user, chosen.item)
+    return np.isin(*keys) & (events.column("role") != Role.REJECTED)

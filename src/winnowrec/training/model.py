@@ -1,13 +1,12 @@
 """The base of every model: validated settings, and the steps of a fit."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
@@ -26,6 +25,7 @@ from winnowrec.recommender.changes.repeats import with_repeats
 from winnowrec.recommender.changes.updating import updated
 from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.training.checkpoints import Checkpoints, resumable
+from winnowrec.training.cost import Cost
 from winnowrec.training.defence import Defence, defence
 from winnowrec.training.fold import Fold
 from winnowrec.training.holdout import natural_holdout
@@ -50,17 +50,6 @@ def default(parent: "type[Model]", name: str, value: Any) -> Any:
 
 def _bounds(bound: Any) -> dict[str, Any]:
     return {key: getattr(bound, key) for key in ("gt", "ge", "lt", "le") if hasattr(bound, key)}
-
-
-class Cost(NamedTuple):
-    """A rough estimate: bytes beyond the data's own, and seconds on one CPU core."""
-
-    memory: float
-    seconds: float
-
-    @property
-    def wall_seconds(self) -> float:
-        return self.seconds / torch.get_num_threads() ** 0.75
 
 
 @dataclass(frozen=True)
@@ -233,11 +222,11 @@ class Model(pydantic.BaseModel):
             )
         cost = self.cost(fold)
         check_memory(cost.memory, self.name, self.advice(fold))
-        if (seconds := cost.wall_seconds) >= 1:
+        if cost.wall_seconds >= 1:
             where = "" if device.type == "cpu" else " on CPUs alone"
             log.info(
                 "Estimate for %s: about %s%s, and %s of memory beside the data.",
-                *(self.name, _duration(seconds), where, size_text(cost.memory)),
+                *(self.name, cost.duration, where, size_text(cost.memory)),
             )
 
     def _checkpoints(
@@ -314,9 +303,3 @@ def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recomme
         if (retired := catalogue.unavailable(items)).any():
             scorer = replace(scorer, unlisted=np.flatnonzero(retired))
     return Recommender(data.users, items, scorer, info, catalogue)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{math.ceil(seconds / 5) * 5} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"

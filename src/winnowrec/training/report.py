@@ -40,7 +40,7 @@ def validation_report(fold: Fold, score: float, of_newcomers: float | None) -> d
         report["score"] = mean(lambda group: cold if group.new_users else score)
         share = mean(lambda group: group.new_users)
         report |= {"known_users": score, "new_users": cold, "share_of_new_users": share}
-    if fold.by in ("time", "order"):
+    if fold.holds_latest:
         assert fold.held is not None
         taken = fold.events.ones(fold.events.column("role") == Role.TAKEN)
         report["repeats"] = fold.held.multiply(taken).nnz / fold.held.nnz

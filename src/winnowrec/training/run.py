@@ -2,8 +2,9 @@
 
 import math
 import os
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -26,6 +27,14 @@ class Run:
     """The search for the best epoch gives up once it is not on course for this validation score."""
     variant: str = ""
     """Added to a checkpoint's name, when one fit trains the same model with several settings."""
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def sooner(self, seconds: float) -> "Run":
+        """This run with so many seconds kept back from its deadline."""
+        return replace(self, deadline=self.deadline - seconds)
 
 
 def choose_device(name: str) -> torch.device:

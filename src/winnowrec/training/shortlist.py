@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from winnowrec.core.metrics import ideal_dcg, ndcg
+from winnowrec.training.validation import values_at
 
 _DEPTH = 50  # deeper than the lists that are reported, which makes the comparison less noisy
 
@@ -20,15 +21,14 @@ class Shortlist:
     open: Tensor
     """False at a place that holds no item to recommend."""
     hits: Tensor
-    """1 where the item is one of the user's held-out ones."""
+    """The item's weight where it is one of the user's held-out ones, and else zero."""
     relevant: np.ndarray
     """How many held-out items each user has, on the shortlist or not."""
 
     @classmethod
     def of(cls, items: Tensor, open: Tensor, wanted: csr_array) -> "Shortlist":
-        rows = np.repeat(np.arange(len(items)), items.shape[1])
-        hits = torch.from_numpy(np.asarray(wanted[rows, items.numpy().ravel()]) > 0)
-        return cls(items, open, (hits.view_as(items) & open).float(), np.diff(wanted.indptr))
+        hits = torch.from_numpy(values_at(wanted, items.numpy())) * open
+        return cls(items, open, hits, np.diff(wanted.indptr))
 
     @cached_property
     def ideal(self) -> Tensor:

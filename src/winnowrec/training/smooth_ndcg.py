@@ -23,5 +23,5 @@ def smooth_ndcg(
     ahead = torch.sigmoid((scores - scores.gather(1, place[:, None])) / (softness * spread))
     rank = (ahead * is_open).sum(dim=1) - 0.5
     gains = torch.sigmoid((_CUTOFF - rank) / _CUTOFF_SOFTNESS) / torch.log2(rank + 2)
-    hit_weights = 1 / shortlist.ideal[row]
+    hit_weights = shortlist.hits[row, place] / shortlist.ideal[row]
     return gains @ hit_weights / hit_weights.sum()

@@ -9,8 +9,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from winnowrec.core.metrics import hit_table, ndcg
+from winnowrec.core.metrics import ndcg
 from winnowrec.core.sparse import row_sizes, scale_columns
+from winnowrec.data import Role
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.recommender import AnyPart, Bias, Lists, Query, Scorer
 
@@ -28,12 +29,15 @@ class Validation:
     base: Scorer
     """A scorer without parts, on the rows that are not held out."""
     held: csr_array
-    """Users by items: what was taken in the held-out rows."""
+    """Users by items: what was taken in the held-out rows. A hit counts for its weight here."""
     seed: int = 0
     new_users: bool = False
     """Whether the sample is of users who have no likes in `base`, or of the others."""
     repeats: bool = False
     """Whether the items that a user has already taken count, and may be listed."""
+    viewed: bool = True
+    """The same for the items that they have only viewed. Where whole pairs are held out, those
+    could never be hits, and a model would learn to bury them."""
 
     @cached_property
     def absent(self) -> np.ndarray:
@@ -43,12 +47,17 @@ class Validation:
     @cached_property
     def _scorable(self) -> csr_array:
         everyone = self._query(np.arange(self.held.shape[0]))
-        wanted = scale_columns(csr_array(self.held > everyone.excluded), self.base.popularity > 0)
+        listable = self.held - self.held.multiply(everyone.excluded > 0)
+        wanted = scale_columns(csr_array(listable), self.base.popularity > 0)
         wanted.eliminate_zeros()
         return wanted
 
     def _query(self, users: np.ndarray) -> Query:
-        return replace(self.base.query(users), repeats=self.repeats)
+        query = replace(self.base.query(users), repeats=self.repeats)
+        if self.viewed or "role" not in (columns := query.events.columns):
+            return query
+        role = np.where(columns["role"] == Role.INTEREST, np.int8(Role.TAKEN), columns["role"])
+        return replace(query, events=replace(query.events, columns={**columns, "role": role}))
 
     @cached_property
     def population(self) -> np.ndarray:
@@ -114,4 +123,13 @@ class Validation:
 
     @staticmethod
     def _ndcg(lists: Lists, wanted: csr_array) -> np.ndarray:
-        return ndcg(hit_table(lists, wanted, K), np.diff(wanted.indptr), K)
+        gains = np.zeros((wanted.shape[0], K))
+        if len(lists.row):
+            gains[lists.row, lists.rank] = wanted[lists.row, lists.item]
+        return ndcg(gains, np.diff(wanted.indptr), K)
+
+
+def values_at(matrix: csr_array, items: np.ndarray) -> np.ndarray:
+    """For a row of items for each user, the matrix's value at each."""
+    rows = np.repeat(np.arange(len(items)), items.shape[1])
+    return np.asarray(matrix[rows, items.ravel()], np.float32).reshape(items.shape)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from winnowrec.models.auto.members import Members
+from winnowrec.models.auto.members import Member, Members
 from winnowrec.models.auto.terms import Term, with_terms
 from winnowrec.recommender import AnyPart
 from winnowrec.recommender.features.trends import item_scale
@@ -14,7 +14,7 @@ from winnowrec.recommender.features.trends import item_scale
 class Slot(NamedTuple):
     """One part of one member, and the terms that its score is split into."""
 
-    member: str
+    member: Member
     part: int
     """The position among the member's parts, or -1 for their sum."""
     terms: list[Term]
@@ -47,7 +47,7 @@ def blended(members: Members, blend: Blend, features: np.ndarray) -> list[AnyPar
     return [share.applied(members[share.slot.member][share.slot.part], features) for share in blend]
 
 
-def influences(blend: Blend) -> dict[str, float]:
+def influences(blend: Blend) -> dict[Member, float]:
     """Each member's share of the spread of a typical user's best scores."""
     total = sum(share.influence for share in blend) or 1.0
     found = dict.fromkeys((share.slot.member for share in blend), 0.0)

@@ -1,6 +1,6 @@
 """Fitting the blend on validation periods, and scoring it on users whom it did not learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,28 +13,19 @@ from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, Slot, blended
 from winnowrec.models.auto.descent import Blender
 from winnowrec.models.auto.examples import Examples, examples
-from winnowrec.models.auto.members import (
-    ATTRIBUTES,
-    POPULARITY,
-    REPEATS,
-    VIEWED,
-    Members,
-    is_ordered,
-)
+from winnowrec.models.auto.members import POPULARITY, REPEATS, Member, Members
 from winnowrec.models.auto.terms import WHOLE, terms_of
 from winnowrec.recommender import AnyPart
 from winnowrec.recommender.features.trends import item_features
-from winnowrec.recommender.parts import OwnItems
-from winnowrec.training import Fold
+from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
 
 _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
-_TRACE = 0.02  # of the attributes' starting weight
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
-_LISTS = "lists"
+_FINISHED = Member("the finished blend")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +44,15 @@ class Period:
 
     def slots(self) -> list[Slot]:
         return [
-            Slot(name, at, terms_of(part, self.fold))
-            for name, parts in self.members.items()
+            Slot(member, at, terms_of(part, self.fold))
+            for member, parts in self.members.items()
             for at, part in enumerate(parts)
         ]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the members know of nothing but pairs and ties."""
+        return not any(member.beyond_pairs for member in self.members)
 
 
 class Choice(NamedTuple):
@@ -66,22 +62,61 @@ class Choice(NamedTuple):
 
 
 def known_users_blend(periods: Sequence[Period], seed: int) -> Choice:
-    """The blend for users who have a history. The latest period comes first.
-
-    Attributes must prove that they help. If not, they keep only a trace of a weight, which still
-    orders the items that have no events.
-    """
-    validations, slots = [period.fold.validation for period in periods], periods[0].slots()
+    """The blend for users who have a history. The latest period comes first."""
+    latest, validations = periods[0], [period.fold.validation for period in periods]
+    slots = [slot for slot in latest.slots() if slot.member.is_validated(latest.fold)]
     choice = _cross_fitted(periods, validations, slots, _Q_KNOWN, seed)
-    if not (described := [slot for slot in slots if slot.member == ATTRIBUTES]):
-        return choice
-    others = [slot for slot in slots if slot.member != ATTRIBUTES]
-    without = _cross_fitted(periods, validations, others, _Q_KNOWN, seed)
-    if len(without.ndcg) < MIN_USERS or beats(choice.ndcg, without.ndcg, 1):
-        return choice
-    (share,) = starting_blend(periods[0], validations[0], described, recent=False)
-    trace = replace(share, weights=share.weights * _TRACE, influence=0.0)
-    return without._replace(blend=[*without.blend, trace])
+    if len(others := [slot for slot in slots if not slot.member.on_trial]) < len(slots):
+        without = _cross_fitted(periods, validations, others, _Q_KNOWN, seed)
+        if len(without.ndcg) >= MIN_USERS and not beats(choice.ndcg, without.ndcg, 1):
+            choice = without
+    return choice._replace(blend=_with_fallbacks(latest, choice.blend))
+
+
+def blend_or_member(
+    period: Period, choice: Choice | None, scores: Mapping[Member, np.ndarray]
+) -> Choice:
+    """The blend, unless a member validates above it alone. `scores` has the trained members'."""
+    validation = period.fold.validation
+    if len(validation.users) >= MIN_USERS:
+        popular = validation.per_user(period.parts(_alone(period, POPULARITY)))
+        scores = {**scores, POPULARITY: popular}
+    best = max(scores, key=lambda member: scores[member].mean())
+    if choice:  # its score is that of the halves' weights, so the final weights must pass too
+        final = validation.per_user(period.parts(choice.blend))
+        if not any(beats(scores[best], ndcg, 0) for ndcg in (choice.ndcg, final)):
+            return choice
+    blend = _with_fallbacks(period, _alone(period, best))
+    alone = all(share.slot.member == best for share in blend)
+    return Choice(blend, scores[best] if alone else validation.per_user(period.parts(blend)))
+
+
+def _alone(period: Period, member: Member) -> Blend:
+    """The blend that ranks as this member does. Popularity is recent if there are times."""
+    slots = [Slot(member, at, [WHOLE]) for at in range(len(period.members[member]))]
+    blend = starting_blend(period, period.fold.validation, slots, recent=not member.personal)
+    return [replace(share, influence=1.0) for share in blend]
+
+
+def _with_fallbacks(period: Period, blend: Blend) -> Blend:
+    """The blend with the members that get some weight even where it lacks them."""
+    fold, used, blend = period.fold, {share.slot.member for share in blend}, list(blend)
+    for slot in period.slots():
+        if slot.member not in used and (kept := slot.member.fallback(fold)):
+            sample = fold.validation if slot.member.is_validated(fold) else _anyone(fold)
+            (share,) = starting_blend(period, sample, [slot], recent=False)
+            blend.append(replace(share, weights=share.weights * kept, influence=0.0))
+    return blend
+
+
+def usual_blend(period: Period) -> Blend:
+    """The blend of every member, where nothing is held out."""
+    return starting_blend(period, _anyone(period.fold), period.slots(), period.fold.is_ordered)
+
+
+def _anyone(fold: Fold) -> Validation:
+    """A sample of users with their likes as targets, which shows only how large scores are."""
+    return Validation(fold.base, fold.matrix, fold.seed, repeats=True)
 
 
 def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
@@ -101,24 +136,18 @@ def starting_blend(
     return Blender(found, slots, recent).blend(found)
 
 
-def repeats_member(fold: Fold) -> Members:
-    return {REPEATS: [replace(OwnItems.of(fold.events, fold.scales), taken=True)]}
-
-
-def repeats_blend(periods: Sequence[Period], blend: Blend, seed: int) -> Blend:
-    """The weights of the user's own items in lists with repeats, beside a blend that is fixed."""
+def repeats_blend(periods: Sequence[Period], blend: Blend, run: Run, seed: int) -> Blend:
+    """The weights of what a user already took, in lists with repeats, beside a blend that is fixed."""
     validations = [replace(period.fold.validation, repeats=True) for period in periods]
     taken = [v.wanted.multiply(replace(v.query, repeats=False).excluded) for v in validations]
     if sum(pairs.nnz for pairs in taken) < _MIN_REPEATS:
         return []
-    own = repeats_member(periods[0].fold)[REPEATS][0]
-    slots, pieces = (
-        [Slot(_LISTS, -1, [WHOLE]), Slot(REPEATS, 0, terms_of(own, periods[0].fold))],
-        [],
-    )
-    for period, validation in zip(periods, validations, strict=True):
-        members = {_LISTS: period.parts(blend), **repeats_member(period.fold)}
-        likely = [(members[_LISTS], 50), (members[REPEATS], 100)]
+    repeats = [REPEATS.learn(period.fold, run) for period in periods]
+    terms, pieces = terms_of(repeats[0][0], periods[0].fold), []
+    slots = [Slot(_FINISHED, -1, [WHOLE]), Slot(REPEATS, 0, terms)]
+    for period, validation, again in zip(periods, validations, repeats, strict=True):
+        members = {_FINISHED: period.parts(blend), REPEATS: again}
+        likely = [(members[_FINISHED], 50), (again, 100)]
         pieces.append(examples(validation, members, slots, period.features, likely))
     found = Examples.joined(pieces)
     blender = Blender(found, slots, True)
@@ -137,7 +166,7 @@ def _cross_fitted(
     seed: int,
 ) -> Choice:
     """Each half of the latest users is scored with weights from all the other examples."""
-    options = (True, False) if is_ordered(periods[0].fold) else (False,)
+    options = (True, False) if periods[0].fold.is_ordered else (False,)
     starts = {way: starting_blend(periods[0], validations[0], slots, way) for way in options}
     scores = {way: validations[0].per_user(periods[0].parts(starts[way])) for way in options}
     recent = options[0] and not beats(scores[False], scores[True], 1)
@@ -162,17 +191,15 @@ def _cross_fitted(
     influence = blender.influence(found)
     for at, slot in enumerate(slots):
         total = sum(influence[n] for n, other in enumerate(slots) if other.member == slot.member)
-        blender.active[at] = bool(
-            total >= _NEGLIGIBLE or slot.member in (ATTRIBUTES, POPULARITY, VIEWED)
-        )
+        blender.active[at] = bool(total >= _NEGLIGIBLE or slot.member.essential)
     blender.descend(found, rows, seed + 1)
     return Choice(blender.blend(found), ndcg)
 
 
 def _likely(period: Period, start: Blend) -> list[tuple[list[AnyPart], int]]:
     """What fills the shortlist: the starting blend's personal members, and popularity."""
-    popular = [share for share in start if share.slot.member == POPULARITY]
-    personal = [share for share in start if share.slot.member != POPULARITY]
+    popular = [share for share in start if not share.slot.member.personal]
+    personal = [share for share in start if share.slot.member.personal]
     if not personal:
         return [(period.parts(popular), 120)]
     return [(period.parts(personal), 100), (period.parts(popular), 40)]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from winnowrec.models.auto import members
 from winnowrec.models.auto.blend import Blend, Share, Slot
 from winnowrec.models.auto.examples import Examples
+from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
 from winnowrec.recommender.features.history import AGES, LIKE, STEPS
 from winnowrec.recommender.features.trends import FEATURES
@@ -18,18 +18,10 @@ _MIN_STEPS, _MAX_STEPS = 20, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
 _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part
-# The log of each member's weight before any evidence. Others, such as ridge, start at 0.
-_LEVELS = {
-    members.FRIENDS: -1.5,
-    members.ATTRIBUTES: -1.5,
-    members.VIEWED: 1.0,
-    members.REPEATS: 1.0,
-}
 _RECENT = {(LIKE, decay): 0.3 for decay in (0, STEPS[1], STEPS[2], AGES[2])} | {WHOLE: 0.3}
 _LASTING = {(LIKE, 0): 1.0, WHOLE: 1.0}
 _LATELY = [FEATURES.index(f"users, half-life {half_life}") for half_life in (0.25, 1)]
 _MIN_SIZE = 0.2  # of a term beside its plain part; a rarer term is not scaled up further
-_MIN_ATTRIBUTES = 0.05  # keeps items without interactions in the order of their attributes
 
 
 class Blender(nn.Module):
@@ -73,16 +65,14 @@ class Blender(nn.Module):
         for slot in slots:
             start = _RECENT if recent and (LIKE, STEPS[1]) in slot.terms else _LASTING
             weights += [start.get(term, 0.0) for term in slot.terms]
-        popular = torch.tensor([slot.member == members.POPULARITY for slot in slots])
+        popular = torch.tensor([not slot.member.personal for slot in slots])
         trend, powers = torch.zeros(len(FEATURES), len(slots)), torch.zeros(2, len(slots))
         if timed:
             trend[_LATELY] = torch.where(popular, 0.45, 0.15)
         else:
             trend[FEATURES.index("users")] = 0.8 * popular
         powers[0] = -0.3 * recent * (torch.tensor(self.sizes) > 1)
-        usual = _LEVELS | {members.POPULARITY: -1.0 if timed else -3.0}
-        usual[members.TRANSITIONS] = 0.0 if recent else -3.0
-        levels = torch.tensor([usual.get(slot.member, 0.0) for slot in slots])
+        levels = torch.tensor([slot.member.level(recent, timed) for slot in slots])
         return {
             "weights": torch.tensor(weights),
             "levels": levels,
@@ -137,12 +127,8 @@ class Blender(nn.Module):
         random = torch.Generator().manual_seed(seed)
         optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
         evidence = float(examples.evidence[rows].sum())
-        plain = [slot.member == members.ATTRIBUTES for slot in self.slots]
-        floor = torch.where(
-            torch.tensor(plain)[self.slot_of] & (self.start["weights"] > 0),
-            _MIN_ATTRIBUTES,
-            -torch.inf,
-        )
+        floors = torch.tensor([slot.member.floor for slot in self.slots])[self.slot_of]
+        floor = torch.where(self.start["weights"] > 0, floors, -torch.inf)
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
         for step in range(steps):
             batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:_BATCH]])
@@ -197,7 +183,7 @@ def _term_units(examples: Examples, slots: Sequence[Slot]) -> Tensor:
         return tops.sum(dim=0) / (tops > 0).sum(dim=0).clamp(min=1)
 
     by_slot = examples.scores.split([len(slot.terms) for slot in slots], dim=2)
-    totals: dict[str, Tensor] = {}
+    totals: dict[Member, Tensor] = {}
     for slot, scores in zip(slots, by_slot, strict=True):
         totals[slot.member] = totals.get(slot.member, 0) + scores[..., :1]
     units = []

@@ -15,7 +15,7 @@ from winnowrec.models.auto.members import Members
 from winnowrec.models.auto.terms import term_scores
 from winnowrec.recommender import AnyPart, Query, Scorer
 from winnowrec.recommender.parts import IDLE_OFFSET
-from winnowrec.training.validation import Validation
+from winnowrec.training.validation import Validation, values_at
 
 _MAX_USERS = 3000  # of one period
 _HITS = 16  # of a user's held-out items, drawn at random
@@ -33,7 +33,7 @@ class Examples:
     targets: Tensor
     """Each place's share of the user's held-out items."""
     evidence: Tensor
-    """What each user counts for: the root of their number of targets."""
+    """What each user counts for: the root of their targets' summed weights."""
     users: Tensor
     """Users by two: the logs of their number of items and of their idle time."""
     features: Tensor
@@ -67,7 +67,7 @@ def examples(
     query, wanted = validation.query.select(slice(count)), validation.wanted[:count]
     listed = [_best(validation, parts, places, count) for parts, places in likely]
     items, counts = _shortlist(validation, query, wanted, listed)
-    targets = _holds(wanted, items) & (counts == 1)
+    targets = values_at(wanted, items) * (counts == 1)
     scores = np.empty((*items.shape, sum(len(slot.terms) for slot in slots)), np.float32)
     for rows in _blocks(query):
         # An item at several places is scored at its last one, so the places are read backwards.
@@ -79,7 +79,7 @@ def examples(
     return Examples(
         torch.from_numpy(items),
         torch.from_numpy(counts).log(),
-        torch.from_numpy(targets / np.maximum(hits, 1)[:, None]),
+        torch.from_numpy(targets / np.where(hits > 0, hits, 1)[:, None]),
         torch.from_numpy(np.sqrt(hits)),
         torch.from_numpy(np.log(np.stack([activity, idle], axis=1), dtype=np.float32)),
         torch.from_numpy(features[items]),
@@ -105,7 +105,7 @@ def _shortlist(
     again = np.pad(ordered[:, 1:] == ordered[:, :-1], ((0, 0), (1, 0)))
     counts[np.take_along_axis(again, np.argsort(order, axis=1), 1)] = 0
     items = np.where(items < 0, items[:, :1].clip(0), items)
-    return items, counts * ~_holds(query.excluded, items)
+    return items, counts * (values_at(query.excluded, items) == 0)
 
 
 def _blocks(query: Query) -> list[slice]:
@@ -138,8 +138,3 @@ def _padded(matrix: csr_array, width: int) -> np.ndarray:
     columns, rows = np.full((matrix.shape[0], width), -1), entry_rows(matrix)
     columns[rows, np.arange(matrix.nnz) - matrix.indptr[rows]] = matrix.indices
     return columns
-
-
-def _holds(matrix: csr_array, items: np.ndarray) -> np.ndarray:
-    rows = np.repeat(np.arange(len(items)), items.shape[1])
-    return np.asarray(matrix[rows, items.ravel()] > 0).reshape(items.shape)

@@ -35,9 +35,9 @@ def blend_notes(
     """What the trained members score by themselves, and what was chosen."""
     scores = ", ".join(f"{name} {values.mean():.4f}" for name, values in alone.items())
     notes = [f"Alone, by validation {METRIC} for known users: {scores}."]
-    if len(influences) == 1:
-        return [*notes, f"Chose {next(iter(influences))} alone."]
-    ordered = sorted(influences.items(), key=lambda entry: -entry[1])
+    ordered = sorted((entry for entry in influences.items() if entry[1]), key=lambda e: -e[1])
+    if len(ordered) == 1:
+        return [*notes, f"Chose {ordered[0][0]} alone."]
     shares = ", ".join(f"{name} ({share:.0%})" for name, share in ordered)
     over = f", with weights from {periods} periods" * (periods > 1)
     return [*notes, f"Chose a blend of {shares}{over}. It scores {ndcg.mean():.4f}."]

@@ -4,16 +4,13 @@ With `X = Du^-a [R, S] D^-b`, a user with the row r scores `r D^-b X^T X (X^T X 
 The leading directions of that matrix and its links may each favour popular items more or less.
 """
 
-import time
-from dataclasses import replace
 from typing import Self
 
 from winnowrec.core.significance import beats
 from winnowrec.models.linear.design import Design
 from winnowrec.models.linear.filters import Filter
 from winnowrec.models.linear.regression import RANK, Regression
-from winnowrec.training import Cost, Fitted, Fold, Run, setting
-from winnowrec.training.fold import with_judging
+from winnowrec.training import Cost, Fold, Run, setting
 
 # For each unset setting: its first value, and series of values that are tried while NDCG rises.
 _PATHS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
@@ -55,17 +52,13 @@ class Ridge(Regression):
 
     denoise: bool = setting(False, "Weigh each interaction by the audit's trust in it.")
 
-    def _denoised(self, fold: Fold) -> Fold:
-        if not self.denoise:
-            return fold
-        return replace(fold, weights=fold.weighted.data * fold.interaction_trust)
-
-    def learn(self, fold: Fold, run: Run) -> Fitted:
-        return super().learn(self._denoised(fold), run)
+    def weighed(self, fold: Fold) -> Fold:
+        weighed = super().weighed(fold)
+        return weighed.times(fold.interaction_trust) if self.denoise else weighed
 
     def cost(self, fold: Fold) -> Cost:
         cost = super().cost(fold)
-        return with_judging(cost, fold, self.validation > 0, ties=False) if self.denoise else cost
+        return cost.with_judging(fold, self.validation > 0, ties=False) if self.denoise else cost
 
     def unused(self, fold: Fold) -> dict[str, str]:
         alone = {"friend_weight": "no social table"} if fold.social is None else {}
@@ -84,14 +77,14 @@ class Ridge(Regression):
         return default._replace(**self.model_dump(include={*Filter._fields}, exclude_none=True))
 
     def search(self, fold: Fold, run: Run) -> Self:
-        fold, unset = self._denoised(fold), [name for name in _PATHS if getattr(self, name) is None]
+        unset = [name for name in _PATHS if getattr(self, name) is None]
         model = self.replace(**{name: _PATHS[name][0] for name in unset})
         best = model._candidate(fold)
         for name in unset:
             start, paths = _PATHS[name]
             for path in paths:
                 for value in path if getattr(model, name) == start else ():
-                    if time.monotonic() > run.deadline or not _can_help(name, value, fold):
+                    if run.seconds_left < 0 or not _can_help(name, value, fold):
                         break
                     other = model.replace(**{name: value})
                     # Friends bring other items to the top, so they need a shortlist of their own.
@@ -107,4 +100,4 @@ def _can_help(name: str, value: float, fold: Fold) -> bool:
     if name == "rank":
         users, items = fold.matrix.shape
         return value <= min(fold.matrix.nnz / _ROWS_A_DIRECTION, _MAX_TABLE / max(users, items))
-    return name != "friend_weight" or (fold.social is not None and fold.social.nnz > 0)
+    return name != "friend_weight" or fold.has_ties

@@ -64,9 +64,9 @@ class Graph:
         The scaling keeps the balance between the ranking loss and a model's other terms.
         """
         fold = self._fold
-        if fold.weights is None:
+        if not fold.has_weights:
             return None
-        scaled = fold.weights / (fold.weights.mean(dtype=np.float64) or 1)
+        scaled = fold.weighted.data / (fold.weighted.data.mean(dtype=np.float64) or 1)
         return self.shard.agree(self._arranged(fold.matrix, self._item_order, scaled).values)
 
     def weigh(self, values: Tensor) -> Tensor:
