@@ -23,6 +23,8 @@ from winnowrec.core.sparse import entry_rows
 from winnowrec.data import Dataset, load_folder
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.recommender import Recommender
+from winnowrec.recommender.edge.resolver import Resolver, Rules
+from winnowrec.recommender.lists.request import Request
 
 REQUESTS, K = 300, 20
 
@@ -50,7 +52,7 @@ def items_table(labels: list[str], genre: np.ndarray) -> pd.DataFrame:
 def filters(model: Recommender, _: Dataset) -> dict[str, float]:
     """Milliseconds for one user's list, bare and as a table, and each filter's ratio to that."""
     random, vectors = np.random.default_rng(0), model.scorer.item_vectors
-    centres = vectors[np.argsort(-model.scorer.popularity)[:300:10]]
+    centres = vectors[np.argsort(-model.graphs.popularity)[:300:10]]
     genre = (vectors @ (centres.T / np.linalg.norm(centres, axis=1))).argmax(axis=1)
     model = model.update(items=items_table(model.items.labels.tolist(), genre))
     users = random.choice(model.users.labels, REQUESTS).tolist()
@@ -65,9 +67,10 @@ def filters(model: Recommender, _: Dataset) -> dict[str, float]:
     }
 
     def serve(user: str, **rules: object) -> None:
-        resolver = model.resolver()
-        asked = resolver.audience([user], None, None)
-        model.router.lists(asked, 10, resolver.filters(asked.labels, **rules))
+        resolver = Resolver(model)
+        model.engine.recommend(
+            Request(resolver.audience([user])[1], 10, resolver.filters(Rules(**rules)))
+        )
 
     figures = {}
     for name, run in (("ranking", serve), ("recommend", model.recommend)):

@@ -120,7 +120,7 @@ def running(model: Recommender, *flags: str) -> Iterator[tuple[int, Path]]:
 
 def ordinary(model: Recommender) -> dict[str, list[Request]]:
     """Lists of 10, for known users in random order and for new users with their histories."""
-    seen = model.scorer.seen
+    seen = model.graphs.seen
     users = np.random.default_rng(0).permutation(len(model.users))[:20_000]
     histories = (model.items.take(seen[[user]].indices[:100]).tolist() for user in users[:500])
     return {
@@ -204,7 +204,7 @@ def compare(path: Path, other: Path) -> None:
     """Print both servers' median CPU time for each kind of request, none of them precomputed."""
     model = load(path)
     requests = ordinary(model)
-    popular = model.items.take(np.argsort(-model.scorer.popularity)[:100]).tolist()
+    popular = model.items.take(np.argsort(-model.graphs.popularity)[:100]).tolist()
     users = model.users.take(np.random.default_rng(0).permutation(len(model.users))[:500]).tolist()
     requests["known, 100 denied"] = [post({"user": user, "deny": popular}) for user in users]
     flags = "--precompute", "0"

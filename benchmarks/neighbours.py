@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, triu
 import winnowrec as wr
 from winnowrec.core.metrics import hit_table, ndcg
 from winnowrec.core.sparse import row_sizes, scale_columns
-from winnowrec.recommender import Neighbours, Recommender, Scorer
+from winnowrec.recommender import Graphs, Neighbours, Recommender, Scorer
 from winnowrec.recommender.lists.people import People
 
 K, HIDDEN, USERS, TARGETS = 10, 0.2, 2000, 200
@@ -40,7 +40,7 @@ def people(events: Path, ties: Path) -> dict[str, float]:
     rival += 1e-3 * degrees / degrees.max()
     rival[kept[users].nonzero()] = rival[np.arange(len(users)), users] = -1
     top = np.argsort(-rival, axis=1)[:, :K]
-    lists = People(Scorer([], data.events, kept)).suggest(users, K)
+    lists = People(Graphs(data.events, kept)).suggest(users, K)
     return {
         "people": score(hit_table(lists, wanted, K)),
         "adamic_adar": score(np.take_along_axis(wanted.toarray(), top, axis=1)),
@@ -50,7 +50,7 @@ def people(events: Path, ties: Path) -> dict[str, float]:
 def similar(events: Path) -> dict[str, float]:
     """How many results for the most popular items have at most two users."""
     model = wr.Ridge().fit(events)
-    popularity = model.scorer.popularity
+    popularity = model.graphs.popularity
     found = model.similar(model.items.take(np.argsort(-popularity)[:TARGETS]), K)["similar"]
     users = popularity[model.items.find(found)]
     return {
@@ -68,7 +68,9 @@ def hubs() -> dict[str, dict[int, float]]:
         ties = pd.DataFrame({"user": [f"f{n}" for n in range(followers)], "friend": "u0"})
         data = wr.Dataset(events, ties)
         parts = [Neighbours(links=data.matrix.T @ data.matrix)]
-        return Recommender(data.users, data.items, Scorer(parts, data.events, data.social), {})
+        return Recommender(
+            data.users, data.items, Scorer(parts, Graphs(data.events, data.social)), {}
+        )
 
     warnings.simplefilter("ignore", wr.WinnowWarning)  # most rows come by the update
     sizes = 5_000, 50_000

@@ -10,7 +10,7 @@ from common import threads
 from threadpoolctl import threadpool_limits
 
 from winnowrec.data import Dataset
-from winnowrec.recommender import Factors, Recommender, Scorer
+from winnowrec.recommender import Factors, Graphs, Recommender, Scorer
 
 _MAX_FITS, _STEP = 20, 2.5
 _WIDEST_CLIMB = 256  # factors; twice as many are slow, and tried only at the end
@@ -18,7 +18,9 @@ _MOVES = [(1, _STEP, _STEP), (1, _STEP, 1), (1, 1, _STEP), (2, 1, 1)]
 
 
 def as_recommender(data: Dataset, vectors: Factors) -> Recommender:
-    return Recommender(data.users, data.items, Scorer([vectors], data.events), {"model": "peer"})
+    return Recommender(
+        data.users, data.items, Scorer([vectors], Graphs(data.events)), {"model": "peer"}
+    )
 
 
 def fit_als(matrix: sp.csr_array, factors: int, regularization: float, alpha: float) -> Factors:

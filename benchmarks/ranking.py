@@ -17,19 +17,22 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 import winnowrec as wr
-from winnowrec.recommender import Factors, Recommender, Scorer
+from winnowrec.recommender import Factors, Graphs, Recommender, Scorer
 
 K, TURNS, SINGLES = 20, 4, 200
 
 
 def measure(model: Recommender) -> dict[str, object]:
     scorer = model.scorer
-    users, seen = np.flatnonzero(np.diff(scorer.seen.indptr)), sp.csr_matrix(scorer.seen)
+    users, seen = (
+        np.flatnonzero(np.diff(scorer.graphs.seen.indptr)),
+        sp.csr_matrix(scorer.graphs.seen),
+    )
     everybody = scorer.query(np.arange(seen.shape[0]))
     ids, vectors = model.users.take(users), scorer.user_vectors(everybody)
     peer = AlternatingLeastSquares(vectors.shape[1], num_threads=1)
     peer.user_factors, peer.item_factors = vectors, np.ascontiguousarray(scorer.item_vectors)
-    dense = Scorer([Factors(items=scorer.item_vectors, own=vectors)], scorer.events)
+    dense = Scorer([Factors(items=scorer.item_vectors, own=vectors)], Graphs(scorer.graphs.events))
     alike = Recommender(model.users, model.items, dense, {})
 
     ours = np.sort(alike.recommend(ids[:SINGLES], K)["score"])

@@ -114,13 +114,13 @@ def friends(setting: Setting) -> dict[str, Any]:
         history, rest, ties, old_ties = setting.hold_out(held)
         model = wr.model("popular", validation=0).fit(Dataset(rest, old_ties))
         deny = history.groupby("user")["item"].agg(list)
-        seen = model.scorer.seen
+        seen = model.graphs.seen
         for user, own in ties.groupby("user"):
             lists["friends"].append(model.recommend(user, K, friends=own, deny=deny[user]))
             known = model.users.find(own["friend"])
             votes, barred = seen[known[known >= 0]].sum(axis=0), model.items.find(deny[user])
             for name, first in (("popular", 0 * votes), ("counting", votes)):
-                order = np.lexsort((-model.scorer.popularity, -first))
+                order = np.lexsort((-model.graphs.popularity, -first))
                 items = model.items.take(order[~np.isin(order, barred)][:K])
                 lists[name].append(
                     pd.DataFrame({"user": user, "item": items, "rank": range(1, K + 1)})
@@ -151,7 +151,9 @@ def update(setting: Setting) -> dict[str, Any]:
 def update_time(setting: Setting) -> dict[str, Any]:
     """One update, from a table to a recommender, against the refit from its `Dataset`."""
     base, fresh = setting.base, setting.rest[setting.fresh]
-    cold = replace(base, scorer=replace(base.scorer))  # with nothing cached by other parts
+    cold = replace(
+        base, scorer=replace(base.scorer, graphs=replace(base.graphs))
+    )  # with nothing cached by other parts
     seconds = {"update": fastest(lambda: cold.update(fresh), runs=1)}
     seconds["refit"] = setting.refit.info["seconds"]
     return {"seconds": seconds, "times_faster": seconds["refit"] / seconds["update"]}

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from winnowrec.data import Dataset
-from winnowrec.recommender import Bias, Factors, Friends, Neighbours, Recommender, Scorer
+from winnowrec.recommender import Bias, Factors, Friends, Graphs, Neighbours, Recommender, Scorer
 
 
 def dataset(histories, ties=None, **options):
@@ -17,7 +17,9 @@ def dataset(histories, ties=None, **options):
 
 def assemble(data, parts):
     info = {"model": "handmade", "directed": data.directed}
-    return Recommender(data.users, data.items, Scorer(parts, data.events, data.social), info)
+    return Recommender(
+        data.users, data.items, Scorer(parts, Graphs(data.events, data.social)), info
+    )
 
 
 def communities():
@@ -82,8 +84,8 @@ def every_part(seed=0, users=30, items=40, dim=4):
 
 def dense_scores(model):
     """Users by items, from the parts' documented equations in double precision."""
-    seen = model.scorer.seen.toarray().astype(float)
-    social = model.scorer.social
+    seen = model.graphs.seen.toarray().astype(float)
+    social = model.graphs.social
     social = np.zeros((len(seen),) * 2) if social is None else social.toarray().astype(float)
     n, f = seen.sum(axis=1, keepdims=True), social.sum(axis=1, keepdims=True)
     total = np.zeros_like(seen)

@@ -6,7 +6,8 @@ import scipy.sparse as sp
 from winnowrec.auditing import audit, findings, result, trial
 from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, Interactions, inject_noise, synthetic
-from winnowrec.recommender import Scorer
+from winnowrec.recommender import Graphs, Scorer
+from winnowrec.recommender.lists.ranking import rank
 from winnowrec.training import Fold, Run
 
 EVENTS = 'user,item,rating,note\n007,a,5,x\n7,a,0,no\n007,a,4,again\n=1+1,b,3,"p,q"\nNA,b,1,\n'
@@ -155,8 +156,10 @@ def test_the_trial_tries_the_delivered_data_on_rows_that_vouched_for_nothing(fou
 def test_the_trials_model_is_ridge_where_the_rank_is_full():
     dense = np.random.default_rng(0).random((200, 40)) < 0.2
     pairs, users = Interactions.from_matrix(sp.csr_array(dense)), np.arange(200)
-    scorer = Scorer(trial.Ridge(popularity_power=0.1).learn(Fold(pairs), Run()).parts, pairs)
-    quick, full = trial._lists(pairs, None, users, 0), scorer.rank(scorer.query(users), trial.K)
+    scorer = Scorer(
+        trial.Ridge(popularity_power=0.1).learn(Fold(pairs), Run()).parts, Graphs(pairs)
+    )
+    quick, full = trial._lists(pairs, None, users, 0), rank(scorer, scorer.query(users), trial.K)
     np.testing.assert_allclose(quick.score, full.score, atol=2e-3)
 
 

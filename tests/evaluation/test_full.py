@@ -9,7 +9,7 @@ from literal import events, listed, ties
 import winnowrec as wr
 from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import Dataset
-from winnowrec.recommender import Bias, Factors, Recommender, Scorer
+from winnowrec.recommender import Bias, Factors, Graphs, Recommender, Scorer
 
 OUTSIDE = {
     "recall": ir_measures.R,
@@ -22,7 +22,9 @@ OUTSIDE = {
 
 
 def with_part(data, part):
-    return Recommender(data.users, data.items, Scorer([part], data.events), {"model": "given"})
+    return Recommender(
+        data.users, data.items, Scorer([part], Graphs(data.events)), {"model": "given"}
+    )
 
 
 def alphabetical(table, social=None):
@@ -44,7 +46,10 @@ def result(random_model, small_files):
 
 def test_every_users_metrics_agree_with_ir_measures(random_model, small_files, result):
     scorer, users, items = random_model.scorer, random_model.users, random_model.items
-    scores, unseen = scorer.parts[0].own @ scorer.parts[0].items.T, scorer.seen.toarray() == 0
+    scores, unseen = (
+        scorer.parts[0].own @ scorer.parts[0].items.T,
+        scorer.graphs.seen.toarray() == 0,
+    )
     run = {
         user: dict(zip(items.labels[unseen[n]], scores[n, unseen[n]].tolist(), strict=True))
         for n, user in enumerate(users.labels)

@@ -10,6 +10,7 @@ from literal import events
 import winnowrec as wr
 from winnowrec.evaluation import compare
 from winnowrec.evaluation.baselines import baselines
+from winnowrec.recommender.lists.request import Request
 
 
 def log(text):
@@ -35,7 +36,8 @@ def plain_ndcg(model, past, future, k, repeats):
 @pytest.fixture(scope="module")
 def shop():
     table = wr.synthetic(150, 120, 2500, 0, drift=True).events
-    past, future = table[:2100], pd.concat([table[2100:], table[1900:2100]])
+    again = table[1900:2100].assign(timestamp=table["timestamp"].max())
+    past, future = table[:2100], pd.concat([table[2100:], again])
     return past, future, wr.model("itemknn", validation=0).fit(past)
 
 
@@ -51,6 +53,32 @@ def test_every_group_is_scored_on_the_lists_that_recommend_gives(shop, repeats):
         assert found["ndcg@10"] == pytest.approx(plain[wanted].mean())
     assert result.by_group()["users"].tolist() == [known.sum(), (~known).sum(), len(plain)]
     assert ("own_items" in result.baselines) == repeats
+
+
+@pytest.mark.filterwarnings("ignore::winnowrec.WinnowWarning")
+@pytest.mark.parametrize("timed", [True, False])
+def test_rows_that_an_update_brought_are_no_test(timed):
+    columns = ["user", "item", "timestamp"][: 2 + timed]
+    rows = log("u:a u:a u:b v:a v:c  u:a v:b  u:b v:c")[columns]
+    model = wr.Popular(validation=0).fit(rows[:5])
+    assert wr.evaluate(model, rows[5:], repeats=True).rows["warm"] == 4
+    counts = wr.evaluate(model.update(rows[5:7]), rows[5:], repeats=True).rows
+    assert (counts["warm"], counts["in_training"]) == (2, 2)
+    with pytest.raises(wr.DataError, match="4 already in training"):
+        wr.evaluate(model.update(rows[5:]), rows[5:], repeats=True)
+
+
+def test_a_view_that_the_model_has_does_not_hide_the_purchase_that_follows():
+    rows = log("u:a:buy v:a:buy v:b:buy u:b:view u:b:buy")
+    assert wr.evaluate(wr.Popular(validation=0).fit(rows[:4]), rows[3:]).rows["warm"] == 1
+
+
+def test_a_retired_item_is_no_miss():
+    model = wr.Popular(validation=0).fit(log("u:a v:a v:b v:c"))
+    model = model.update(items={"item": ["c"], "available": ["no"]})
+    result = wr.evaluate(model, events(u="bc"), 5)
+    assert (result["recall@5"], result.rows["unavailable"], result.rows["in_training"]) == (1, 1, 0)
+    assert "1 not available" in result.note()
 
 
 def test_popular_lately_wins_on_drifting_data(shop):
@@ -77,9 +105,8 @@ def test_only_the_goal_counts_and_a_viewed_item_may():
 
 def test_own_items_go_by_count_and_recency_and_then_popular_lately():
     model = wr.Popular(validation=0).fit(log("u:old " + "v:w " * 20 + "u:two u:two u:one v:z v:z"))
-    query = model.scorer.query(model.users.find(["u"]))
-    query = type(query)(query.known, query.events, query.friends, repeats=True)
-    lists = baselines(model, True)["own_items"](query, 4)
+    request = Request(model.audience(model.users.find(["u"])), 4, repeats=True)
+    lists = baselines(model, True)["own_items"](request)
     assert model.items.take(lists.item).tolist() == ["two", "one", "old", "z"]
 
 

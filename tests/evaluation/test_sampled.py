@@ -6,11 +6,11 @@ from winnowrec.core.errors import SettingsError
 from winnowrec.data import Dataset, synthetic
 from winnowrec.evaluation import evaluate, evaluate_sampled
 from winnowrec.evaluation.sampled import _draw_others
-from winnowrec.recommender import Bias, Recommender, Scorer
+from winnowrec.recommender import Bias, Graphs, Recommender, Scorer
 
 
 def by_values(train, values):
-    scorer = Scorer([Bias(values=np.array(values, np.float32))], train.events)
+    scorer = Scorer([Bias(values=np.array(values, np.float32))], Graphs(train.events))
     return Recommender(train.users, train.items, scorer, {})
 
 

@@ -7,13 +7,13 @@ from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.significance import holm, paired_test, paired_tests
 from winnowrec.data import Dataset
 from winnowrec.evaluation import compare, evaluate
-from winnowrec.recommender import Bias, Recommender, Scorer
+from winnowrec.recommender import Bias, Graphs, Recommender, Scorer
 
 TRAIN = Dataset(pd.DataFrame({"user": ["u1", "u2", "u3", "v", "v"], "item": [*"aaabc"]}))
 
 
 def scored(values, users=("u1", "u2", "u3")):
-    scorer = Scorer([Bias(values=np.array(values, np.float32))], TRAIN.events)
+    scorer = Scorer([Bias(values=np.array(values, np.float32))], Graphs(TRAIN.events))
     test = Dataset(pd.DataFrame({"user": users, "item": "b"}))
     return evaluate(Recommender(TRAIN.users, TRAIN.items, scorer, {}), test, k=1)
 

@@ -13,7 +13,7 @@ from winnowrec.models.auto.blend import influences
 from winnowrec.models.auto.choice import Period, known_users_blend
 from winnowrec.models.auto.examples import examples
 from winnowrec.models.auto.members import REPEATS, Member, counted_members
-from winnowrec.recommender import Factors
+from winnowrec.recommender import Factors, Scorer
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
 
@@ -30,7 +30,7 @@ def shaken():
     ridge = list(wr.Ridge(rank=4, neighbours=20).learn(fold, Run()).parts)
     members = {Member("ridge"): ridge, **counted_members(fold, Run())}
     period = Period(fold, members | {REPEATS: REPEATS.learn(fold, Run())})
-    validation, slots = Validation(fold.base, fold.held, repeats=True), period.slots()
+    validation, slots = Validation(fold.graphs, fold.held, repeats=True), period.slots()
     found = examples(validation, period.members, slots, period.features, [(ridge, 30)])
     blender, random = descent.Blender(found, slots, True), torch.Generator()
     for change in blender.parameters():
@@ -45,7 +45,7 @@ def test_the_served_parts_give_the_scores_that_were_trained(shaken):
     for trained, part in zip(
         blender(found).detach(), period.parts(blender.blend(found)), strict=True
     ):
-        scores = validation.scorer([part]).scores(validation.query)
+        scores = Scorer([part], validation.graphs).scores(validation.query)
         served = np.take_along_axis(scores, found.items.numpy(), 1)[filled]
         assert served.any()
         np.testing.assert_allclose(served, trained.numpy()[filled], atol=2e-4 * abs(served).max())
@@ -73,7 +73,7 @@ def test_the_loss_and_its_gradients_equal_a_plain_version(shaken):
 
 def test_the_drawn_items_stand_for_all_those_outside_the_shortlist(shaken):
     _, found, _, validation = shaken
-    listable = validation.base.popularity > 0
+    listable = validation.graphs.popularity > 0
     expected = listable.sum() - validation.query.excluded @ listable
     assert found.log_counts.exp().sum() / expected.sum() == pytest.approx(1, abs=0.05)
 

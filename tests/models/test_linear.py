@@ -13,7 +13,7 @@ from winnowrec.models.linear import links
 from winnowrec.models.linear.design import DAMPING
 from winnowrec.models.linear.filters import Filter
 from winnowrec.models.linear.search import Terms, best_candidate
-from winnowrec.recommender import Scorer
+from winnowrec.recommender import Graphs, Scorer
 from winnowrec.training import Fold, Run
 
 SHAPES = [(40, 70), (170, 140), (150, 300)]
@@ -31,7 +31,7 @@ def random_fold(users, items, social=False, seed=0):
 
 def scores(model, fold):
     parts = model.learn(model.weighed(fold), Run()).parts
-    return Scorer(parts, fold.events, fold.social).scores(fold.everyone)
+    return Scorer(parts, Graphs(fold.events, fold.social)).scores(fold.everyone)
 
 
 def assert_same_on_unseen(got, wanted, fold, tolerance=3e-3):

@@ -44,8 +44,8 @@ def test_nothing_of_a_user_is_left_in_the_file(shop, tmp_path):
         assert word not in (tmp_path / "after").read_bytes()
     model = wr.load(tmp_path / "after")
     own = shop.scorer.query(shop.users.find(["zebediah"]))
-    assert len(model.scorer.events) == len(shop.scorer.events) - len(own.events)
-    assert model.scorer.social.nnz == shop.scorer.social.nnz - 2 * own.friends.nnz
+    assert len(model.graphs.events) == len(shop.graphs.events) - len(own.events)
+    assert model.graphs.social.nnz == shop.graphs.social.nnz - 2 * own.friends.nnz
     assert "rare" in model.items.labels and len(model.recommend(k=3, repeats=True)) == 3 * len(
         model.users
     )
@@ -61,13 +61,13 @@ def test_others_keep_their_scores_and_a_lone_item_loses_what_was_learned():
     assert not after.scorer.parts[0].items[-1].any()
     assert not after.scorer.parts[1].links[[-1]].nnz + after.scorer.parts[1].links[:, [-1]].nnz
     users, items = model.users.find(after.users.labels), model.items.find(after.items.labels)[:-1]
-    strangers = model.scorer.social[users][:, model.users.find(["u3"])].toarray()[:, 0] == 0
+    strangers = model.graphs.social[users][:, model.users.find(["u3"])].toarray()[:, 0] == 0
     before = dense_scores(model)[users][:, items]
     assert np.allclose(dense_scores(after)[strangers, :-1], before[strangers], atol=1e-5)
 
 
 def test_a_forgotten_item_stays_gone(shop, tmp_path):
-    item = shop.items.labels[shop.scorer.popularity.argmax()]
+    item = shop.items.labels[shop.graphs.popularity.argmax()]
     shop.forget(item=item).save(tmp_path / "m")
     model = wr.load(tmp_path / "m").update(
         {"new": [item, "rare"]}, items={"item": [item, "rare"], "available": [True, True]}

@@ -11,6 +11,7 @@ from handmade import by_user, dataset
 import winnowrec as wr
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import Role, synthetic
+from winnowrec.recommender.edge.inputs import Inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*came by updates")
 
@@ -38,8 +39,7 @@ def shop():
 
 
 def events_of(model, history):
-    resolver = model.resolver()
-    return resolver.audience([], resolver.history(history), None).history
+    return Inputs(model, {}).audience(None, history, None)[1].history
 
 
 def test_a_plain_list_is_in_order_and_happened_just_now(shop):
@@ -84,15 +84,17 @@ def test_the_rating_rule_of_the_fit_holds():
     rows = {"user": [*"uuvvw"], "item": [*"ababc"], "rating": [5, 4, 5, 5, 4]}
     model = fit(wr.Dataset(rows, min_rating=4), "itemknn")
     new = {"user": ["n", "n"], "item": ["a", "b"], "rating": [5, 1]}
-    assert model.update(new).scorer.seen.nnz == 6
+    assert model.update(new).graphs.seen.nnz == 6
     assert by_user(model.recommend(history=new)) == {"n": ["c"]}
 
 
 def test_rows_without_a_time_are_the_latest_and_are_added_once(shop):
     once = shop.update({"new": ["a", "c"], "u": ["a"]})
-    assert len(once.scorer.events) == len(shop.scorer.events) + 2
-    assert not np.isnan(once.scorer.events.time).any()
-    assert len(once.update({"new": ["a", "c"]}).scorer.events) == len(once.scorer.events)
+    assert len(once.graphs.events) == len(shop.graphs.events) + 3
+    assert not np.isnan(once.graphs.events.time).any()
+    assert len(once.update({"new": ["a", "c"], "u": ["a"]}).graphs.events) == len(
+        once.graphs.events
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*get popular items")
@@ -152,5 +154,5 @@ def test_an_update_discounts_a_campaign_unless_it_is_trusted():
     noisy = wr.inject_noise(clean, "push-popular", 0.02, seed=0).data
     fakes = noisy.users.labels.difference(clean.users.labels)
     model = fit(clean, "popular").update(noisy, trust=fakes[:1])
-    assert set(model.users.labels[model.scorer.discounted]) == set(fakes[1:])
-    assert model.update(trust=fakes).scorer.discounted is None
+    assert set(model.users.labels[model.graphs.discounted]) == set(fakes[1:])
+    assert model.update(trust=fakes).graphs.discounted is None

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from winnowrec.data import Interactions, Role
-from winnowrec.recommender.features import history, transitions
+from winnowrec.recommender.features import history
 from winnowrec.recommender.features.history import History
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.recommender.features.trends import FEATURES, item_features, users_lately
+from winnowrec.recommender.parts import transitions
 
 USERS, ITEMS, PERIOD = 6, 8, 20
 

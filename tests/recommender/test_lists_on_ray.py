@@ -11,8 +11,8 @@ pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not install
 
 IN_SMALL_BLOCKS = """
 import runpy
-from winnowrec.recommender.edge import tables
-tables._BLOCK_ROWS = 70
+from winnowrec.recommender.edge import frames
+frames._BLOCK_ROWS = 70
 runpy.run_module("winnowrec", run_name="__main__")
 """
 

@@ -7,7 +7,7 @@ from handmade import assemble, by_user, communities, cooccurrence, dataset, ever
 
 import winnowrec as wr
 from winnowrec.core.errors import DataError, NotSupportedError, WinnowWarning
-from winnowrec.recommender import Bias, Factors, Recommender, Scorer
+from winnowrec.recommender import Bias, Factors, Graphs, Recommender, Scorer
 
 pytestmark = pytest.mark.filterwarnings("error::winnowrec.core.errors.WinnowWarning")
 
@@ -77,7 +77,7 @@ def test_friends_with_no_items_lead_on_to_theirs_or_to_popularity(model):
 
 def test_the_friends_rule_matches_its_dense_equation():
     model = every_part()
-    seen, social = model.scorer.seen.toarray(), model.scorer.social.toarray()
+    seen, social = model.graphs.seen.toarray(), model.graphs.social.toarray()
     first = np.zeros(len(seen))
     first[model.users.find(["u3", "u4"])] = 1 / 2
     walk = first + 6 / np.sqrt(2) * first @ (social / social.sum(axis=1, keepdims=True).clip(1))
@@ -107,7 +107,7 @@ def test_friends_work_for_a_model_fitted_without_ties():
 
 def test_friends_tip_a_short_history_in_any_units(model):
     for weight in (1e-4, 1, 1e4):
-        scorer = Scorer([model.scorer.parts[0].scaled(weight)], model.scorer.events)
+        scorer = Scorer([model.scorer.parts[0].scaled(weight)], Graphs(model.graphs.events))
         scaled = Recommender(model.users, model.items, scorer, {})
         history = {"m": ["x"], "n": ["x"]}
         found = scaled.recommend(k=2, history=history, friends={"m": ["v1"], "n": ["v2"]})

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from winnowrec.data import Interactions
-from winnowrec.recommender import Scorer
+from winnowrec.recommender import Graphs, Query
 from winnowrec.recommender.lists import people, social_walk
 from winnowrec.recommender.lists.people import People, Walks
 
@@ -21,7 +21,7 @@ def society(by_taste=True, directed=False):
     taste = group if by_taste else random.permutation(group)
     seen = random.random((USERS, 120)) < np.where(taste[:, None] == np.arange(120) % 12, 0.6, 0.01)
     seen, ties = (csr_array(matrix.astype(np.float32)) for matrix in (seen, ties))
-    return Scorer([], Interactions.from_matrix(seen), ties)
+    return Graphs(Interactions.from_matrix(seen), ties)
 
 
 def in_own_group(lists):
@@ -30,12 +30,12 @@ def in_own_group(lists):
 
 @pytest.mark.parametrize("directed", [False, True])
 def test_lists_hold_strangers_of_the_users_own_group(directed):
-    scorer = society(directed=directed)
-    lists = People(scorer, directed).suggest(EVERYONE, 5)
+    graphs = society(directed=directed)
+    lists = People(graphs, directed).suggest(EVERYONE, 5)
     assert lists.rank.tolist() == [0, 1, 2, 3, 4] * USERS
     assert (np.diff(lists.score.reshape(-1, 5)) <= 0).all()
     assert not (lists.row == lists.item).any()
-    assert not scorer.social[lists.row, lists.item].any()
+    assert not graphs.social[lists.row, lists.item].any()
     assert in_own_group(lists) > 0.95
 
 
@@ -55,25 +55,25 @@ def test_a_list_does_not_depend_on_who_else_is_asked_for():
 
 
 def test_banned_and_discounted_accounts_are_not_listed():
-    scorer = replace(society(), discounted=EVERYONE < 50)
-    lists = People(scorer).suggest(EVERYONE, 300, np.arange(50, 100))
+    graphs = replace(society(), discounted=EVERYONE < 50)
+    lists = People(graphs).suggest(EVERYONE, 300, np.arange(50, 100))
     assert lists.item.min() == 100
     assert set(lists.row) == set(EVERYONE)
 
 
 def test_discounted_accounts_that_follow_everyone_lead_nowhere():
-    scorer, honest = society(), EVERYONE >= 20
-    counts, ties = honest.astype(np.float32), scorer.social.toarray()
-    before = Walks(scorer.social, scorer.seen, counts, True).reach(EVERYONE[honest])
+    graphs, honest = society(), EVERYONE >= 20
+    counts, ties = honest.astype(np.float32), graphs.social.toarray()
+    before = Walks(graphs.social, graphs.seen, counts, True).reach(EVERYONE[honest])
     ties[:20] = 1 - np.eye(USERS)[:20]
-    after = Walks(csr_array(ties), scorer.seen, counts, True).reach(EVERYONE[honest])
+    after = Walks(csr_array(ties), graphs.seen, counts, True).reach(EVERYONE[honest])
     assert all(np.allclose(a.toarray(), b.toarray()) for a, b in zip(before, after, strict=True))
 
 
 def test_the_walks_are_their_dense_equations():
-    scorer = society()
-    ties, seen = scorer.social.toarray(), scorer.seen.toarray()
-    shared, alike = Walks(scorer.social, scorer.seen, np.ones(USERS), False).reach(EVERYONE)[:2]
+    graphs = society()
+    ties, seen = graphs.social.toarray(), graphs.seen.toarray()
+    shared, alike = Walks(graphs.social, graphs.seen, np.ones(USERS), False).reach(EVERYONE)[:2]
     assert np.allclose(shared.toarray(), ties / (ties.sum(1) + 1) @ ties, atol=1e-6)
     tastes = seen * np.log((USERS + 2) / (seen.sum(0) + 1))
     tastes /= np.linalg.norm(tastes, axis=1, keepdims=True)
@@ -93,7 +93,7 @@ def test_friends_votes_pass_through_a_hub_to_a_bounded_number_of_users_with_item
     star = np.zeros((USERS, USERS), np.float32)
     star[0, 1:] = star[1:, 0] = 1
     seen = csr_array((EVERYONE >= 200).astype(np.float32)[:, None])
-    scorer = Scorer([], Interactions.from_matrix(seen), csr_array(star))
-    votes = social_walk.SocialWalk.of(scorer).votes(scorer.query(EVERYONE[1:200]), seen)
+    graphs = Graphs(Interactions.from_matrix(seen), csr_array(star))
+    votes = social_walk.SocialWalk.of(graphs).votes(Query.of(graphs, EVERYONE[1:200]))
     assert set(votes.indices) == set(range(200, 210))
     assert np.allclose(votes.sum(axis=1), 1)

@@ -12,22 +12,26 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.data import Interactions
-from winnowrec.recommender import Bias, Factors, Scorer
-from winnowrec.recommender.edge import tables
+from winnowrec.recommender import Bias, Factors, Graphs, Scorer
+from winnowrec.recommender.edge import frames
+from winnowrec.recommender.lists.ranking import rank
+from winnowrec.recommender.lists.request import Filters
 
 
 def plain_lists(scores, scorer, k, banned=()):
     """Sort everything: by score, then popularity, then position."""
     lists = []
-    for row, seen in zip(scores, scorer.seen.toarray(), strict=True):
+    for row, seen in zip(scores, scorer.graphs.seen.toarray(), strict=True):
         free = [i for i in range(len(row)) if not seen[i] and i not in banned]
-        lists.append(sorted(free, key=lambda i, row=row: (-row[i], -scorer.popularity[i], i))[:k])
+        lists.append(
+            sorted(free, key=lambda i, row=row: (-row[i], -scorer.graphs.popularity[i], i))[:k]
+        )
     return lists
 
 
 def ranked(scorer, k, banned=None, block=None):
-    users = scorer.seen.shape[0]
-    lists = scorer.rank(scorer.query(np.arange(users)), k, banned, block)
+    users = scorer.graphs.seen.shape[0]
+    lists = rank(scorer, scorer.query(np.arange(users)), k, Filters(banned), block)
     assert lists.rank.tolist() == [r for size in np.bincount(lists.row) for r in range(size)]
     return [lists.item[lists.row == user].tolist() for user in range(users)]
 
@@ -37,7 +41,9 @@ def with_ties(users, items, seed=0):
     random = np.random.default_rng(seed)
     own, table = (random.integers(-2, 3, (n, 3)).astype(np.float32) for n in (users, items))
     seen = csr_array((random.random((users, items)) < 0.1).astype(np.float32))
-    return Scorer([Factors(items=table, own=own)], Interactions.from_matrix(seen)), own @ table.T
+    return Scorer(
+        [Factors(items=table, own=own)], Graphs(Interactions.from_matrix(seen))
+    ), own @ table.T
 
 
 @pytest.mark.parametrize("items", [40, 1300])
@@ -58,7 +64,7 @@ def test_lists_are_exact_for_any_width_length_and_ban(items, k, share, seed):
     banned = np.flatnonzero(np.random.default_rng(seed).random(items) < share**2)
     wanted = plain_lists(scores, scorer, k, set(banned.tolist()))
     assert ranked(scorer, k, banned) == wanted
-    with patch.multiple("winnowrec.recommender.scorer", _FEW_SCORES=0, _FEW_CONTENDERS=0):
+    with patch.multiple("winnowrec.recommender.lists.selection", _FEW_SCORES=0, _FEW_CANDIDATES=0):
         assert ranked(scorer, k, banned) == wanted
 
 
@@ -71,10 +77,10 @@ def test_tied_scores_give_the_same_lists_in_blocks_of_any_size(block, items):
 
 def test_threads_change_neither_the_lists_nor_the_blas_setting():
     scorer = every_part(items=700).scorer
-    alone = scorer.rank(scorer.query(np.arange(30)), 10)
+    alone = rank(scorer, scorer.query(np.arange(30)), 10)
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
-        together = scorer.rank(scorer.query(np.arange(30)), 10, block=4)
+        together = rank(scorer, scorer.query(np.arange(30)), 10, block=4)
         assert threadpool_info() == before
     assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))
 
@@ -82,7 +88,8 @@ def test_threads_change_neither_the_lists_nor_the_blas_setting():
 def test_the_compiled_loop_gives_the_sparse_product():
     scorer = every_part().scorer
     query = scorer.query(np.arange(-1, 30))
-    wanted = scorer.user_vectors(query) @ scorer.item_vectors.T + scorer.sparse_scores(query)
+    wanted = scorer.user_vectors(query) @ scorer.item_vectors.T
+    wanted += sum(part.votes(query) @ part.targets(scorer.graphs) for part in scorer.sparse_parts)
     assert np.allclose(scorer.scores(query), wanted, atol=1e-5)
 
 
@@ -90,12 +97,12 @@ def test_memory_follows_the_block_and_not_the_number_of_users():
     random = np.random.default_rng(0)
     own, items = (random.normal(size=(n, 8)).astype(np.float32) for n in (2000, 4000))
     scorer = Scorer(
-        [Factors(items=items, own=own)], Interactions.from_matrix(csr_array((2000, 4000)))
+        [Factors(items=items, own=own)], Graphs(Interactions.from_matrix(csr_array((2000, 4000))))
     )
     query = scorer.query(np.arange(2000))
     with threadpool_limits(1, "blas"):
         tracemalloc.start()
-        scorer.rank(query, 5, block=50)
+        rank(scorer, query, 5, block=50)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 2000 * 4000 * 4 / 8
@@ -104,7 +111,7 @@ def test_memory_follows_the_block_and_not_the_number_of_users():
 def test_blocks_of_lists_join_to_the_whole(monkeypatch):
     model = every_part()
     whole = model.recommend(k=10)
-    monkeypatch.setattr(tables, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(frames, "_BLOCK_ROWS", 70)
     assert [len(block) for block in model.recommend_blocks(k=10)] == [70, 70, 70, 70, 20]
     assert model.recommend(k=10).equals(whole)
 

@@ -42,7 +42,7 @@ def test_new_users_items_and_ties_take_effect(kind):
 
 def test_known_rows_and_no_rows_change_nothing():
     model = every_part()
-    pairs = model.scorer.seen.tocoo()
+    pairs = model.graphs.seen.tocoo()
     known = pd.DataFrame({"user": model.users.take(pairs.row), "item": model.items.take(pairs.col)})
     for events in (known, known[:0], None):
         assert model.update(events).recommend().equals(model.recommend())
@@ -70,7 +70,7 @@ def test_ties_keep_the_direction_of_the_fit(directed):
     data = dataset({"u1": "a b", "u2": "b c", "u3": "a"}, ["u1 u2"], directed=directed)
     newer = assemble(data, [cooccurrence(data)]).update(social={"u3": ["u1", "u3"]})
     wanted = [[0, 1, 0], [0, 0, 0], [1, 0, 0]] if directed else [[0, 1, 1], [1, 0, 0], [1, 0, 0]]
-    assert newer.scorer.social.toarray().tolist() == wanted
+    assert newer.graphs.social.toarray().tolist() == wanted
 
 
 def test_an_island_of_new_users_and_items_is_harmless():

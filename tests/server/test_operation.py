@@ -155,7 +155,7 @@ def test_a_body_that_never_comes_is_given_up_on(monkeypatch):
 
 
 def test_the_table_of_lists_fills_in_blocks_and_keeps_short_lists_short(monkeypatch):
-    monkeypatch.setattr("winnowrec.server.precomputed._BLOCK_SCORES", 1)
+    monkeypatch.setattr("winnowrec.recommender.lists.precomputed._BLOCK_SCORES", 1)
     answers = Answers(every_part(), precompute=100)
     requests = [schemas.ListRequest(user=user, k=50) for user in answers.model.users.labels]
     assert answers.look_up(requests[1]) is None

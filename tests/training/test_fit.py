@@ -25,7 +25,7 @@ def test_ties_need_not_match_the_users_of_a_fold(denoiser, seed):
     assert "directed" in "".join(report.lines())
     for fold in data.split(0.5, by="user", seed=seed):
         fitted = wr.DCDSR(denoiser=denoiser, **QUICK).fit(fold)
-        assert fitted.scorer.social.shape == (len(fold.users), len(fold.users))
+        assert fitted.graphs.social.shape == (len(fold.users), len(fold.users))
         assert np.isfinite(all_scores(fitted)).all()
         assert np.ptp(all_scores(fitted)[fitted.users.find(["u3"])]) > 0
 

@@ -16,7 +16,8 @@ from winnowrec.data.splits import generator
 from winnowrec.models.linear.filters import default_shrink, log_popularity
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.ops.state import standard_torch
-from winnowrec.recommender import Factors, Scorer
+from winnowrec.recommender import Factors, Graphs, Scorer
+from winnowrec.recommender.lists.ranking import rank
 from winnowrec.training import Fold
 
 log = logging.getLogger(__name__)
@@ -139,5 +140,5 @@ def _lists(pairs: Interactions, social: csr_array | None, users: np.ndarray, see
     item_scale = (_POPULARITY_POWER * log_popularity(pairs.matrix)[0]).exp()
     outputs = (vectors[: design.items] * item_scale[:, None]).numpy()
     part = Factors(items=outputs, inputs=inputs, friend_inputs=friends if len(friends) else None)
-    scorer = Scorer([part], pairs, social)
-    return scorer.rank(scorer.query(users), K)
+    scorer = Scorer([part], Graphs(pairs, social))
+    return rank(scorer, scorer.query(users), K)

@@ -1,6 +1,5 @@
 """What the lists look like: a few users' own, and how all of them spread over the catalogue."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ class Sample(NamedTuple):
 
 def spread(model: Recommender, counts: np.ndarray) -> np.ndarray:
     """The share of these counts that falls in each of `BANDS`, by the items' training users."""
-    users = np.bincount(model.scorer.seen.indices, minlength=len(counts))
+    users = np.bincount(model.graphs.seen.indices, minlength=len(counts))
     ends = np.ceil(np.count_nonzero(users) * np.array([*_BAND_ENDS, 1]))
     band = np.searchsorted(ends, np.arange(len(users)), "right")
     shares = np.bincount(band, counts[np.argsort(-users, kind="stable")], len(BANDS))
@@ -47,8 +46,7 @@ def samples(
     for row in np.random.default_rng(0).permutation(rows.known)[:_USERS]:
         user = str(rows.ids[row])
         wanted = model.items.labels[rows.wanted[[row]].indices].tolist()
-        query, source = model.router.resolve(rows.users[[row]])
-        best = model.router.rank(replace(query, repeats=rows.repeats), source, min(k, _ITEMS))
+        best, _ = model.engine.recommend(rows.request(model, slice(row, row + 1), min(k, _ITEMS)))
         listed = model.items.labels[best.item]
         lists = {name: [Shown(_title(past, item), item in wanted) for item in listed]}
         taken = [Shown(_title(past, item)) for item in wanted[:_ITEMS]]

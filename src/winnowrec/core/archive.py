@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from winnowrec.core.errors import ModelFileError
 from winnowrec.core.files import PathLike, Sources, atomic_path
 from winnowrec.core.memory import check_memory
+from winnowrec.core.migrations import migrate
 
 Arrays = dict[str, np.ndarray]
 
@@ -44,7 +45,7 @@ def write_archive(
 
 
 def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
-    """The header and arrays of a file of this kind, in any version up to `newest`."""
+    """The header and arrays of a file of this kind, migrated to the version `newest`."""
     if not Path(path).is_file():
         raise ModelFileError(f"There is no {kind} file {path}.")
     try:
@@ -65,7 +66,9 @@ def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
             arrays = safetensors.numpy.load(file.read())
         if _checksum(arrays) != label["checksum"]:
             raise ModelFileError(f"{path} is damaged: its checksum does not match.")
-        return json.loads(arrays.pop("header").tobytes()), arrays
+        header = json.loads(arrays.pop("header").tobytes())
+        migrate(kind, label["version"], header, arrays)
+        return header, arrays
     except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise ModelFileError(
             f"{path} is not a winnowrec {kind} file, or it is cut short or damaged."

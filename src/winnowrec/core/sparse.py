@@ -18,6 +18,11 @@ def row_sizes(matrix: csr_array) -> np.ndarray:
     return row_counts(matrix).astype(np.float32)
 
 
+def sizes_of(matrix: csr_array, rows: np.ndarray) -> np.ndarray:
+    """`row_counts` of only these rows."""
+    return matrix.indptr[rows + 1] - matrix.indptr[rows]
+
+
 def entry_rows(matrix: csr_array) -> np.ndarray:
     """The row of each stored entry."""
     return np.arange(matrix.shape[0]).repeat(row_counts(matrix))

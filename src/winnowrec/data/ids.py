@@ -112,6 +112,15 @@ class Ids:
             found[at] = position(_other_spelling(id_text(values[at])), -1)
         return found
 
+    def spelled(self, labels: list[str]) -> list[str]:
+        """The labels, with this set's own `7` in place of a `7.0` that finds it."""
+        dotted = [label for label in labels if "." in label and label.endswith("0")]
+        if not dotted:
+            return labels
+        found = zip(dotted, self.find(dotted).tolist(), strict=True)
+        own = {label: self.labels[at] for label, at in found if at >= 0}
+        return [own.get(label, label) for label in labels]
+
     def take(self, indices: Any) -> np.ndarray:
         """The ids at these positions, in the caller's type."""
         return self._values[np.asarray(indices, dtype=np.int64)]

@@ -26,7 +26,9 @@ class Role(IntEnum):
 
 
 # What a row holds in a column that its own table lacked.
-_ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0, "row": 0}
+_ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0}
+_ABSENT |= {"row": 0, "update": 0, "undated": 0}
+_IDENTITY = ("rating", "role", "event", "order", "time")  # what tells the events of a pair apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Interactions:
     | `event` | The position of the event's type among the data set's types, or -1 |
     | `role` | A `Role`. Without the column, every event is `TAKEN` |
     | `row` | The table's data row, counted from 1, or 0 for a generated event |
+    | `update` | In a model: the update that brought it, 0 for the fit, -1 if the fit left it out |
+    | `undated` | In a model: 1 if it came without a time, and was given that of its update |
     """
 
     indptr: np.ndarray
@@ -148,6 +152,10 @@ class Interactions:
         """The same events without these columns."""
         return self.only(*(self.columns.keys() - set(names)))
 
+    def with_columns(self, **columns: np.ndarray) -> Self:
+        """The same events with these columns added or replaced."""
+        return replace(self, columns={**self.columns, **columns})
+
     def select(self, mask: np.ndarray) -> Self:
         """The events where `mask` is true. Users and items keep their positions."""
         at = np.flatnonzero(mask)
@@ -166,35 +174,51 @@ class Interactions:
         return self.of(users[self.user], items[self.item], shape, **self.columns)
 
     def union(self, other: Self) -> Self:
-        """The events of both, in the larger of the two shapes.
+        """These events, and those of `other` that they do not hold."""
+        return self.joined(other.select(~self.holds(other)))
 
-        Events are equal if they agree in every column that both sides have. One that both hold is
-        kept as often as the side that holds it more often, so a second union changes nothing.
-        """
+    def joined(self, other: Self) -> Self:
+        """The events of both, in the larger of the two shapes, with each pair's in time order."""
         shape = max(self.shape[0], other.shape[0]), max(self.n_items, other.n_items)
-        own_keys, new_keys = pair_keys(self.user, self.item), pair_keys(other.user, other.item)
-        fresh = np.flatnonzero(~self._holds(own_keys, other, new_keys))
-        at = np.searchsorted(own_keys, new_keys[fresh], side="right")
+        at = np.searchsorted(self._keys(), other._keys(), side="right")
 
-        def joined(own: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return np.insert(own.astype(np.result_type(own, new), copy=False), at, new[fresh])
+        def both(own: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.insert(own.astype(np.result_type(own, new), copy=False), at, new)
 
         names = dict.fromkeys([*self.columns, *other.columns])
-        columns = {name: joined(self.column(name), other.column(name)) for name in names}
-        return self.of(
-            joined(self.user, other.user), joined(self.item, other.item), shape, **columns
-        )
+        columns = {name: both(self.column(name), other.column(name)) for name in names}
+        events = self.of(both(self.user, other.user), both(self.item, other.item), shape, **columns)
+        if "time" in columns or "order" in columns:
+            keys = events._keys()
+            touched = _positions_of(keys, other._keys())
+            cells = [
+                np.nan_to_num(columns[n][touched], nan=np.inf) for n in _IDENTITY if n in names
+            ]
+            ordered = touched[np.lexsort([*cells, keys[touched]])]
+            for values in events.columns.values():
+                values[touched] = values[ordered]
+        return events
 
-    def _holds(self, own_keys: np.ndarray, other: Self, new_keys: np.ndarray) -> np.ndarray:
-        """For each event of `other`, whether an equal event here is matched with it."""
-        keys = np.unique(new_keys)
-        bounds = np.stack([np.searchsorted(own_keys, keys, side) for side in ("left", "right")], 1)
-        own = row_entries(bounds.ravel(), np.arange(0, bounds.size, 2))[0]
+    def shares_pair_with(self, other: Self) -> np.ndarray:
+        """Marks the events whose pair `other` has too."""
+        shared = np.zeros(len(self), bool)
+        shared[_positions_of(self._keys(), other._keys())] = True
+        return shared
+
+    def holds(self, other: Self) -> np.ndarray:
+        """For each event of `other`, whether an equal event here is matched with it.
+
+        Events are equal if they agree in every column that both sides have. Each event here is
+        matched at most once.
+        """
+        own_keys, new_keys = self._keys(), other._keys()
+        own = _positions_of(own_keys, new_keys)
         cells = [np.concatenate([own_keys[own], new_keys])]
-        # A column that one side lacks cannot tell events apart, but a missing role is TAKEN.
-        for name in {*(self.columns.keys() & other.columns.keys()), "role"} - {"row"}:
-            both = np.concatenate([self.column(name)[own], other.column(name)])
-            cells.append(np.nan_to_num(both, nan=-np.inf))
+        for name in _IDENTITY:
+            # A column that one side lacks cannot tell events apart, but a missing role is TAKEN.
+            if name == "role" or (name in self.columns and name in other.columns):
+                both = np.concatenate([self.column(name)[own], other.column(name)])
+                cells.append(np.nan_to_num(both, nan=-np.inf))
         order = np.lexsort(cells)  # stable, so our events come first among equal ones
         group = np.cumsum(np.any([firsts(values[order]) for values in cells], axis=0)) - 1
         sizes, ours = np.bincount(group), np.bincount(group, order < len(own))
@@ -202,3 +226,13 @@ class Interactions:
         held = np.empty(len(order), bool)
         held[order] = place < 2 * ours[group]
         return held[len(own) :]
+
+    def _keys(self) -> np.ndarray:
+        return pair_keys(self.user, self.item)
+
+
+def _positions_of(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The positions of the sorted `keys` that are among the sorted `wanted`."""
+    wanted = wanted[firsts(wanted)]
+    bounds = np.stack([np.searchsorted(keys, wanted, side) for side in ("left", "right")], 1)
+    return row_entries(bounds.ravel(), np.arange(0, bounds.size, 2))[0]

@@ -87,7 +87,7 @@ def evaluate_groups(
 
 def about_users(model: Recommender, rows: ScoredRows) -> pd.DataFrame:
     """The first columns of `Evaluation.per_user`."""
-    trained = np.where(rows.users < 0, 0, np.diff(model.scorer.seen.indptr)[rows.users])
+    trained = np.where(rows.users < 0, 0, np.diff(model.graphs.seen.indptr)[rows.users])
     return pd.DataFrame(
         {"user": rows.ids, "train_items": trained, "test_items": np.diff(rows.wanted.indptr)}
     )
@@ -125,14 +125,9 @@ def _tally(
     blocks: dict[str, list[_Tally]] = {name: [] for name in (_MODEL, *rankers)}
     for first in range(start, stop, step):
         block = slice(first, min(first + step, stop))
-        query, source = model.router.resolve(rows.users[block])
-        query, wanted = replace(query, repeats=rows.repeats), rows.wanted[block]
+        request, wanted = rows.request(model, block, depth), rows.wanted[block]
         for name, found in blocks.items():
-            lists = (
-                model.router.rank(query, source, depth)
-                if name == _MODEL
-                else rankers[name](query, depth)
-            )
+            lists = rankers[name](request) if name != _MODEL else model.engine.recommend(request)[0]
             hits = hit_table(lists, wanted, depth)
             per_user = {k: ranking_metrics(hits, np.diff(wanted.indptr), k) for k in ks}
             listings = {k: np.bincount(lists.item[lists.rank < k], minlength=items) for k in ks}
@@ -149,7 +144,7 @@ def _summary(
             columns[f"{name}@{k}"], metrics[f"{name}@{k}"] = values, float(values.mean())
         listable = max(1, len(listings) - len(scorer.hidden))
         metrics[f"coverage@{k}"] = float(np.count_nonzero(listings) / listable)
-        audience = listings @ scorer.popularity / max(1, listings.sum())
+        audience = listings @ model.graphs.popularity / max(1, listings.sum())
         metrics[f"popularity@{k}"] = float(audience / len(model.users))
     per_user = pd.concat([users, pd.DataFrame(columns, copy=False)], axis=1)
     return Evaluation(metrics, per_user, rows.counts, listings=listings)

@@ -10,7 +10,9 @@ from winnowrec.core.sparse import ones_at
 from winnowrec.data import Dataset
 from winnowrec.data.interactions import Role
 from winnowrec.data.io.reading import Table
-from winnowrec.recommender import Query, Recommender
+from winnowrec.recommender import Recommender
+from winnowrec.recommender.changes.merging import known_events
+from winnowrec.recommender.lists.request import Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,10 @@ class ScoredRows:
     counts: dict[str, int]
     repeats: bool
 
+    def request(self, model: Recommender, rows: slice, k: int) -> Request:
+        """For the lists of some of these users."""
+        return Request(model.audience(self.users[rows], self.ids[rows]), k, repeats=self.repeats)
+
     def only_known(self) -> "ScoredRows":
         first = slice(self.known)
         some = self.ids[first], self.users[first], self.known, self.wanted[first]
@@ -40,27 +46,40 @@ def read_test(model: Recommender, test: Dataset | Table) -> Dataset:
         raise SettingsError(
             f"Evaluation takes what `fit` returns or `load` reads, not {type(model).__name__}."
         )
-    return test if isinstance(test, Dataset) else Dataset(test, reading=model.info.get("reading"))
+    return test if isinstance(test, Dataset) else Dataset(test, reading=model.reading)
 
 
 def scored_rows(model: Recommender, test: Dataset, repeats: bool = False) -> ScoredRows:
-    """The distinct pairs of `test` that reached the goal, and that a list could hold."""
-    seen, events = model.scorer.seen, test.events
+    """The distinct pairs of `test` that reached the goal, and that a list could hold.
+
+    An event that the model has seen, in its fit or in an update, is no test of it.
+    """
+    graphs, events = model.graphs, test.events
     goals = events.ones(events.column("role") == Role.TAKEN).tocoo()
     users, items = model.users.find(test.users.labels), model.items.find(test.items.labels)
-    known = (users >= 0) & (np.diff(seen.indptr)[users] > 0)
-    items[np.bincount(seen.indices, minlength=seen.shape[1])[items] == 0] = -1
-    pairs = ones_at(goals.row, items[goals.col], (len(users), seen.shape[1]))
-    nobody = csr_array((len(users), seen.shape[0]), dtype=np.float32)
-    query = Query(users, model.scorer.events.of_users(users), nobody, repeats=repeats)
-    wanted = csr_array(pairs > query.excluded)
-    sizes, of_known = np.diff(wanted.indptr), known[goals.row]
+    known = (users >= 0) & (np.diff(graphs.seen.indptr)[users] > 0)
+    fresh = events.without("event").with_columns(row=np.arange(len(events)))
+    placed = fresh.reindexed(users, items, graphs.shape)
+    unseen = events.column("role") == Role.TAKEN
+    unseen[placed.columns["row"][known_events(graphs.events, placed)]] = False
+    items[np.bincount(graphs.seen.indices, minlength=graphs.shape[1])[items] == 0] = -1
+    retired = np.isin(items, [] if graphs.unlisted is None else graphs.unlisted)
+    listable = np.where(retired, -1, items)
+    pairs = ones_at(
+        events.user[unseen], listable[events.item[unseen]], (len(users), len(model.items))
+    )
+    audience = model.audience(users, test.users.labels)
+    barred = model.engine.filters_for(Request(audience, 1))
+    wanted = csr_array(pairs > barred.denying(model.scorer.query(users, repeats).excluded).denied)
+    sizes, of_known = np.diff(wanted.indptr), goals.col[known[goals.row]]
     counts = {
         "warm": int(sizes[known].sum()),
-        "unseen_item": int((of_known & (items[goals.col] < 0)).sum()),
-        "unseen_user": int((~of_known).sum()),
-        "in_training": int((np.diff(pairs.indptr) - sizes)[known].sum()),
+        "unseen_item": int((items[of_known] < 0).sum()),
+        "unseen_user": goals.nnz - len(of_known),
+        "in_training": int((listable[of_known] >= 0).sum() - sizes[known].sum()),
     }
+    if retired.any():
+        counts["unavailable"] = int(retired[of_known].sum())
     old, new = np.flatnonzero(known & (sizes > 0)), np.flatnonzero(~known & (sizes > 0))
     old = old[np.argsort(users[old])]
     rows, ids = np.concatenate([old, new]), model.users.take(users[old])
@@ -87,4 +106,5 @@ def counts_text(counts: dict[str, int]) -> str:
         f"{counts['warm']:,} warm, {counts['unseen_item']:,} with an unseen item, "
         f"{counts['unseen_user']:,} with an unseen user, "
         f"{counts['in_training']:,} already in training"
+        + (f", {counts['unavailable']:,} not available" if "unavailable" in counts else "")
     )

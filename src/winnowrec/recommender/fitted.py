@@ -1,73 +1,64 @@
 """A fitted model, in the caller's ids."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from winnowrec.core.cluster import cluster_map
 from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.files import PathLike
 from winnowrec.core.html import small_table
 from winnowrec.core.metrics import Lists
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
-from winnowrec.data.ids import Ids
-from winnowrec.data.io.columns import Options
+from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
-from winnowrec.recommender.changes import forgetting
-from winnowrec.recommender.changes.growth import with_rows
-from winnowrec.recommender.edge import inputs, tables
-from winnowrec.recommender.edge.inputs import Id, IdFilter, IdList, UserRows, check_k, texts
-from winnowrec.recommender.edge.requests import Filters, Resolver, positions, spelled
-from winnowrec.recommender.explanation import Explanation, reasons_for
-from winnowrec.recommender.lists.candidates import rank_candidates
-from winnowrec.recommender.lists.caps import capped
-from winnowrec.recommender.lists.people import People
-from winnowrec.recommender.lists.routing import SOURCES, Router
-from winnowrec.recommender.lists.selves import own_items
-from winnowrec.recommender.lists.shelf import MaxPer, Shelf, Where
-from winnowrec.recommender.lists.similarity import Space
-from winnowrec.recommender.query import Query
-from winnowrec.recommender.scorer import Scorer
-from winnowrec.recommender.storage import exporting
+from winnowrec.recommender.changes.forgetting import without
+from winnowrec.recommender.changes.updating import with_rows
+from winnowrec.recommender.edge import frames
+from winnowrec.recommender.edge.inputs import (
+    Id,
+    IdFilter,
+    IdList,
+    Inputs,
+    UserRows,
+    check_k,
+    check_repeats,
+    id_list,
+    texts,
+)
+from winnowrec.recommender.edge.resolver import Rules, places
+from winnowrec.recommender.explanation import Explanation
+from winnowrec.recommender.lists.item_table import MaxPer, Where
+from winnowrec.recommender.lists.request import Request
+from winnowrec.recommender.snapshot import Snapshot
+from winnowrec.recommender.storage.exporting import export
 from winnowrec.recommender.storage.model_file import read_model, write_model
 
+_NO_ITEMS = np.empty(0, np.int64)
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Recommender:
+
+class Recommender(Snapshot):
     """What `fit` returns and `load` reads. It needs neither the training data nor torch.
 
     No method changes it, so threads may share one. Methods that read tables read them as the fit
-    read its own. Their keywords from `user_col` on are those of `Dataset`, and override that.
+    read its own. Their `**reading` takes keywords of `Dataset`, such as `user_col` and `sep`,
+    which override that.
     """
-
-    users: Ids
-    items: Ids
-    scorer: Scorer
-    info: dict[str, Any]
-    """The model's name and settings, and what was measured on validation."""
-    catalogue: Catalogue | None = None
-    """The items table, if the fit or an update was given one."""
-    origin: Path | None = None
-    """The file that the model was loaded from. No file written from it gets wider access."""
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} users, {len(self.items):,} items"
         return f"Recommender({self.info.get('model')}, {sizes})"
 
     def _repr_html_(self) -> str:
-        social = self.scorer.social
         rows = {
             "Users": f"{len(self.users):,}",
             "Items": f"{len(self.items):,}",
-            "Interactions": f"{self.scorer.seen.nnz:,}",
-            "Ties": social is not None and f"{social.nnz // (1 if self.directed else 2):,}",
+            "Interactions": f"{self.graphs.seen.nnz:,}",
+            "Ties": self.graphs.social is not None and f"{self.graphs.count_ties(self.directed):,}",
             "Items table": self.catalogue is not None and self.catalogue.summary(),
         }
         if measured := self.info.get("validation"):
@@ -80,66 +71,6 @@ class Recommender:
     def history(self) -> pd.DataFrame:
         """One row for each epoch trained: losses, validation score, share of each graph kept."""
         return pd.DataFrame(self.info.get("history", []))
-
-    @property
-    def directed(self) -> bool:
-        """Whether ties run one way."""
-        return bool(self.info.get("directed", False))
-
-    @property
-    def reading(self) -> dict[str, Any] | None:
-        """How the fit read its tables. A file of format 1 does not say."""
-        return self.info.get("reading")
-
-    @cached_property
-    def last_order(self) -> float:
-        """The highest place that any event has in its user's history."""
-        order = self.scorer.events.columns.get("order")
-        return 0.0 if order is None else float(np.nanmax(order, initial=0))
-
-    @cached_property
-    def router(self) -> Router:
-        themselves = own_items(self.users, self.items, self.scorer.seen)
-        return Router(self.scorer, themselves, needs_evidence="reading" in self.info)
-
-    @property
-    def by_popularity(self) -> Scorer:
-        """The scorer that counts each item's users."""
-        return self.router.by_popularity
-
-    @cached_property
-    def item_space(self) -> Space:
-        features = None if self.catalogue is None else self.catalogue.features(self.items).matrix
-        return Space.of(self.scorer, "item", features)
-
-    @cached_property
-    def user_space(self) -> Space:
-        return Space.of(self.scorer, "user")
-
-    @cached_property
-    def people_finder(self) -> People:
-        return People(self.scorer, self.directed)
-
-    @cached_property
-    def _shelf(self) -> Shelf | None:
-        return None if self.catalogue is None else Shelf(self.catalogue, self.items)
-
-    def shelf(self, flag: str) -> Shelf:
-        """The items' attributes. A model without any refuses the flag that needs them."""
-        if self._shelf is None:
-            raise SettingsError(
-                f"{flag} needs an items table, and this model has none. "
-                "Give one to fit or update with --items."
-            )
-        return self._shelf
-
-    def attributes(self, items: np.ndarray, show: str | Iterable[str]) -> dict[str, pa.Array]:
-        """These columns of the items table, for the items at these positions."""
-        return self.shelf("--show").cells(items, show) if show else {}
-
-    def resolver(self) -> Resolver:
-        """A new resolver, for the ids of one request."""
-        return Resolver(self)
 
     def recommend(
         self,
@@ -155,19 +86,7 @@ class Recommender:
         show: str | Iterable[str] = (),
         repeats: bool = False,
         ray: str | None = None,
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """The best `k` items for each user.
 
@@ -197,8 +116,8 @@ class Recommender:
             model.recommend("ann", where="price<20", max_per={"brand": 2}, show="title")
             ```
         """
-        arguments = {name: value for name, value in locals().items() if name != "self"}
-        blocks = list(self.recommend_blocks(**arguments))
+        rules = Rules(allow, deny, where, max_per)
+        blocks = list(self._blocks(users, k, history, friends, rules, show, repeats, ray, reading))
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
 
     def recommend_blocks(
@@ -215,39 +134,33 @@ class Recommender:
         show: str | Iterable[str] = (),
         repeats: bool = False,
         ray: str | None = None,
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time. Bad input is refused before the first block."""
-        given = inputs.Tables(self.reading, Options.among(locals()))
-        k, resolver = min(check_k(k), len(self.items)), self.resolver()
-        shown = list(self.attributes(np.empty(0, np.int64), show))
-        asked = inputs.audience(resolver, given, users, history, friends)
-        filters = resolver.filters(
-            asked.labels,
-            allow=given.filter(allow, "item"),
-            deny=given.filter(deny, "item"),
-            where=where,
-            max_per=max_per,
-            repeats=repeats,
-        )
-        inputs.warn_of_unknown(resolver)
+        rules = Rules(allow, deny, where, max_per)
+        return self._blocks(users, k, history, friends, rules, show, repeats, ray, reading)
+
+    def _blocks(
+        self,
+        users: IdList | None,
+        k: int,
+        history: UserRows | None,
+        friends: UserRows | None,
+        rules: Rules,
+        show: str | Iterable[str],
+        repeats: bool,
+        ray: str | None,
+        reading: ReadOptions,
+    ) -> Iterator[pd.DataFrame]:
+        given, k, repeats = Inputs(self, reading), check_k(k), check_repeats(repeats)
+        shown = list(self.attributes(_NO_ITEMS, show))
+        labels, audience = given.audience(users, history, friends)
+        request = Request(audience, k, given.filters(rules, labels), repeats)
         given.warn_if_unused()
-        jobs = tables.jobs(self, asked, k, filters, shown)
+        jobs = frames.jobs(self, labels, request, shown)
         if ray is not None:
-            return cluster_map(ray, tables.block_frame, self, jobs)
-        return (tables.block_frame(self, job) for job in jobs)
+            return cluster_map(ray, frames.lists_frame, self, jobs)
+        return (frames.lists_frame(self, job) for job in jobs)
 
     def rank(
         self,
@@ -256,19 +169,7 @@ class Recommender:
         history: UserRows | None = None,
         friends: UserRows | None = None,
         show: str | Iterable[str] = (),
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Put each user's own candidates in order, such as the results of a search.
 
@@ -288,24 +189,19 @@ class Recommender:
             model.rank({"ann": ["dune", "emma", "ulysses"]})
             ```
         """
-        given, resolver = inputs.Tables(self.reading, Options.among(locals())), self.resolver()
-        shown = list(self.attributes(np.empty(0, np.int64), show))
-        candidates = given.candidates(pairs)
-        asked = inputs.audience(resolver, given, candidates.users, history, friends)
+        given, shown = Inputs(self, reading), list(self.attributes(_NO_ITEMS, show))
+        users, items, events = given.candidates(pairs)
+        labels, audience = given.audience(users, history, friends)
         given.warn_if_unused()
-        ranked = rank_candidates(self, asked, candidates)
-        users, items = (
-            Ids(spelled(ids, labels), tables.integer_ids(ids, labels, ids.find(labels)))
-            for ids, labels in ((self.users, asked.labels), (self.items, candidates.items))
-        )
-        columns = {
-            "user": tables.id_column(users, ranked.row),
-            "item": tables.id_column(items, ranked.label),
-            "rank": ranked.rank + 1,
-            "score": ranked.score,
-            "source": pd.array(ranked.source, dtype="str"),
+        events = events.only().select(events.first_of_pair)
+        row, item = places(users, labels)[events.user], self.items.find(items)[events.item]
+        at, rank, score, mark = self.engine.order(audience, row, item)
+        ids = {
+            "user": (frames.given_ids(self.users, labels), row[at]),
+            "item": (frames.given_ids(self.items, items), events.item[at]),
         }
-        return tables.frame(columns, self.attributes(ranked.item, shown))
+        lists = Lists(row[at], item[at], rank, score)
+        return frames.frame(ids, lists, mark, self.attributes(lists.item, shown))
 
     def similar(
         self,
@@ -341,29 +237,15 @@ class Recommender:
         """
         if (item is None) == (user is None):
             raise SettingsError("Name either items (--item) or users (--user) to compare.")
-        what, ids, named = (
-            ("item", self.items, item) if user is None else ("user", self.users, user)
-        )
+        what, named = ("item", item) if user is None else ("user", user)
         if what == "user" and show:
             raise SettingsError("--show applies to lists of items, not of users.")
-        k, targets = check_k(k), positions(ids, texts(named, what), what)
-        filters = inputs.shared_filters(self.resolver(), what, allow, deny, where, max_per)
-        lists = self.nearest(what, targets, k, filters)
-        shown = self.attributes(lists.item, show)
-        return tables.neighbours_frame((what, "similar"), ids, targets, lists, shown)
-
-    def nearest(self, what: str, targets: np.ndarray, k: int, filters: Filters) -> Lists:
-        """`similar` for the "item" or "user" at each of these positions."""
-        space = self.item_space if what == "item" else self.user_space
-        k = min(k, len(self.items if what == "item" else self.users))
-        if filters.caps is None or not len(targets):
-            return space.nearest(targets, k, filters.banned)
-        pieces = []
-        for rows in self.scorer.blocks(len(targets)):
-            scores = space.listable_scores(targets[rows], filters.banned)
-            lists = capped(scores, k, filters.caps, self.scorer.popularity)
-            pieces.append(lists._replace(row=lists.row + rows.start))
-        return Lists.joined(pieces)
+        given, k = Inputs(self, {}), check_k(k)
+        ids, targets = given.resolver.ids(what), given.resolver.positions(what, texts(named, what))
+        filters = given.filters(Rules(allow, deny, where, max_per), what=what)
+        lists = self.engine.similar(what, targets, k, filters)
+        columns = {what: (ids, targets[lists.row]), "similar": (ids, lists.item)}
+        return frames.frame(columns, lists, shown=self.attributes(lists.item, show))
 
     def people(
         self,
@@ -391,12 +273,12 @@ class Recommender:
             model.people("ann", k=5)
             ```
         """
-        k, targets = min(check_k(k), len(self.users)), np.arange(len(self.users))
+        given, k, targets = Inputs(self, {}), check_k(k), np.arange(len(self.users))
         if users is not None:
-            targets = positions(self.users, texts(users, "user"), "user")
-        filters = inputs.shared_filters(self.resolver(), "user", allow, deny)
-        lists = self.people_finder.suggest(targets, k, filters.banned)
-        return tables.neighbours_frame(("user", "friend"), self.users, targets, lists, {})
+            targets = given.resolver.positions("user", texts(users, "user"))
+        lists = self.engine.people(targets, k, given.filters(Rules(allow, deny), what="user"))
+        columns = {"user": (self.users, targets[lists.row]), "friend": (self.users, lists.item)}
+        return frames.frame(columns, lists)
 
     def explain(
         self,
@@ -407,19 +289,7 @@ class Recommender:
         history: UserRows | None = None,
         friends: UserRows | None = None,
         repeats: bool = False,
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> Explanation:
         """Which of the user's items and friends, and which attributes, led to an item.
 
@@ -439,29 +309,13 @@ class Recommender:
             model.explain("ann", "emma").to_frame()
             ```
         """
-        given = inputs.Tables(self.reading, Options.among(locals()))
-        k, target = check_k(k), int(positions(self.items, texts([item], "item"), "item")[0])
-        asked = inputs.audience(self.resolver(), given, [user], history, friends).select(
-            slice(0, 1)
-        )
+        given, k = Inputs(self, reading), check_k(k)
+        target = int(given.resolver.positions("item", texts([item], "item"))[0])
+        labels, audience = given.audience([user], history, friends)
         given.warn_if_unused()
-        query, source = self.router.resolve(asked.known, asked.history, asked.friends, repeats)
-        name = Ids(asked.labels, tables.integer_ids(self.users, asked.labels, asked.known))
-        return self.explain_query(name.take([0]).item(), query, source[0], target, k)
-
-    def explain_query(
-        self, user: Id | None, query: Query, source: int, item: int, k: int
-    ) -> Explanation:
-        """`explain` for one user whom the router has resolved, and the item at a position."""
-        score, reasons = reasons_for(self.router.scorer_for(source), query, item, k)
-        ids = {"item": self.items, "friend": self.users}
-        named = [
-            r._replace(id=ids[r.kind].take([r.id]).item()) if r.kind in ids else r for r in reasons
-        ]
-        seen = bool(item in query.excluded.indices)
-        return Explanation(
-            user, self.items.take([item]).item(), score, SOURCES[source], seen, named
-        )
+        found = self.engine.explain(audience.select(slice(1)), target, k, check_repeats(repeats))
+        name = frames.given_ids(self.users, labels[:1]).take([0]).item()
+        return given.resolver.explanation(name, target, found)
 
     def update(
         self,
@@ -470,19 +324,7 @@ class Recommender:
         *,
         items: Table | Catalogue | None = None,
         trust: IdFilter | None = None,
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> "Recommender":
         """A recommender that also has these events, ties and items.
 
@@ -503,7 +345,7 @@ class Recommender:
             model.update("today.csv", items="items.csv").save("shop.winnow")
             ```
         """
-        given = inputs.Tables(self.reading, Options.among(locals()))
+        given = Inputs(self, reading)
         if events is not None or social is not None:
             self.router.require_fold_in("be updated")
         if isinstance(events, Dataset):
@@ -511,7 +353,7 @@ class Recommender:
             items = events.catalogue if items is None else items
         rows = given.events(events, strict=True), given.ties(social), given.catalogue(items)
         given.warn_if_unused()
-        return with_rows(self, *rows, [] if trust is None else inputs.id_list(trust, "user"))
+        return with_rows(self, *rows, [] if trust is None else id_list(trust, "user"))
 
     def forget(
         self,
@@ -544,10 +386,10 @@ class Recommender:
             raise SettingsError("Say what to forget, with --user, --users, --item or --items.")
         labels = [
             ([] if one is None else texts(one, what))
-            + ([] if more is None else inputs.id_list(more, what))
+            + ([] if more is None else id_list(more, what))
             for what, one, more in (("user", user, users), ("item", item, items))
         ]
-        return forgetting.without(self, *labels)
+        return without(self, *labels)
 
     def export(self, folder: PathLike, *, repeats: bool = False) -> list[Path]:
         """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON.
@@ -564,7 +406,7 @@ class Recommender:
             model.export("vectors")
             ```
         """
-        return exporting.export(self, folder, repeats)
+        return export(self, folder, repeats)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, whole or not at all.
@@ -577,8 +419,7 @@ class Recommender:
             model.save("shop.winnow")
             ```
         """
-        with atomic_path(path, like=self.origin) as temporary:
-            write_model(temporary, self.users, self.items, self.scorer, self.info, self.catalogue)
+        write_model(path, self)
 
 
 def load(path: PathLike) -> Recommender:

@@ -2,33 +2,46 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.core.sparse import of_arrays, take_rows
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.history import History
-from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.graphs import Graphs
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
     """A block of users, known to the model or not."""
 
+    graphs: Graphs
+    """The model's."""
     known: np.ndarray
     """Each user's position in the model, or -1."""
     events: Interactions
     """These users' events."""
     friends: csr_array
     """These users by the model's users."""
-    scales: Scales | None = None
-    """The model's, if it weighs histories."""
     repeats: bool = False
     """Whether lists may hold what a user has already taken."""
-    denied: csr_array | None = None
-    """These users by items, with an entry for each item that the user must not get."""
-    allowed: csr_array | None = None
-    """These users by items. A user who has entries gets only those items."""
+
+    @classmethod
+    def of(cls, graphs: Graphs, users: np.ndarray, repeats: bool = False) -> Self:
+        """The users at these positions. One at -1 has no items and no friends."""
+        users = np.asarray(users, np.int64)
+        if graphs.social is None:
+            starts = np.zeros(len(users) + 1, np.int32)
+            friends = of_arrays(np.empty(0, np.float32), starts[:0], starts, graphs.shape[0])
+        else:
+            friends = take_rows(graphs.social, users)
+        return cls(graphs, users, graphs.events.of_users(users), friends, repeats)
+
+    @classmethod
+    def everyone(cls, graphs: Graphs) -> Self:
+        return cls.of(graphs, np.arange(graphs.shape[0]))
 
     def __len__(self) -> int:
         return len(self.known)
@@ -41,25 +54,20 @@ class Query:
     @cached_property
     def described(self) -> History:
         """The events with their kinds and decays, which every part shares."""
-        assert self.scales is not None
-        return History.of(self.events, self.scales)
+        assert self.graphs.scales is not None
+        return History.of(self.events, self.graphs.scales)
 
     @property
     def excluded(self) -> csr_array:
-        """These users by items, with an entry for each item that their list must not hold."""
-        if "role" in self.events.columns or self.repeats:
-            role = self.events.column("role")
-            own = self.events.ones(
-                (role == Role.REJECTED) | ((role == Role.TAKEN) & (not self.repeats))
-            )
-        else:
-            own = self.history
-        return own if self.denied is None else own.maximum(self.denied)
+        """These users by items, with an entry for each of their own that no list may hold."""
+        if "role" not in self.events.columns and not self.repeats:
+            return self.history
+        role = self.events.column("role")
+        return self.events.ones((role == Role.REJECTED) | (role == Role.TAKEN) & (not self.repeats))
 
-    def select(self, rows: np.ndarray | slice) -> "Query":
-        denied, allowed = (None if m is None else m[rows] for m in (self.denied, self.allowed))
-        events = self.events.of_users(np.arange(len(self))[rows])
-        friends, known = self.friends[rows], self.known[rows]
-        return replace(
-            self, known=known, events=events, friends=friends, denied=denied, allowed=allowed
-        )
+    def select(self, rows: np.ndarray | slice) -> Self:
+        at = np.arange(len(self))[rows]
+        if isinstance(rows, slice) and len(at) == len(self):
+            return self
+        events, friends = self.events.of_users(at), take_rows(self.friends, at)
+        return replace(self, known=self.known[at], events=events, friends=friends)

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from winnowrec.core.errors import WinnowError
-from winnowrec.recommender.edge.requests import UnknownIdError
+from winnowrec.recommender.edge.resolver import UnknownIdError
 from winnowrec.server import schemas
 from winnowrec.server.batches import Batcher
 from winnowrec.server.guard import Guard, refusal, reply

@@ -158,7 +158,7 @@ def separation(scores: np.ndarray, fake: np.ndarray) -> dict[str, Any]:
 def _predictions(scorer: Scorer) -> np.ndarray:
     """The model's score for each interaction that it was trained on."""
     found = []
-    for rows in scorer.blocks(scorer.seen.shape[0]):
+    for rows in scorer.blocks(scorer.graphs.seen.shape[0]):
         query = scorer.query(np.arange(rows.start, rows.stop))
         seen = query.history.tocoo()
         found.append(scorer.scores(query)[seen.row, seen.col])

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.data import Dataset, Interactions, Role
 from winnowrec.data.attributes import Features
-from winnowrec.recommender import Query, Scorer
+from winnowrec.recommender import Graphs, Query
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
@@ -110,20 +110,19 @@ class Fold:
         return self.hold_out(share, "time")
 
     @cached_property
-    def base(self) -> Scorer:
-        """A scorer without parts on the fold's events."""
-        return Scorer([], self.events, self.social, self.period or len(self.events) / 10)
+    def graphs(self) -> Graphs:
+        return Graphs(self.events, self.social, self.period or len(self.events) / 10)
 
     @property
     def scales(self) -> Scales:
-        assert self.base.scales is not None
-        return self.base.scales
+        assert self.graphs.scales is not None
+        return self.graphs.scales
 
     @cached_property
     def validation(self) -> Validation:
         """For the users who have likes outside the validation rows."""
         assert self.held is not None
-        return Validation(self.base, self.held, self.seed, viewed=self.holds_latest)
+        return Validation(self.graphs, self.held, self.seed, viewed=self.holds_latest)
 
     @cached_property
     def newcomers(self) -> Validation | None:
@@ -133,13 +132,13 @@ class Fold:
 
     @property
     def everyone(self) -> Query:
-        return self.base.query(np.arange(self.matrix.shape[0]))
+        return Query.everyone(self.graphs)
 
     def weighed(self, half_life: float | None, strength: float) -> "Fold":
         """This fold with the `emphasis` of a model's settings. `half_life` is a share of events."""
         periods = None
-        if half_life and self.base.period and self.scales.timed:
-            periods = half_life * len(self.events) / self.base.period
+        if half_life and self.graphs.period and self.scales.timed:
+            periods = half_life * len(self.events) / self.graphs.period
         if not strength and not periods:
             return self
         return self.times(emphasis(self.events, self.scales, periods, strength))
@@ -150,7 +149,7 @@ class Fold:
         The validation stays as it is, so that models with different factors can be compared.
         """
         fold = replace(self, events=multiplied(self.events, factors))
-        shared = vars(self).keys() & {"base", "validation", "interaction_trust", "tie_trust"}
+        shared = vars(self).keys() & {"graphs", "validation", "interaction_trust", "tie_trust"}
         vars(fold).update({name: vars(self)[name] for name in shared})
         return fold
 

@@ -20,9 +20,9 @@ from winnowrec.data import Dataset
 from winnowrec.data.io.reading import Table
 from winnowrec.ops.shards import is_leader, process_count
 from winnowrec.ops.state import standard_torch
-from winnowrec.recommender import AnyPart, Bias, Recommender, Scorer
+from winnowrec.recommender import Bias, Graphs, Part, Recommender, Scorer
 from winnowrec.recommender.changes.repeats import with_repeats
-from winnowrec.recommender.changes.updating import updated
+from winnowrec.recommender.changes.updating import with_catalogue
 from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.training.checkpoints import Checkpoints, resumable
 from winnowrec.training.cost import Cost
@@ -58,7 +58,7 @@ class Fitted:
 
     model: "Model"
     """The model, with whatever was chosen on validation now fixed."""
-    parts: Sequence[AnyPart]
+    parts: Sequence[Part]
     score: float | None = None
     """On the fold's held-out rows."""
     history: list[dict[str, float]] = field(default_factory=list)
@@ -198,15 +198,9 @@ class Model(pydantic.BaseModel):
             "validation": None,
             "history": final.history,
         }
-        scorer = Scorer(
-            final.parts,
-            data.events.without("row"),
-            data.social,
-            whole.period,
-            final.visitors,
-            defended.discounted,
-            defended.trusted,
-        )
+        events, (discounted, trusted, _) = data.events.without("row"), defended
+        graphs = Graphs(events, data.social, whole.period, discounted, trusted)
+        scorer = Scorer(final.parts, graphs, final.visitors)
         return _recommender(data, with_repeats(scorer), about | final.report | info)
 
     def _check(self, fold: Fold, device: torch.device) -> None:
@@ -293,13 +287,7 @@ def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recomme
     """The fitted model, which also has the catalogue's items that no event names."""
     items, catalogue = data.items, data.catalogue
     if catalogue is not None:
-        items = items.union(catalogue.ids)
-        if len(items) > len(data.items):
-            wider = replace(scorer.events, n_items=len(items))
-            attributes = catalogue.features(items)
-            scorer = updated(
-                scorer, wider, scorer.social, attributes=attributes, discounted=scorer.discounted
-            )
-        if (retired := catalogue.unavailable(items)).any():
-            scorer = replace(scorer, unlisted=np.flatnonzero(retired))
+        items, graphs = items.union(catalogue.ids), scorer.graphs
+        wider = replace(graphs, events=replace(graphs.events, n_items=len(items)))
+        scorer = with_catalogue(scorer, wider, items, catalogue)
     return Recommender(data.users, items, scorer, info, catalogue)

@@ -13,7 +13,9 @@ from winnowrec.core.metrics import ndcg
 from winnowrec.core.sparse import row_sizes, scale_columns
 from winnowrec.data import Role
 from winnowrec.ops.sparse import SparseMatrix
-from winnowrec.recommender import AnyPart, Bias, Lists, Query, Scorer
+from winnowrec.recommender import Graphs, Lists, Part, Query, Scorer
+from winnowrec.recommender.lists.ranking import rank
+from winnowrec.recommender.lists.request import Filters
 
 K = 20
 METRIC = f"ndcg@{K}"
@@ -26,13 +28,13 @@ _BLOCK_SCORES = 1 << 23
 class Validation:
     """Scores a model by ranking all items for at most `MAX_USERS` users who have held-out ones."""
 
-    base: Scorer
-    """A scorer without parts, on the rows that are not held out."""
+    graphs: Graphs
+    """The rows that are not held out."""
     held: csr_array
     """Users by items: what was taken in the held-out rows. A hit counts for its weight here."""
     seed: int = 0
     new_users: bool = False
-    """Whether the sample is of users who have no likes in `base`, or of the others."""
+    """Whether the sample is of users who have no likes in `graphs`, or of the others."""
     repeats: bool = False
     """Whether the items that a user has already taken count, and may be listed."""
     viewed: bool = True
@@ -42,18 +44,18 @@ class Validation:
     @cached_property
     def absent(self) -> np.ndarray:
         """Items whose every like is held out. No list has them, as no final model would."""
-        return np.flatnonzero(self.base.popularity == 0)
+        return np.flatnonzero(self.graphs.popularity == 0)
 
     @cached_property
     def _scorable(self) -> csr_array:
         everyone = self._query(np.arange(self.held.shape[0]))
         listable = self.held - self.held.multiply(everyone.excluded > 0)
-        wanted = scale_columns(csr_array(listable), self.base.popularity > 0)
+        wanted = scale_columns(csr_array(listable), self.graphs.popularity > 0)
         wanted.eliminate_zeros()
         return wanted
 
     def _query(self, users: np.ndarray) -> Query:
-        query = replace(self.base.query(users), repeats=self.repeats)
+        query = Query.of(self.graphs, users, self.repeats)
         if self.viewed or "role" not in (columns := query.events.columns):
             return query
         role = np.where(columns["role"] == Role.INTEREST, np.int8(Role.TAKEN), columns["role"])
@@ -62,7 +64,7 @@ class Validation:
     @cached_property
     def population(self) -> np.ndarray:
         """Every user who could be in the sample."""
-        new = row_sizes(self.base.seen) == 0
+        new = row_sizes(self.graphs.seen) == 0
         return np.flatnonzero((row_sizes(self._scorable) > 0) & (new == self.new_users))
 
     @cached_property
@@ -80,27 +82,27 @@ class Validation:
     def query(self) -> Query:
         return self._query(self.users)
 
-    def scorer(self, parts: Sequence[AnyPart]) -> Scorer:
-        return self.base.with_parts(parts)
+    def lists(self, parts: Sequence[Part], query: Query, k: int = K) -> Lists:
+        return rank(Scorer(parts, self.graphs), query, k, Filters(self.absent))
 
-    def per_user(self, parts: Sequence[AnyPart], rows: slice = slice(None)) -> np.ndarray:
+    def per_user(self, parts: Sequence[Part], rows: slice = slice(None)) -> np.ndarray:
         query = self.query.select(rows)
         if not len(query):
             return np.empty(0)
-        return self._ndcg(self.scorer(parts).rank(query, K, self.absent), self.wanted[rows])
+        return self._ndcg(self.lists(parts, query), self.wanted[rows])
 
-    def score(self, parts: Sequence[AnyPart]) -> float:
+    def score(self, parts: Sequence[Part]) -> float:
         return float(self.per_user(parts).sum() / max(1, len(self.users)))
 
     @cached_property
     def popular(self) -> float:
         """The score of the most popular items."""
-        return self.score([Bias(values=self.base.popularity.astype(np.float32))])
+        return self.score(Scorer([], self.graphs).popular.parts)
 
     @cached_property
     def popular_lately(self) -> float:
         """The score of the items with the most users among the latest events."""
-        return self.score(self.base.popular_lately.parts)
+        return self.score(Scorer([], self.graphs).popular_lately.parts)
 
     def of_vectors(self, users: Tensor, items: Tensor, rows: slice = slice(None)) -> np.ndarray:
         """Each user's NDCG, ranked on the vectors' device. `users` has a row for each of ours."""

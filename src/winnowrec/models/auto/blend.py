@@ -7,7 +7,7 @@ import numpy as np
 
 from winnowrec.models.auto.members import Member, Members
 from winnowrec.models.auto.terms import Term, with_terms
-from winnowrec.recommender import AnyPart
+from winnowrec.recommender import Part
 from winnowrec.recommender.features.trends import item_scale
 
 
@@ -33,7 +33,7 @@ class Share:
     influence: float
     """Its share of the spread of a typical user's best scores."""
 
-    def applied(self, part: AnyPart, features: np.ndarray) -> AnyPart:
+    def applied(self, part: Part, features: np.ndarray) -> Part:
         part = with_terms(part, self.slot.terms, self.weights).scaled(1, self.activity_power)
         scale = item_scale(features, self.trend)
         return replace(part, idle_power=self.idle_power, trend=self.trend, scale=scale)
@@ -42,7 +42,7 @@ class Share:
 Blend = list[Share]
 
 
-def blended(members: Members, blend: Blend, features: np.ndarray) -> list[AnyPart]:
+def blended(members: Members, blend: Blend, features: np.ndarray) -> list[Part]:
     """The members' parts with the blend's weights, for items with these features."""
     return [share.applied(members[share.slot.member][share.slot.part], features) for share in blend]
 

@@ -16,7 +16,7 @@ from winnowrec.models.auto.members import ModelMember
 from winnowrec.models.auto.notes import friendship_note, verdict
 from winnowrec.models.denoising import Denoising
 from winnowrec.models.linear.ridge import Ridge
-from winnowrec.recommender import AnyPart
+from winnowrec.recommender import Part
 from winnowrec.training import Fitted, Fold, Model, Run
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
     """A trained member, as learned without the validation rows."""
 
     member: ModelMember
-    parts: list[AnyPart]
+    parts: list[Part]
     ndcg: np.ndarray
     """For each validation user."""
     history: list[dict[str, float]]

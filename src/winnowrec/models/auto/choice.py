@@ -15,7 +15,7 @@ from winnowrec.models.auto.descent import Blender
 from winnowrec.models.auto.examples import Examples, examples
 from winnowrec.models.auto.members import POPULARITY, REPEATS, Member, Members
 from winnowrec.models.auto.terms import WHOLE, terms_of
-from winnowrec.recommender import AnyPart
+from winnowrec.recommender import Part
 from winnowrec.recommender.features.trends import item_features
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
@@ -39,7 +39,7 @@ class Period:
     def features(self) -> np.ndarray:
         return item_features(self.fold.events, self.fold.scales)
 
-    def parts(self, blend: Blend) -> list[AnyPart]:
+    def parts(self, blend: Blend) -> list[Part]:
         return blended(self.members, blend, self.features)
 
     def slots(self) -> list[Slot]:
@@ -116,7 +116,7 @@ def usual_blend(period: Period) -> Blend:
 
 def _anyone(fold: Fold) -> Validation:
     """A sample of users with their likes as targets, which shows only how large scores are."""
-    return Validation(fold.base, fold.matrix, fold.seed, repeats=True)
+    return Validation(fold.graphs, fold.matrix, fold.seed, repeats=True)
 
 
 def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
@@ -196,7 +196,7 @@ def _cross_fitted(
     return Choice(blender.blend(found), ndcg)
 
 
-def _likely(period: Period, start: Blend) -> list[tuple[list[AnyPart], int]]:
+def _likely(period: Period, start: Blend) -> list[tuple[list[Part], int]]:
     """What fills the shortlist: the starting blend's personal members, and popularity."""
     popular = [share for share in start if not share.slot.member.personal]
     personal = [share for share in start if share.slot.member.personal]

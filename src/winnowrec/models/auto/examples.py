@@ -13,8 +13,8 @@ from winnowrec.core.sparse import entry_rows, firsts, largest_in_rows, row_sizes
 from winnowrec.models.auto.blend import Slot
 from winnowrec.models.auto.members import Members
 from winnowrec.models.auto.terms import term_scores
-from winnowrec.recommender import AnyPart, Query, Scorer
-from winnowrec.recommender.parts import IDLE_OFFSET
+from winnowrec.recommender import Part, Query, Scorer
+from winnowrec.recommender.parts.base import IDLE_OFFSET
 from winnowrec.training.validation import Validation, values_at
 
 _MAX_USERS = 3000  # of one period
@@ -57,7 +57,7 @@ def examples(
     members: Members,
     slots: Sequence[Slot],
     features: np.ndarray,
-    likely: Sequence[tuple[Sequence[AnyPart], int]],
+    likely: Sequence[tuple[Sequence[Part], int]],
     count: int = _MAX_USERS,
 ) -> Examples:
     """The examples of the first `count` validation users.
@@ -72,7 +72,7 @@ def examples(
     for rows in _blocks(query):
         # An item at several places is scored at its last one, so the places are read backwards.
         block, backwards = query.select(rows), items[rows, ::-1]
-        found = [_scores(members, slot, validation.base, block, backwards) for slot in slots]
+        found = [_scores(members, slot, block, backwards) for slot in slots]
         scores[rows] = np.concatenate(found, axis=2)[:, ::-1] * (counts[rows, :, None] > 0)
     activity, idle = np.maximum(row_sizes(query.history), 1), query.described.idle + IDLE_OFFSET
     hits = targets.sum(axis=1, dtype=np.float32)
@@ -91,7 +91,7 @@ def _shortlist(
     validation: Validation, query: Query, wanted: csr_array, listed: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each user's listed, held-out and drawn items, and how many items each place stands for."""
-    random, popularity = np.random.default_rng(validation.seed), validation.base.popularity
+    random, popularity = np.random.default_rng(validation.seed), validation.graphs.popularity
     hits = _padded(largest_in_rows(with_data(wanted, random.random(wanted.nnz) + 1), _HITS), _HITS)
     # Popular items are drawn more often, since they matter more in the softmax's sum.
     chances = (popularity > 0) * np.sqrt(popularity + 1.0)
@@ -116,18 +116,16 @@ def _blocks(query: Query) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
-def _scores(
-    members: Members, slot: Slot, scorer: Scorer, query: Query, items: np.ndarray
-) -> np.ndarray:
+def _scores(members: Members, slot: Slot, query: Query, items: np.ndarray) -> np.ndarray:
     parts = members[slot.member]
     if slot.part >= 0:
-        return term_scores(parts[slot.part], slot.terms, scorer, query, items)
-    return np.take_along_axis(scorer.with_parts(parts).scores(query), items, 1)[..., None]
+        return term_scores(parts[slot.part], slot.terms, query, items)
+    return np.take_along_axis(Scorer(parts, query.graphs).scores(query), items, 1)[..., None]
 
 
-def _best(validation: Validation, parts: Sequence[AnyPart], places: int, count: int) -> np.ndarray:
+def _best(validation: Validation, parts: Sequence[Part], places: int, count: int) -> np.ndarray:
     query = validation.query.select(slice(count))
-    lists = validation.scorer(parts).rank(query, places, validation.absent)
+    lists = validation.lists(parts, query, places)
     items = np.full((len(query), places), -1)
     items[lists.row, lists.rank] = lists.item
     return items

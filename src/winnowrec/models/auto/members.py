@@ -6,9 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from winnowrec.core.sparse import half_precision
 from winnowrec.data import Role
-from winnowrec.recommender import AnyPart, Bias, Factors, Friends
+from winnowrec.recommender import Bias, Friends, Part
 from winnowrec.recommender.parts import Attributes, FriendsLately, NextItems, OwnItems, Transitions
 from winnowrec.training import Fold, Model, Run
 
@@ -34,7 +33,7 @@ class Member:
         """Whether the fold has the tables and columns that it needs."""
         return True
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         raise NotImplementedError
 
     def level(self, recent: bool, timed: bool) -> float:
@@ -58,15 +57,15 @@ class ModelMember(Member):
     variant: str = ""
     """As `Run.variant`."""
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         fitted = self.model.learn(self.model.weighed(fold), replace(run, variant=self.variant))
-        return [_narrowed(part) for part in fitted.parts]
+        return [part.narrowed() for part in fitted.parts]
 
 
 class Popularity(Member):
     personal, essential = False, True
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         """The same for every item, since the blend's trend holds the counts."""
         return [Bias(values=np.ones(fold.events.n_items, np.float32))]
 
@@ -80,7 +79,7 @@ class Sequences(Member):
     def applies(self, fold: Fold) -> bool:
         return fold.is_ordered
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         return [kind.of(fold.events, fold.scales) for kind in (Transitions, NextItems)]
 
     def level(self, recent: bool, timed: bool) -> float:
@@ -93,7 +92,7 @@ class Viewed(Member):
     def applies(self, fold: Fold) -> bool:
         return bool(np.isin(fold.events.column("role"), (Role.INTEREST, Role.SHOWN)).any())
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         return [OwnItems.of(fold.events, fold.scales)]
 
     def level(self, recent: bool, timed: bool) -> float:
@@ -110,7 +109,7 @@ class FriendsItems(Member):
     def applies(self, fold: Fold) -> bool:
         return fold.has_ties
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         if fold.scales.timed:
             return [FriendsLately.of(fold.events, fold.scales)]
         return [Friends(values=np.ones(fold.events.n_items, np.float32))]
@@ -128,7 +127,7 @@ class ItemAttributes(Member):
     def applies(self, fold: Fold) -> bool:
         return fold.attributes is not None and fold.attributes.matrix.nnz > 0
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         assert fold.attributes is not None
         matrix, names = fold.attributes
         return [Attributes(links=matrix.T.tocsr(), names=list(names))]
@@ -143,7 +142,7 @@ class ItemAttributes(Member):
 class Repeats(Member):
     """Only lists with repeats use it, so it is weighed last, beside the finished blend."""
 
-    def learn(self, fold: Fold, run: Run) -> list[AnyPart]:
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
         return [replace(OwnItems.of(fold.events, fold.scales), taken=True)]
 
     def level(self, recent: bool, timed: bool) -> float:
@@ -160,18 +159,9 @@ COUNTED = (
 )
 """The members that need no training."""
 
-Members = dict[Member, list[AnyPart]]
+Members = dict[Member, list[Part]]
 """Each member's parts, as learned from one fold."""
 
 
 def counted_members(fold: Fold, run: Run) -> Members:
     return {member: member.learn(fold, run) for member in COUNTED if member.applies(fold)}
-
-
-def _narrowed(part: AnyPart) -> AnyPart:
-    """The part with its vectors rounded to 16 bits, as ridge's are, which halves them on disk."""
-    if isinstance(part, Factors):
-        for table in (part.items, part.own, part.inputs, part.friend_inputs):
-            if table is not None:
-                half_precision(table)
-    return part

@@ -6,7 +6,7 @@ import numpy as np
 
 from winnowrec.core.significance import paired_test
 from winnowrec.models.auto.blend import Blend
-from winnowrec.recommender import AnyPart, Query
+from winnowrec.recommender import Part, Query
 from winnowrec.recommender.features.history import STEPS
 from winnowrec.training.validation import METRIC
 
@@ -44,7 +44,7 @@ def blend_notes(
 
 
 def event_type_weights(
-    parts: Sequence[AnyPart], blend: Blend, query: Query, names: Sequence[str]
+    parts: Sequence[Part], blend: Blend, query: Query, names: Sequence[str]
 ) -> dict[str, float]:
     """What a recent event of each type counts for, beside 1 or -1 for the type that counts most.
 

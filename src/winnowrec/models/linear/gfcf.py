@@ -12,7 +12,7 @@ from winnowrec.core.sparse import half_precision
 from winnowrec.models.linear.design import Design
 from winnowrec.models.linear.itemknn import ItemKNN
 from winnowrec.models.linear.links import compact, gram_rows, strongest
-from winnowrec.recommender import AnyPart, Factors, Neighbours
+from winnowrec.recommender import Factors, Neighbours, Part
 from winnowrec.training import Cost, Fitted, Fold, Run, setting
 from winnowrec.training.model import Weighted
 
@@ -68,6 +68,6 @@ class GFCF(Weighted):
 
 def _parts(
     links: Neighbours, inputs: np.ndarray, outputs: np.ndarray, rank: int, alpha: float
-) -> list[AnyPart]:
+) -> list[Part]:
     inputs, outputs = (np.ascontiguousarray(table[:, :rank]) for table in (inputs, outputs))
     return [links, Factors(items=outputs, inputs=inputs, weight=alpha)]

@@ -11,7 +11,7 @@ from winnowrec.models.linear.filters import Filter, broad_count, default_shrink,
 from winnowrec.models.linear.links import compact, is_dense
 from winnowrec.models.linear.search import Candidate, Terms, best_candidate
 from winnowrec.models.linear.solver import remainder
-from winnowrec.recommender import AnyPart, Factors, Neighbours
+from winnowrec.recommender import Factors, Neighbours, Part
 from winnowrec.training import Cost, Fitted, Fold, Run, setting
 from winnowrec.training.model import Weighted
 from winnowrec.training.shortlist import Shortlist
@@ -81,7 +81,7 @@ class Regression(Weighted):
         )
         of_items, of_friends = np.split(half_precision(vectors.numpy()), [design.items])
         links, social = compact(links), design.sources > design.items
-        parts: list[AnyPart] = [
+        parts: list[Part] = [
             Factors(
                 items=half_precision(outputs.numpy()),
                 inputs=of_items,

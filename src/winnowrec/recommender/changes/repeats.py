@@ -15,15 +15,15 @@ def with_repeats(scorer: Scorer) -> Scorer:
 
     The part ranks a user's own items by how often and how lately they took them.
     """
-    events = scorer.events
+    events, scales = scorer.graphs.events, scorer.graphs.scales
     taken = events.only().select(events.column("role") == Role.TAKEN)
-    if taken.first_of_pair.all() or any(isinstance(p, OwnItems) and p.taken for p in scorer.parts):
+    if taken.first_of_pair.all() or any(part.for_repeats for part in scorer.parts):
         return scorer
-    assert scorer.scales is not None
+    assert scales is not None
     weights = np.zeros((FIRST_TYPE, DECAYS), np.float32)
     weights[[LIKE, REPEAT], 0] = 1
-    weights[[LIKE, REPEAT], AGES[2] if scorer.scales.timed else STEPS[2]] = 4
+    weights[[LIKE, REPEAT], AGES[2] if scales.timed else STEPS[2]] = 4
     spread = float(np.ptp(scorer.sample_scores(), axis=1).mean()) or 1.0
-    own = OwnItems.of(events, scorer.scales)
+    own = OwnItems.of(events, scales)
     part = replace(own, taken=True, event_weights=weights, weight=spread / 2)
     return scorer.with_parts([*scorer.parts, part])

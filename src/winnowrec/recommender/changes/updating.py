@@ -1,206 +1,147 @@
-"""A scorer carried over to a larger graph, with no training.
+"""Adding new events, ties, users and items to a fitted model."""
 
-Users' vectors follow their rows by the parts' own rules. Items have no such rule, so one is
-learned from the items that the model has, and applied to those that are new or gained users.
-"""
-
-from collections.abc import Callable, Sequence
+import logging
+import warnings
 from dataclasses import replace
-from typing import Any
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import (
-    grown,
-    half_precision,
-    row_sizes,
-    scale_columns,
-    take_rows,
-)
+from winnowrec.abuse import assess
+from winnowrec.core.errors import WinnowWarning
+from winnowrec.core.sparse import grown, ones_at
+from winnowrec.data.catalogue import Catalogue
+from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
-from winnowrec.recommender.features.trends import item_features, item_scale
-from winnowrec.recommender.lists.similarity import closest_items
-from winnowrec.recommender.parts import AnyPart, Attributes, Counted, Factors, Neighbours
+from winnowrec.data.io.columns import listed
+from winnowrec.data.pairs import Pairs
+from winnowrec.recommender.changes import carrying
+from winnowrec.recommender.changes.forgetting import FORGOTTEN
+from winnowrec.recommender.changes.merging import new_events, with_events
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.parts.context import Growth
 from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.snapshot import Model, Snapshot
 
-_EXAMPLES = 2000  # at least, and four for each column
-_SHRINK = 1e-3
-_LINK_EXAMPLES = 256
+log = logging.getLogger(__name__)
 
-
-def updated(
-    old: Scorer,
-    events: Interactions,
-    social: csr_array | None,
-    *,
-    attributes: tuple[csr_array, Sequence[str]] | None = None,
-    discounted: np.ndarray | None = None,
-) -> Scorer:
-    """`old` on events and ties that hold its own, with new users and items at the end.
-
-    Args:
-        old: The scorer to carry over.
-        events: All events.
-        social: All ties.
-        attributes: Items by attributes, and the attributes' names, if there is a catalogue.
-        discounted: Marks the accounts that are to count for nobody else.
-    """
-    trusted = None if old.trusted is None else _padded(old.trusted, events.shape[0])
-    new = replace(old, events=events, social=social, discounted=discounted, trusted=trusted)
-    parts = [_updated_part(replace(p, scale=None), old, new, attributes) for p in old.parts]
-    visitors = old.visitors and replace(old.visitors, values=np.ones(events.n_items, np.float32))
-    return recounted(replace(new, parts=parts, visitors=visitors))
+_REFIT_FROM = 0.25  # the share of interactions that came by updates
 
 
-def recounted(scorer: Scorer) -> Scorer:
-    """The scorer with everything that is merely counted, such as trends, taken from its events."""
-    if scorer.scales is None:
-        return scorer
-    events, scales = scorer.counted, scorer.scales
-    features = item_features(events, scales)
+def with_rows(
+    model: Model,
+    events: Pairs | None,
+    social: Pairs | None,
+    table: Catalogue | None,
+    trust: list[str],
+) -> Model:
+    """The model with these rows too. New users and items are placed after the known ones."""
+    events, social = events or Pairs.of([], []), social or Pairs.of([], [])
+    named = [*events.items, *([] if table is None else table.ids.labels.tolist())]
+    forgotten = model.info.get(FORGOTTEN)
+    gone = Ids(forgotten).find(named) >= 0 if forgotten else np.zeros(len(named), bool)
+    if skipped := list(dict.fromkeys(compress(named, gone))):
+        log.info("Skipped the rows of items that were forgotten: %s.", listed(skipped))
+    people = [*events.users, *social.users, *social.items]
+    users = model.users.union(Ids(list(dict.fromkeys(people))))
+    items = model.items.union(Ids(list(dict.fromkeys(compress(named, ~gone)))))
+    catalogue = _merged(model, None if table is None else table.without(skipped))
+    old, given = model.graphs, events.placed(users, items)
+    fresh = new_events(old.events, given)
+    joined = with_events(old, fresh, model.reading)
+    ties = _with_ties(old.social, social, users, model.directed)
+    trusted = _trusted(old.trusted, users, trust)
+    discounted = _marks(old.discounted, len(users)) & ~trusted
+    new = Graphs(joined, ties, old.period, trusted=_or_none(trusted))
+    added = {
+        "interactions": int(new.seen.nnz - old.seen.nnz),
+        "users": len(users) - len(model.users),
+        "items": len(items) - len(model.items),
+        "ties": new.count_ties(model.directed) - old.count_ties(model.directed),
+    }
+    counts = ", ".join(f"{name} {count:,}" for name, count in added.items())
+    log.info("Added: %s. Events already known: %s.", counts, f"{len(given) - len(fresh):,}")
+    before = model.info.get("updated", {})
+    since = {name: before.get(name, 0) + count for name, count in added.items()}
+    if (share := since["interactions"] / max(1, new.seen.nnz)) > _REFIT_FROM:
+        _warn(f"{share:.0%} of this model's interactions came by updates. Fit it again soon.")
+    if (len(fresh) or added["ties"]) and model.info.get("settings", {}).get("defend", False):
+        flagged = assess(joined, ties, trusted).flagged
+        discounted = _with_suspects(discounted, flagged, joined, users)
+    new = replace(new, discounted=_or_none(discounted))
+    scorer = with_catalogue(model.scorer, new, items, catalogue)
+    if (retired := scorer.graphs.unlisted) is not None:
+        log.info("Not available: %s of %s items.", f"{len(retired):,}", f"{len(items):,}")
+    info = model.info | {"updated": since}
+    return replace(model, users=users, items=items, scorer=scorer, info=info, catalogue=catalogue)
 
-    def renewed(part: AnyPart) -> Any:
-        if isinstance(part, Counted):
-            part = replace(part, links=part.of(events, scales).links)
-        return part if part.trend is None else replace(part, scale=item_scale(features, part.trend))
 
-    visitors = scorer.visitors and renewed(scorer.visitors)
-    return replace(scorer, parts=[renewed(part) for part in scorer.parts], visitors=visitors)
-
-
-def _updated_part(
-    part: AnyPart, old: Scorer, new: Scorer, attributes: tuple[csr_array, Sequence[str]] | None
-) -> AnyPart:
-    if isinstance(part, Counted):
-        return part
-    if isinstance(part, Attributes) and attributes is not None:
-        return replace(part, links=attributes[0].T.tocsr(), names=list(attributes[1]))
-    if isinstance(part, Attributes):
-        return replace(part, links=grown(part.links, (len(part.names), new.events.n_items)))
-    if isinstance(part, Factors):
-        return _updated_factors(part, old, new)
-    if isinstance(part, Neighbours) and part.of_friends:
-        return replace(part, links=grown(part.links, new.seen.shape))
-    if isinstance(part, Neighbours):
-        return replace(part, links=_updated_links(part.links, new))
-    return replace(part, values=_updated_values(part.values, old.popularity, new.popularity))
+def with_catalogue(scorer: Scorer, new: Graphs, items: Ids, catalogue: Catalogue | None) -> Scorer:
+    """The scorer on larger graphs, with these items' attributes and availability."""
+    attributes = None
+    if catalogue is not None:
+        retired = np.flatnonzero(catalogue.unavailable(items))
+        new = replace(new, unlisted=retired if len(retired) else None)
+        if any(part.scores_new_items for part in scorer.parts):
+            attributes = catalogue.features(items)
+    return carrying.grown(scorer, Growth(scorer.graphs, new, attributes))
 
 
-def _updated_factors(part: Factors, old: Scorer, new: Scorer) -> Factors:
-    (old_users, old_items), (users, items) = old.seen.shape, new.seen.shape
-    part = replace(
-        part,
-        items=_padded(part.items, items),
-        inputs=None if part.inputs is None else _padded(part.inputs, items),
-        own=None if part.own is None else _padded(part.own, users),
-        friend_inputs=None if part.friend_inputs is None else _padded(part.friend_inputs, users),
+def _marks(old: np.ndarray | None, count: int) -> np.ndarray:
+    return np.zeros(count, bool) if old is None else np.pad(old, (0, count - len(old)))
+
+
+def _or_none(marks: np.ndarray) -> np.ndarray | None:
+    return marks if marks.any() else None
+
+
+def _trusted(old: np.ndarray | None, users: Ids, named: list[str]) -> np.ndarray:
+    trusted, found = _marks(old, len(users)), users.find(named)
+    trusted[found[found >= 0]] = True
+    if unknown := list(compress(named, found < 0)):
+        _warn(f"These trusted accounts are not in the model: {listed(unknown)}.")
+    return trusted
+
+
+def _with_suspects(
+    discounted: np.ndarray, flagged: np.ndarray, events: Interactions, users: Ids
+) -> np.ndarray:
+    """The accounts to discount from now on. If that would leave no like, none is added."""
+    new, both = flagged & ~discounted, flagged | discounted
+    if not new.any() or both[events.user[events.liked]].all():
+        return discounted
+    log.info(
+        "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
+        "`audit` shows why, and --trust exempts an account.",
+        f"{new.sum():,}",
+        listed(users.labels[new][:13].tolist()),
     )
-    everyone = new.query(np.arange(users))
-    vectors = replace(
-        part, weight=1.0, activity_power=0.0, idle_power=0.0, event_weights=None
-    ).user_vectors(everyone)
-    if part.friend_inputs is not None and users > old_users:
-        degree = row_sizes(everyone.history) + part.friend_weight * row_sizes(everyone.friends)
-        examples = _examples(np.flatnonzero(degree[:old_users]), vectors.shape[1])
-        (rule,) = _rules(vectors[examples], degree[examples], [part.friend_inputs[examples]])
-        part.friend_inputs[old_users:] = half_precision(
-            rule(vectors[old_users:], degree[old_users:])
+    return both
+
+
+def _merged(model: Snapshot, table: Catalogue | None) -> Catalogue | None:
+    if table is None:
+        return model.catalogue
+    if len(table) and (model.items.find(table.ids.labels) < 0).all():
+        _warn(
+            f"The items table has no id in common with the model, so all {len(table):,} of its "
+            f"items are new: {listed(table.ids.labels[:4].tolist())}. The model has ids such as "
+            f"{listed(model.items.labels[:3].tolist())}."
         )
-
-    before, after = _padded(old.popularity, items), new.popularity
-    if not len(moved := np.flatnonzero(after != before)):
-        return part
-    damping = np.maximum(row_sizes(new.seen), 1) ** -0.5
-    holders = scale_columns(grown(old.holders, (items, users)), damping)
-    tables = [table for table in (part.items, part.inputs) if table is not None]
-    examples = _examples(np.flatnonzero(before[:old_items]), vectors.shape[1])
-    targets = [table[examples] for table in tables]
-    rules = _rules(take_rows(holders, examples) @ vectors, before[examples], targets)
-    was = take_rows(holders, moved) @ vectors
-    now = scale_columns(take_rows(new.holders, moved), damping) @ vectors
-    for table, rule in zip(tables, rules, strict=True):
-        change = rule(now, after[moved]) - rule(was, before[moved])
-        table[moved] = half_precision(table[moved] + change)
-    return part
+    return table if model.catalogue is None else model.catalogue.merged(table)
 
 
-def _padded(array: np.ndarray, height: int) -> np.ndarray:
-    """A copy, with rows of zeros added."""
-    return np.concatenate([array, np.zeros((height - len(array), *array.shape[1:]), array.dtype)])
+def _with_ties(old: csr_array | None, new: Pairs, users: Ids, directed: bool) -> csr_array | None:
+    square = len(users), len(users)
+    ties = None if old is None else grown(old, square)
+    if not len(new.events):
+        return ties
+    ends = new.placed(users, users)
+    given = ones_at(ends.user, np.where(ends.user == ends.item, -1, ends.item), square)
+    given = given if directed else given.maximum(given.T)
+    return (given if ties is None else ties.maximum(given)).sorted_indices()
 
 
-def _examples(candidates: np.ndarray, width: int) -> np.ndarray:
-    count = min(len(candidates), max(_EXAMPLES, 4 * width))
-    return np.sort(np.random.default_rng(0).choice(candidates, count, replace=False))
-
-
-Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def _rules(features: np.ndarray, degree: np.ndarray, targets: list[np.ndarray]) -> list[Rule]:
-    """For each table of targets, the best fit of the form `degree ** power * features @ W`."""
-    unit, lengths = _unit(features)
-    gram = (unit.T @ unit).astype(np.float64)
-    gram[np.diag_indices_from(gram)] += _SHRINK * gram.diagonal().mean() + 1e-12
-    inverse = np.linalg.inv(gram).astype(np.float32)
-
-    def fit(target: np.ndarray) -> Rule:
-        sizes = _unit(target)[1]
-        usable = (sizes > 0) & (lengths > 0)
-        power = _slope(np.log(degree[usable]), np.log(sizes[usable] / lengths[usable]))
-        scale = np.where(usable, lengths * degree**power, np.inf).astype(np.float32)
-        weights = inverse @ (unit.T @ (target / scale[:, None]))
-        return lambda rows, n: rows @ weights * np.maximum(n, 1, dtype=np.float32)[:, None] ** power
-
-    return [fit(target) for target in targets]
-
-
-def _unit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return rows / np.where(lengths > 0, lengths, 1)[:, None], lengths
-
-
-def _slope(x: np.ndarray, y: np.ndarray) -> float:
-    """Of the least-squares line, within the range that sums and means of vectors span."""
-    if not len(x) or np.ptp(x) == 0:
-        return -0.5
-    x = x - x.mean()
-    return float(np.clip(x @ y / (x @ x), -1.5, 0.5))
-
-
-def _updated_links(links: csr_array, new: Scorer) -> csr_array:
-    """Link each new item with those it shares users with, as strongly as old items are linked."""
-    known, items = links.shape[0], new.seen.shape[1]
-    if known == items:
-        return links
-    links, count = grown(links, (items, items)), max(1, round(links.nnz / known))
-
-    def closest(some: np.ndarray) -> csr_array:
-        """Items by items, with rows for `some`."""
-        top = closest_items(new, some, count).tocoo()
-        return csr_array((top.data, (some[top.row].astype(np.int32), top.col)), (items, items))
-
-    # New items are rare ones, so the examples are those nearest to them in popularity.
-    distance = np.abs(new.popularity[:known] - np.median(new.popularity[known:]))
-    examples = closest(np.argsort(distance, kind="stable")[:_LINK_EXAMPLES])
-    examples.data *= examples.indices < known
-    size = float(examples.data @ examples.data) or 1.0
-    out, back = (max(0, float(links.multiply(e).sum())) / size for e in (examples, examples.T))
-    fresh = closest(np.arange(known, items))
-    added = (fresh * np.float32(out)).maximum(fresh.T * np.float32(back))
-    half_precision(added.data)
-    return csr_array(links + added)
-
-
-def _updated_values(values: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Numbers for each item, following its popularity if that is all they depended on."""
-    if np.array_equal(values, before):
-        return after.astype(np.float32)
-    counts, group = np.unique(before, return_inverse=True)
-    means = np.bincount(group, values) / np.bincount(group)
-    result = np.interp(after, counts, means).astype(np.float32)
-    follows = len(counts) < len(values) and np.allclose(means[group], values, rtol=1e-3, atol=0)
-    stays = after[: len(values)] == before if follows else np.ones(len(values), bool)
-    result[: len(values)][stays] = values[stays]
-    return result
+def _warn(message: str) -> None:
+    warnings.warn(message, WinnowWarning, stacklevel=4)

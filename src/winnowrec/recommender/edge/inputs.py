@@ -14,13 +14,14 @@ from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import id_text
 from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.columns import Options, candidates, id_parts, listed, plain_name
+from winnowrec.data.io.columns import Options, ReadOptions, candidates, id_parts, listed, plain_name
 from winnowrec.data.io.reading import Table, read_ids, read_pairs
 from winnowrec.data.io.sources import open_source
 from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.edge.records import Entry, history_pairs
-from winnowrec.recommender.edge.requests import Audience, Filters, Resolver
-from winnowrec.recommender.lists.shelf import MaxPer, Where
+from winnowrec.recommender.edge.resolver import Resolver, Rules
+from winnowrec.recommender.lists.request import Audience, Filters
+from winnowrec.recommender.snapshot import Snapshot
 
 Id: TypeAlias = str | int
 IdList: TypeAlias = Id | Iterable[Id] | Table
@@ -49,6 +50,12 @@ def check_k(k: object) -> int:
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise SettingsError(f"k must be a whole number, 1 or more, not {k!r}.")
     return int(k)
+
+
+def check_repeats(repeats: object) -> bool:
+    if not isinstance(repeats, bool | np.bool_):
+        raise SettingsError(f"repeats is True or False, not {repeats!r}.")
+    return bool(repeats)
 
 
 def texts(values: Any, what: str) -> list[str]:
@@ -101,11 +108,43 @@ def _with_users(pairs: Pairs, users: list[str]) -> Pairs:
     return Pairs(labels, pairs.items, replace(pairs.events, indptr=indptr))
 
 
-class Tables:
-    """Reads the tables of one call as the fit read its own, unless `options` say otherwise."""
+class Inputs:
+    """Reads the arguments of one call. Tables are read as the fit's were, or as `keywords` say."""
 
-    def __init__(self, reading: Mapping[str, Any] | None, options: Options) -> None:
-        self.given, self.options, self.used = options, options.after(reading), False
+    def __init__(self, model: Snapshot, keywords: ReadOptions) -> None:
+        self.model, self.resolver, self.keywords = model, Resolver(model), keywords
+        self.options, self.used = Options.of(keywords).after(model.reading), False
+
+    def audience(
+        self, users: IdList | None, history: UserRows | None, friends: UserRows | None
+    ) -> tuple[list[str], Audience]:
+        """Everyone named in `users`, `history` or `friends`; with none, every known user."""
+        if users is None and history is None and friends is None:
+            known = self.model.users
+            return known.labels.tolist(), self.model.audience(np.arange(len(known)))
+        named = [] if users is None else texts(users, "user")
+        for rows, kind in ((history, "events"), (friends, "social")):
+            if isinstance(rows, Mapping) and _by_user(rows, kind):
+                named += texts(list(rows), "user")  # also those with an empty list
+        labels, audience = self.resolver.audience(named, self.events(history), self.ties(friends))
+        blank = audience.known < 0
+        for table in (audience.history, audience.friends):
+            if table is not None:
+                blank &= np.diff(table.indptr) == 0
+        self._warn_of_unknown("item")
+        if len(at := blank.nonzero()[0]):
+            _warn(
+                f"{len(at):,} of {len(blank):,} users are new and have no known item or friend, "
+                f"so they get popular items: {listed([labels[user] for user in at[:13]])}."
+            )
+        return labels, audience
+
+    def filters(self, rules: Rules, labels: list[str] | None = None, what: str = "item") -> Filters:
+        """`Resolver.filters`, for rules whose `allow` and `deny` may be any `IdFilter`."""
+        allow, deny = self._filter(rules.allow, what), self._filter(rules.deny, what)
+        filters = self.resolver.filters(rules._replace(allow=allow, deny=deny), labels, what)
+        self._warn_of_unknown(what)
+        return filters
 
     def events(self, given: Any, strict: bool = False) -> Pairs | None:
         """The rows of a history or an update, in any of the forms of `UserRows`.
@@ -157,7 +196,7 @@ class Tables:
         self.used = True
         return read_pairs(given, "events", replace(options or self.options, **_IDS_ONLY))
 
-    def filter(self, given: Any, what: str) -> list[str] | Pairs | None:
+    def _filter(self, given: Any, what: str) -> list[str] | Pairs | None:
         """An `IdFilter`: ids for everyone or, if it has users beside items, pairs for each user."""
         if given is None:
             return None
@@ -177,10 +216,18 @@ class Tables:
         user_col, item_col = (source.names[at] for at in (users[0], source.parts[what]))
         return self.candidates(given, replace(options, user_col=user_col, item_col=item_col))
 
+    def _warn_of_unknown(self, what: str) -> None:
+        """Count, once, the ids that the resolver has skipped."""
+        for name, unknown in self.resolver.unknown.items():
+            field = _FIELDS.get(name, f"{what}s in the {name} list")
+            _warn(
+                f"{unknown.rows:,} of {unknown.given:,} {field} are unknown to the model and were "
+                f"skipped: {listed(unknown.labels)}."
+            )
+        self.resolver.unknown.clear()
+
     def warn_if_unused(self) -> None:
-        if not self.used and (
-            names := [n for n, v in vars(self.given).items() if v not in (None, {})]
-        ):
+        if not self.used and (names := [n for n, v in self.keywords.items() if v is not None]):
             flags = ", ".join("--" + name.replace("_", "-") for name in names)
             _warn(f"{flags} had no effect: no table was given to read.")
 
@@ -195,70 +242,6 @@ def _retyped(data: Dataset, reading: Mapping[str, Any]) -> Interactions:
     return replace(
         data.events, columns={**data.events.columns, "event": codes[event].astype(event.dtype)}
     )
-
-
-def audience(
-    resolver: Resolver,
-    given: Tables,
-    users: IdList | None,
-    history: UserRows | None,
-    friends: UserRows | None,
-) -> Audience:
-    """Everyone named in `users`, `history` or `friends`; with none of them, every known user."""
-    model = resolver.model
-    if users is None and history is None and friends is None:
-        return Audience(model.users.labels.tolist(), np.arange(len(model.users)))
-    if history is not None:
-        model.router.require_fold_in("recommend from a history")
-    named = [] if users is None else texts(users, "user")
-    for rows, kind in ((history, "events"), (friends, "social")):
-        if isinstance(rows, Mapping) and _by_user(rows, kind):
-            named += texts(list(rows), "user")  # also those with an empty list
-    asked = resolver.audience(named, given.events(history), given.ties(friends))
-    blank = asked.known < 0
-    for table in (asked.history, asked.friends):
-        if table is not None:
-            blank &= np.diff(table.indptr) == 0
-    warn_of_unknown(resolver)
-    if len(at := blank.nonzero()[0]):
-        _warn(
-            f"{len(at):,} of {len(blank):,} users are new and have no known item or friend, "
-            f"so they get popular items: {listed([asked.labels[user] for user in at[:13]])}."
-        )
-    return asked
-
-
-def shared_filters(
-    resolver: Resolver,
-    what: str,
-    allow: IdFilter | None,
-    deny: IdFilter | None,
-    where: Where | None = None,
-    max_per: MaxPer | None = None,
-) -> Filters:
-    """The filters of `similar` and `people`, which are the same for every list."""
-    given = Tables(resolver.model.reading, Options())
-    allowed, denied = given.filter(allow, what), given.filter(deny, what)
-    if isinstance(allowed, Pairs) or isinstance(denied, Pairs):
-        raise SettingsError(
-            f"Only recommend takes a filter for each user. Give a plain list of {what}s."
-        )
-    filters = resolver.filters(
-        [], allow=allowed, deny=denied, where=where, max_per=max_per, what=what
-    )
-    warn_of_unknown(resolver, what)
-    return filters
-
-
-def warn_of_unknown(resolver: Resolver, what: str = "item") -> None:
-    """Count, once, the ids that the resolver has skipped."""
-    for name, unknown in resolver.unknown.items():
-        field = _FIELDS.get(name, f"{what}s in the {name} list")
-        _warn(
-            f"{unknown.rows:,} of {unknown.given:,} {field} are unknown to the model and were "
-            f"skipped: {listed(unknown.labels)}."
-        )
-    resolver.unknown.clear()
 
 
 def _warn(message: str) -> None:

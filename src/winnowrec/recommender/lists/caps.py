@@ -1,29 +1,20 @@
 """Lists in which only so many items share a category, a brand or another value."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import row_entries
-from winnowrec.recommender.scorer import best, contenders
+from winnowrec.recommender.lists.request import Caps
 
 _DEPTH = 4  # items looked at in a round, for each place in a list
 
 
-class Caps(NamedTuple):
-    """Groups of items, and how many of each group a list may hold."""
-
-    of_items: csr_array
-    """Items by groups. An item may be in several groups, or in none."""
-    members: csr_array
-    """Groups by items."""
-    limits: np.ndarray
-
-
-def capped(scores: np.ndarray, k: int, caps: Caps, popularity: np.ndarray) -> Lists:
+def capped(
+    scores: np.ndarray, k: int, caps: Caps, top_of: Callable[[np.ndarray, np.ndarray, int], Lists]
+) -> Lists:
     """Each row's best `k` items, passing over any item one of whose groups is full.
 
     A round reads the top of each unfinished row. Then the full groups' items are struck from that
@@ -33,14 +24,13 @@ def capped(scores: np.ndarray, k: int, caps: Caps, popularity: np.ndarray) -> Li
         scores: Users by items, with -inf for what must not be listed. It is overwritten.
         k: The length of each list.
         caps: The groups and their limits.
-        popularity: What orders equal scores.
+        top_of: Given some rows' scores, their numbers and a length, gives their best items.
     """
     chosen: list[list[tuple[int, float]]] = [[] for _ in scores]
     counts: list[Counter[int]] = [Counter() for _ in scores]
     rows, depth = list(range(len(scores))), _DEPTH * k
     while rows:
-        row, item = contenders(scores, depth, np.zeros(len(scores), np.float32))
-        top = best(row, item, scores[row, item], depth, popularity)
+        top = top_of(scores, np.array(rows), depth)
         at, starts = row_entries(caps.of_items.indptr, top.item)
         groups, offsets = caps.of_items.indices[at], starts.tolist()
         limits = list(zip(groups.tolist(), caps.limits[groups].tolist(), strict=True))

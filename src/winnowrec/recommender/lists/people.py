@@ -13,14 +13,14 @@ from scipy.sparse import csr_array, triu
 
 from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import largest_in_rows, row_sizes, scale_columns, scale_rows, take_rows
-from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.graphs import Graphs
 
 _FAN_OUT = 500  # a walk leaves a hub or a popular item by at most this many edges
 _CLOSEST = 30  # users from whom a walk takes one more step
 _CANDIDATES = 60  # from each walk
 _BLOCK = 128  # users
-_HIDDEN, _LESSONS, _NEWTON_STEPS = 0.15, 1000, 8
-_PRIOR = 3.0  # how strongly the weights are held to `_START`
+_HIDDEN, _EXAMPLES, _NEWTON_STEPS = 0.15, 1000, 8
+_PRIOR = 3.0  # how strongly the weights are held to their start
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,20 +127,20 @@ def _start(width: int) -> np.ndarray:
 class People:
     """Suggests friends to a model's users."""
 
-    scorer: Scorer
+    graphs: Graphs
     directed: bool = False
 
     @cached_property
     def _suspect(self) -> np.ndarray:
-        discounted = self.scorer.discounted
-        return np.zeros(self.scorer.seen.shape[0], bool) if discounted is None else discounted
+        discounted = self.graphs.discounted
+        return np.zeros(self.graphs.seen.shape[0], bool) if discounted is None else discounted
 
     def _walks_on(self, ties: csr_array) -> Walks:
-        return Walks(ties, self.scorer.seen, (~self._suspect).astype(np.float32), self.directed)
+        return Walks(ties, self.graphs.seen, (~self._suspect).astype(np.float32), self.directed)
 
     @cached_property
     def _walks(self) -> Walks:
-        ties, users = self.scorer.social, len(self._suspect)
+        ties, users = self.graphs.social, len(self._suspect)
         return self._walks_on(csr_array((users, users), dtype=np.float32) if ties is None else ties)
 
     @cached_property
@@ -152,14 +152,14 @@ class People:
         hidden = hidden if self.directed else hidden + hidden.T
         hidden.eliminate_zeros()
         users = np.flatnonzero((row_sizes(hidden) > 0) & ~self._suspect)
-        users = random.permutation(users)[:_LESSONS]
+        users = random.permutation(users)[:_EXAMPLES]
         found = self._walks_on(ties - hidden).candidates(users, _CANDIDATES, self._suspect)
-        lessons = [
+        examples = [
             (features, wanted / wanted.sum())
             for user, (people, features) in zip(users.tolist(), found, strict=True)
             if (wanted := np.isin(people, _row(hidden, user)[0])).any()
         ]
-        return _softmax_regression(lessons, _start(4 + 3 * (7 if self.directed else 5)))
+        return _softmax_regression(examples, _start(4 + 3 * (7 if self.directed else 5)))
 
     def suggest(self, users: np.ndarray, k: int, banned: np.ndarray | None = None) -> Lists:
         """The best `k` people for each of these users, all by position.
@@ -184,18 +184,18 @@ class People:
 
 
 def _softmax_regression(
-    lessons: list[tuple[np.ndarray, np.ndarray]], start: np.ndarray
+    examples: list[tuple[np.ndarray, np.ndarray]], start: np.ndarray
 ) -> np.ndarray:
-    """Newton's method. Each lesson has candidates' features, and a distribution over them."""
+    """Newton's method. Each example has candidates' features, and a distribution over them."""
 
     def loss(weights: np.ndarray) -> float:
-        logs = (wanted @ np.log(_softmax(rows @ weights) + 1e-30) for rows, wanted in lessons)
+        logs = (wanted @ np.log(_softmax(rows @ weights) + 1e-30) for rows, wanted in examples)
         return _PRIOR / 2 * np.square(weights - start).sum() - sum(logs)
 
     weights, least = start, loss(start)
     for _ in range(_NEWTON_STEPS):
         gradient, hessian = _PRIOR * (weights - start), _PRIOR * np.eye(len(start))
-        for rows, wanted in lessons:
+        for rows, wanted in examples:
             chances = _softmax(rows @ weights)
             centred = rows - chances @ rows
             gradient -= wanted @ centred

@@ -11,8 +11,8 @@ _MIN_EXPECTED = 5  # pairs of a user with their own number, if the numbers had n
 _MIN_MUTUAL, _MUTUAL_LIFT = 10, 5
 
 
-def own_items(users: Ids, items: Ids, matrix: csr_array) -> np.ndarray | None:
-    """Each user's own position among the items, or -1. None if the items are not the users.
+def items_are_users(users: Ids, items: Ids, matrix: csr_array) -> bool:
+    """Whether an item and a user with the same id are one.
 
     Names that many items share with users settle it. Users and items that are both numbered share
     ids by accident, so numbers need more: nobody takes their own number though chance would have
@@ -21,16 +21,16 @@ def own_items(users: Ids, items: Ids, matrix: csr_array) -> np.ndarray | None:
     sample = items.labels[:: len(items) // _SAMPLE + 1]
     shared = sample[users.find(sample) >= 0]
     if 4 * len(shared) < len(sample):
-        return None
+        return False
     own = items.find(users.labels)
     if not shared.str.fullmatch(r"-?\d+").all():
-        return own
+        return True
     both = np.flatnonzero(own >= 0)
     square = matrix[both][:, own[both]]
     given, taken = np.diff(square.indptr), np.bincount(square.indices, minlength=len(both))
     expected = float(given.astype(float) @ taken) / max(1, square.nnz)
     selves = np.count_nonzero(entry_rows(square) == square.indices)
     if expected >= _MIN_EXPECTED and 50 * selves < expected:
-        return own
+        return True
     mutual = square.multiply(square.T).nnz - selves
-    return own if mutual >= max(_MIN_MUTUAL, _MUTUAL_LIFT * expected**2) else None
+    return mutual >= max(_MIN_MUTUAL, _MUTUAL_LIFT * expected**2)

@@ -5,19 +5,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import (
-    entry_rows,
-    largest_in_rows,
-    row_sizes,
-    scale_columns,
-    scale_rows,
-    take_rows,
-)
-from winnowrec.recommender.parts import Factors, Transitions
-from winnowrec.recommender.scorer import Scorer, ban, best, contenders
+from winnowrec.core.sparse import row_counts, row_sizes, scale_columns, scale_rows, take_rows
+from winnowrec.recommender.lists.ranking import top_of
+from winnowrec.recommender.lists.request import NO_FILTERS, Filters
+from winnowrec.recommender.query import Query
+from winnowrec.recommender.scorer import Scorer
 
 _BLOCK_SCORES = 1 << 22
 _MIN_SCORE = 1e-6  # a smaller one is rounding
@@ -25,32 +20,12 @@ _HALF_EVIDENCE = 10  # with so many interactions, a row's own evidence counts ha
 _ORDER_SHARE = 0.3  # of the similarity by behaviour
 _ATTRIBUTE_SHARE = 0.2  # of the score of an item with ample evidence
 _TIE_BREAK = 0.05  # of the similarity by attributes, which goes to the better known item
-_LONGEST_WALK = 500  # of a user's items; `closest_items` leaves out their rarest beyond this
 
 
 def overlap(rows: csr_array, transposed: csr_array, some: np.ndarray) -> csr_array:
     """The cosine of `some` rows of a matrix of ones with each of its rows."""
     scale = np.maximum(row_sizes(rows), 1) ** -0.5
     return scale_columns(scale_rows(take_rows(rows, some), scale[some]) @ transposed, scale)
-
-
-def closest_items(scorer: Scorer, some: np.ndarray, count: int) -> csr_array:
-    """`some` items by all items: the `count` largest cosines of each with the others' users.
-
-    The cost is linear in the interactions, however many of them one user has.
-    """
-    sizes = np.maximum(scorer.popularity, 1)
-    walked = largest_in_rows(scale_columns(scorer.counted.matrix, sizes), _LONGEST_WALK)
-    walked = scale_columns(walked, sizes**-1.5)
-    holders = scale_rows(take_rows(scorer.holders, some), sizes[some] ** -0.5)
-    steps = np.minimum((holders != 0) @ row_sizes(walked), len(sizes))
-    cuts = np.flatnonzero(np.diff(np.cumsum(steps, dtype=float) // _BLOCK_SCORES)) + 1
-    pieces = []
-    for rows in map(slice, [0, *cuts], [*cuts, len(some)]):
-        cosines = holders[rows] @ walked
-        cosines.data *= cosines.indices != some[rows][entry_rows(cosines)]
-        pieces.append(largest_in_rows(cosines, count))
-    return csr_array(vstack(pieces, format="csr"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +51,16 @@ class Space:
     @classmethod
     def of(cls, scorer: Scorer, what: str, features: csr_array | None = None) -> Self:
         """The space of the scorer's items, or with `what="user"` of its users."""
-        parts = [part for part in scorer.parts if isinstance(part, Factors) and part.weight]
+        graphs = scorer.graphs
+        users = None if what == "item" else Query.everyone(graphs)
+        vectors = [found for p in scorer.parts if (found := p.embedding(users)) is not None]
         if what == "item":
-            order = next((p.links for p in scorer.parts if isinstance(p, Transitions)), None)
-            vectors, graphs = (
-                [part.items for part in parts],
-                (scorer.holders, scorer.counted.matrix),
+            order = next((p.sequels for p in scorer.parts if p.sequels is not None), None)
+            return cls(
+                graphs.holders, graphs.counted.matrix, vectors, scorer.hidden, order, features
             )
-            return cls(*graphs, vectors, scorer.hidden, order, features)
-        everyone = scorer.query(np.arange(scorer.seen.shape[0]))
-        vectors = [part.user_vectors(everyone) for part in parts]
-        hidden = None if scorer.discounted is None else np.flatnonzero(scorer.discounted)
-        return cls(scorer.seen, scorer.holders, vectors, hidden)
+        hidden = None if graphs.discounted is None else np.flatnonzero(graphs.discounted)
+        return cls(graphs.seen, graphs.holders, vectors, hidden)
 
     @cached_property
     def evidence(self) -> np.ndarray:
@@ -127,22 +100,14 @@ class Space:
             scores += (1 - (1 - _ATTRIBUTE_SHARE) * own) * shared
         return scores
 
-    def listable_scores(self, some: np.ndarray, banned: np.ndarray | None = None) -> np.ndarray:
-        """`scores`, with minus infinity for each row that `nearest` would not list."""
-        scores = self.scores(some)
-        scores[scores < _MIN_SCORE] = scores[np.arange(len(some)), some] = -np.inf
-        ban(scores, banned)
-        ban(scores, self.hidden)
-        return scores
-
-    def nearest(self, targets: np.ndarray, k: int, banned: np.ndarray | None = None) -> Lists:
+    def nearest(self, targets: np.ndarray, k: int, filters: Filters = NO_FILTERS) -> Lists:
         """Each target's `k` most similar others, among those with a positive score."""
-        sizes, pieces = np.diff(self.rows.indptr), []
-        step = max(1, _BLOCK_SCORES // len(sizes))
+        sizes, filters = row_counts(self.rows), filters.banning(self.hidden)
+        step, pieces = max(1, _BLOCK_SCORES // len(sizes)), []
         for start in range(0, max(1, len(targets)), step):
-            some = targets[start : start + step]
-            scores = self.listable_scores(some, banned)
-            row, other = contenders(scores, k, np.zeros(len(some), np.float32))
-            lists = best(row, other, scores[row, other], k, sizes)
+            scores = self.scores(some := targets[start : start + step])
+            scores[scores < _MIN_SCORE] = scores[np.arange(len(some)), some] = -np.inf
+            filters.apply(scores)
+            lists = top_of(scores, min(k, len(sizes)), sizes, filters.caps)
             pieces.append(lists._replace(row=lists.row + start))
         return Lists.joined(pieces)

@@ -14,11 +14,14 @@ from winnowrec.core.sparse import (
     row_sizes,
     scale_columns,
     scale_rows,
+    sizes_of,
     take_rows,
 )
+from winnowrec.recommender.features.trends import users_lately
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.lists.ranking import top_of
 from winnowrec.recommender.parts import Friends
 from winnowrec.recommender.query import Query
-from winnowrec.recommender.scorer import Scorer, best, contenders
 
 _SECOND_STEP = 6.0  # the second step's weight, divided by the root of the user's friend count
 _MAX_VOTERS, _FAN_OUT = 100, 300
@@ -40,45 +43,45 @@ class SocialWalk(Friends):
     """From each user to their friends who have items: the chance of that step."""
 
     @classmethod
-    def of(cls, scorer: Scorer) -> Self:
+    def of(cls, graphs: Graphs) -> Self:
         """The walk on a model's ties. From a hub it reaches only the least connected friends."""
-        steps = social = scorer.social
+        steps = social = graphs.social
         if social is not None:
             sizes = row_sizes(social)
-            preference = (row_sizes(scorer.counted.matrix) > 0) / (1 + sizes)
+            preference = (row_sizes(graphs.counted.matrix) > 0) / (1 + sizes)
             steps = largest_in_rows(scale_columns(social, preference), _FAN_OUT)
-            counts = 1 if scorer.discounted is None else ~scorer.discounted
+            counts = 1 if graphs.discounted is None else ~graphs.discounted
             steps = scale_rows(scale_columns(steps, 1 + sizes), counts / np.maximum(sizes, 1))
-        values = np.ones(scorer.seen.shape[1], np.float32)
+        values = np.ones(graphs.seen.shape[1], np.float32)
         return cls(values=values, social=social, second_steps=steps)
 
-    def votes(self, query: Query, seen: csr_array) -> csr_array:
+    def votes(self, query: Query) -> csr_array:
         walk = _shares(query.friends)
         if self.social is not None and self.second_steps is not None:
             second = scale_rows(walk, _SECOND_STEP / np.sqrt(np.maximum(row_sizes(walk), 1)))
             reached = np.unique(walk.indices)
             walk = walk + second[:, reached] @ take_rows(self.second_steps, reached)
-            walk.data /= np.sqrt(1 + _sizes(self.social, walk.indices), dtype=np.float32)
-        has_items = _sizes(seen, walk.indices) > 0
+            walk.data /= np.sqrt(1 + sizes_of(self.social, walk.indices), dtype=np.float32)
+        has_items = sizes_of(query.graphs.counted.matrix, walk.indices) > 0
         walk.data *= has_items & (walk.indices != query.known[entry_rows(walk)])
         return scale_rows(_shares(largest_in_rows(walk, _MAX_VOTERS)), self.strength(query))
 
 
-def popularity_weight(walk: SocialWalk, scorer: Scorer) -> float:
+def popularity_weight(walk: SocialWalk, graphs: Graphs) -> float:
     """What everyone's share of an item should count for, beside the walk's 1.
 
     In some networks friends say much about taste, and in others less than popularity does. So
     each weight is tried on known users, whose items their friends have to guess. With times, they
     have to guess the latest period's items from what came before, beside what was popular then.
     """
-    if scorer.social is None:
+    if graphs.social is None:
         return _PRIORS[0]
-    if scorer.scales is None or not scorer.scales.timed:
-        found = _tried(walk, scorer, scorer.seen, timed=False)
+    if graphs.scales is None or not graphs.scales.timed:
+        found = _tried(walk, graphs, graphs.seen, timed=False)
         return max(found, key=lambda prior: found[prior].sum(), default=_PRIORS[0])
-    events = scorer.counted
-    latest = scorer.scales.age(events) < 1
-    past = Scorer([], events.select(~latest), scorer.social)
+    events = graphs.counted
+    latest = graphs.scales.age(events) < 1
+    past = Graphs(events.select(~latest), graphs.social)
     if not (found := _tried(walk, past, events.ones(latest & events.liked), timed=True)):
         return _PRIORS[0]
     # A single period is weak evidence, so the friends must clearly help.
@@ -87,36 +90,30 @@ def popularity_weight(walk: SocialWalk, scorer: Scorer) -> float:
 
 
 def _tried(
-    walk: SocialWalk, scorer: Scorer, wanted: csr_array, timed: bool
+    walk: SocialWalk, graphs: Graphs, wanted: csr_array, timed: bool
 ) -> dict[float, np.ndarray]:
     """For each weight of popularity, each sampled user's NDCG. Empty if users are too few."""
-    assert scorer.social is not None
-    users = np.flatnonzero(row_sizes(wanted) * row_sizes(scorer.social))
-    if len(newcomers := users[row_sizes(scorer.seen)[users] == 0]) >= _MIN_TRIED:
+    assert graphs.social is not None
+    users = np.flatnonzero(row_sizes(wanted) * row_sizes(graphs.social))
+    if len(newcomers := users[row_sizes(graphs.seen)[users] == 0]) >= _MIN_TRIED:
         users = newcomers
-    if len(users) < _MIN_TRIED or not scorer.seen.nnz:
+    if len(users) < _MIN_TRIED or not graphs.seen.nnz:
         return {}
     users = np.random.default_rng(0).permutation(users)[:_MAX_TRIED]
-    voters, wanted = walk.votes(scorer.query(users), scorer.seen), wanted[users]
-    now = scorer.popular_lately.item_vectors[:, 0].astype(np.float64)
-    shares = (now * scorer.popularity.sum() / now.sum() / scorer.seen.shape[0]).astype(np.float32)
-    items = np.lexsort((-scorer.popularity, -now))[:_CANDIDATES]
+    voters, wanted = walk.votes(Query.of(graphs, users)), wanted[users]
+    now = users_lately(graphs.counted).astype(np.float64)
+    shares = (now * graphs.popularity.sum() / now.sum() / graphs.seen.shape[0]).astype(np.float32)
+    items = np.lexsort((-graphs.popularity, -now))[:_CANDIDATES]
     if timed:  # the stale items that friends would put first must be in the running
-        items = np.union1d(items, largest_in_rows(voters @ scorer.seen, _TOP // 2).indices)
-    votes = (voters @ take_rows(scorer.holders, items).T).toarray()
+        items = np.union1d(items, largest_in_rows(voters @ graphs.seen, _TOP // 2).indices)
+    votes = (voters @ take_rows(graphs.holders, items).T).toarray()
     shares, wanted, relevant = shares[items], wanted[:, items], np.diff(wanted.indptr)
 
     def per_user(prior: float) -> np.ndarray:
-        scores = votes + np.float32(prior) * shares
-        row, item = contenders(scores, _TOP, np.zeros(len(users), np.float32))
-        lists = best(row, item, scores[row, item], _TOP, shares)
+        lists = top_of(votes + np.float32(prior) * shares, _TOP, shares)
         return ndcg(hit_table(lists, wanted, _TOP), relevant, _TOP)
 
     return {prior: per_user(prior) for prior in (*_PRIORS, *(_TIMED_PRIORS if timed else ()))}
-
-
-def _sizes(matrix: csr_array, rows: np.ndarray) -> np.ndarray:
-    return matrix.indptr[rows + 1] - matrix.indptr[rows]
 
 
 def _shares(matrix: csr_array) -> csr_array:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +11,12 @@ import pyarrow.parquet as pq
 from scipy.sparse import csr_array, hstack
 
 from winnowrec.core.files import PathLike, atomic_path, check_output
-from winnowrec.core.sparse import entry_rows, scale_rows
+from winnowrec.core.sparse import entry_rows
 from winnowrec.data.ids import Ids
+from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.lists.routing import SOURCES
-from winnowrec.recommender.parts import Friends, Neighbours
-
-if TYPE_CHECKING:
-    from winnowrec.recommender.fitted import Recommender
+from winnowrec.recommender.query import Query
+from winnowrec.recommender.snapshot import Snapshot
 
 FILES = ("users.parquet", "items.parquet", "seen.parquet", "export.json")
 _DENSE = "dot(user.vector, item.vector)"
@@ -26,51 +24,44 @@ _SPARSE = "dot(user.sparse_values, item.sparse_values) over the sparse_indices t
 _BLOCK_CELLS = 1 << 21
 
 
-def export(model: "Recommender", folder: PathLike, repeats: bool = False) -> list[Path]:
+def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Path]:
     """Write `FILES`. No file is replaced until all are written."""
     paths = [Path(folder) / name for name in FILES]
     for path in paths:
         check_output(path)
-    scorer = model.scorer
-    sparse = [part for part in scorer.parts if isinstance(part, Neighbours | Friends)]
-    of_items = [
-        part.scaled_links.T.tocsr()
-        if isinstance(part, Neighbours)
-        else scale_rows(scorer.holders, part.scaled_values)
-        for part in sparse
-    ]
+    scorer, sparse = model.scorer, model.scorer.sparse_parts
+    of_items = [part.targets(model.graphs).T.tocsr() for part in sparse]
     width = scorer.item_vectors.shape[1]
     step = max(1, _BLOCK_CELLS // max(64, width))
     user_ids, item_ids = _id_array(model.users), _id_array(model.items)
 
     for_visitors = scorer.for_visitors.item_vectors[:, 0]
 
-    def users() -> Iterator[dict[str, pa.Array]]:
+    def blocks() -> Iterator[tuple[pa.Array, Request, Query, np.ndarray]]:
         for rows in scorer.blocks(len(user_ids), step):
-            query, source = model.router.resolve(np.arange(rows.start, rows.stop), repeats=repeats)
-            votes = [part.votes(query, scorer.counted.matrix) for part in sparse]
-            about = {"user": user_ids[rows], "source": pa.array(SOURCES).take(source)}
-            yield about | _vectors(scorer.user_vectors(query), votes)
+            audience = model.audience(np.arange(rows.start, rows.stop))
+            yield user_ids[rows], Request(audience, 1), *model.router.resolve(audience, repeats)
+
+    def users() -> Iterator[dict[str, pa.Array]]:
+        for ids, _, query, source in blocks():
+            about = {"user": ids, "source": pa.array(SOURCES).take(source)}
+            yield about | _vectors(scorer.user_vectors(query), [p.votes(query) for p in sparse])
 
     def items() -> Iterator[dict[str, pa.Array]]:
         for rows in scorer.blocks(len(item_ids), step):
             about = {
                 "item": item_ids[rows],
-                "popularity": pa.array(scorer.popularity[rows]),
+                "popularity": pa.array(model.graphs.popularity[rows]),
                 "visitor_score": pa.array(for_visitors[rows]),
                 "listed": pa.array(~np.isin(np.arange(rows.start, rows.stop), scorer.hidden)),
             }
             yield about | _vectors(scorer.item_vectors[rows], [terms[rows] for terms in of_items])
 
     def seen() -> Iterator[dict[str, pa.Array]]:
-        for rows in scorer.blocks(len(user_ids), step):
-            some = model.router.resolve(np.arange(rows.start, rows.stop), repeats=repeats)[
-                0
-            ].excluded
-            yield {
-                "user": user_ids[rows].take(entry_rows(some)),
-                "item": item_ids.take(some.indices),
-            }
+        for ids, request, query, _ in blocks():
+            some = model.engine.filters_for(request).denying(query.excluded).denied
+            assert some is not None
+            yield {"user": ids.take(entry_rows(some)), "item": item_ids.take(some.indices)}
 
     about = {
         "model": model.info.get("model"),
@@ -84,8 +75,8 @@ def export(model: "Recommender", folder: PathLike, repeats: bool = False) -> lis
         *tables, description = (
             stack.enter_context(atomic_path(path, like=model.origin)) for path in paths
         )
-        for path, blocks in zip(tables, (users(), items(), seen()), strict=True):
-            _write(path, blocks)
+        for path, table in zip(tables, (users(), items(), seen()), strict=True):
+            _write(path, table)
         description.write_text(json.dumps(about, indent=1) + "\n")
     return paths
 

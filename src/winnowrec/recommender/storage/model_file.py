@@ -15,41 +15,19 @@ from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.history import DECAYS, FIRST_TYPE
 from winnowrec.recommender.features.trends import FEATURES
-from winnowrec.recommender.parts import (
-    AnyPart,
-    Attributes,
-    Bias,
-    Factors,
-    Friends,
-    FriendsLately,
-    Neighbours,
-    NextItems,
-    OwnItems,
-    Transitions,
-)
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.parts import PARTS, Part
+from winnowrec.recommender.parts.base import has_shape
 from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.snapshot import Snapshot
 
-FORMAT = 2
-_KINDS = (
-    Factors,
-    Bias,
-    Friends,
-    Neighbours,
-    Transitions,
-    NextItems,
-    OwnItems,
-    FriendsLately,
-    Attributes,
-)
-_PARTS: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
+FORMAT = 3
 _MARKS = "discounted", "trusted", "unlisted"
-_RENAMED = {"tilt": "activity_power"}  # the fields that format 1 names otherwise
 
 
-def write_model(
-    path: PathLike, users: Ids, items: Ids, scorer: Scorer, info: Any, catalogue: Catalogue | None
-) -> None:
-    arrays: Arrays = {} if catalogue is None else catalogue.to_arrays()
+def write_model(path: PathLike, model: Snapshot) -> None:
+    scorer, graphs = model.scorer, model.graphs
+    arrays: Arrays = {} if model.catalogue is None else model.catalogue.to_arrays()
 
     def put(name: str, value: Any) -> Any:
         """The value's entry in the header, its arrays going to `arrays`."""
@@ -65,22 +43,22 @@ def write_model(
             return {"dense": name}
         return value
 
-    def put_part(number: int | str, part: AnyPart) -> dict[str, Any]:
+    def put_part(number: int | str, part: Part) -> dict[str, Any]:
         entries = {f.name: put(f"{number}.{f.name}", getattr(part, f.name)) for f in fields(part)}
         return {"kind": type(part).__name__} | entries
 
-    arrays |= {name: marks for name in _MARKS if (marks := getattr(scorer, name)) is not None}
+    arrays |= {name: marks for name in _MARKS if (marks := getattr(graphs, name)) is not None}
     header = {
-        "users": {"labels": users.labels.tolist(), "integer": users.integer},
-        "items": {"labels": items.labels.tolist(), "integer": items.integer},
-        "events": _put_events(scorer.events, arrays),
-        "social": put("social", scorer.social),
+        "users": {"labels": model.users.labels.tolist(), "integer": model.users.integer},
+        "items": {"labels": model.items.labels.tolist(), "integer": model.items.integer},
+        "events": _put_events(graphs.events, arrays),
+        "social": put("social", graphs.social),
         "parts": [put_part(number, part) for number, part in enumerate(scorer.parts)],
         "visitors": scorer.visitors and put_part("visitors", scorer.visitors),
-        "period": scorer.period,
-        "info": info,
+        "period": graphs.period,
+        "info": model.info,
     }
-    write_archive(path, "model", FORMAT, header, arrays)
+    write_archive(path, "model", FORMAT, header, arrays, like=model.origin)
 
 
 def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]:
@@ -102,24 +80,20 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
         return matrix
 
     def get_part(part: dict[str, Any]) -> Any:
-        kind = _PARTS[part.pop("kind")]
-        return kind(**{_RENAMED.get(name, name): get(entry) for name, entry in part.items()})
+        kind = PARTS[part.pop("kind")]
+        return kind(**{name: get(entry) for name, entry in part.items()})
 
     try:
         users, items = Ids(**header["users"]), Ids(**header["items"])
-        if "seen" in header:  # format 1 has pairs alone
-            events = Interactions.from_matrix(get(header["seen"]))
-        else:
-            events = _get_events(header["events"], arrays, len(users), len(items))
-        scorer = Scorer(
-            [get_part(part) for part in header["parts"]],
-            events,
+        graphs = Graphs(
+            _get_events(header["events"], arrays, len(users), len(items)),
             get(header["social"]),
-            get(header.get("period")),
-            header.get("visitors") and get_part(header["visitors"]),
+            get(header["period"]),
             **{name: arrays.get(name) for name in _MARKS},
         )
-        _check_shapes(scorer, len(users), len(items))
+        visitors = header["visitors"] and get_part(header["visitors"])
+        scorer = Scorer([get_part(part) for part in header["parts"]], graphs, visitors)
+        _check_shapes(scorer)
         catalogue = Catalogue.from_arrays(arrays) if "catalogue" in arrays else None
         return users, items, scorer, dict(header["info"]), catalogue
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -159,43 +133,27 @@ def _finite(numbers: Any) -> Any:
     return numbers
 
 
-def _check_shapes(scorer: Scorer, users: int, items: int) -> None:
+def _check_shapes(scorer: Scorer) -> None:
+    graphs, (users, items) = scorer.graphs, scorer.graphs.shape
     parts = [*scorer.parts, *filter(None, [scorer.visitors])]
-    marks = [marks for marks in (scorer.discounted, scorer.trusted) if marks is not None]
+    marks = [marks for marks in (graphs.discounted, graphs.trusted) if marks is not None]
     checks = [
-        users and items and _fits(scorer.seen, users, items),
-        scorer.social is None or _fits(scorer.social, users, users),
-        scorer.unlisted is None or np.isin(scorer.unlisted, np.arange(items)).all(),
+        users and items,
+        graphs.social is None or has_shape(graphs.social, users, users),
+        graphs.unlisted is None or np.isin(graphs.unlisted, np.arange(items)).all(),
         *(mark.dtype == bool and mark.shape == (users,) for mark in marks),
-        *(_part_fits(part, users, items) and _weights_fit(part, scorer) for part in parts),
+        *(part.fits(users, items) and _weights_fit(part, graphs) for part in parts),
     ]
     if not all(checks):
         raise ValueError("an array has the wrong shape")
 
 
-def _weights_fit(part: AnyPart, scorer: Scorer) -> bool:
+def _weights_fit(part: Part, graphs: Graphs) -> bool:
     weights, trend = part.event_weights, part.trend
-    if not scorer.period and (weights is not None or trend is not None or part.idle_power):
+    if not graphs.period and (weights is not None or trend is not None or part.idle_power):
         return False
     return (
-        (part.scale is None or part.scale.shape == (scorer.events.n_items,))
+        (part.scale is None or part.scale.shape == (graphs.events.n_items,))
         and (trend is None or (trend.ndim == 1 and 0 < len(trend) <= len(FEATURES) + 1))
         and (weights is None or (len(weights) >= FIRST_TYPE and weights.shape[1:] == (DECAYS,)))
     )
-
-
-def _fits(matrix: Any, *shape: int) -> bool:
-    return isinstance(matrix, csr_array) and matrix.shape == shape
-
-
-def _part_fits(part: AnyPart, users: int, items: int) -> bool:
-    if isinstance(part, Factors):
-        heights = [(part.inputs, items), (part.own, users), (part.friend_inputs, users)]
-        width = part.items.shape[1]
-        tables = [(part.items, items), *heights]
-        return all(table is None or table.shape == (height, width) for table, height in tables)
-    if isinstance(part, Attributes):
-        return _fits(part.links, len(part.names), items)
-    if isinstance(part, Neighbours):
-        return _fits(part.links, users if part.of_friends else items, items)
-    return part.values.shape == (items,)

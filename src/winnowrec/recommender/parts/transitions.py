@@ -1,5 +1,8 @@
 """What follows what: links between items that users took within a few steps of each other."""
 
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -7,10 +10,35 @@ from winnowrec.core.sparse import half_precision, largest_in_rows, scale_columns
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.history import halved, in_sequence
 from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.parts.neighbours import Counted
 
 _HALF_LIFE = 4  # periods
 _LINKS = 100  # kept for each item
 _MAX_EVENTS = 2_000_000  # the latest, which bounds the memory
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transitions(Counted):
+    """Links from each item to those that users took around it."""
+
+    window: ClassVar[int] = 10
+    backward: ClassVar[float] = 0.5
+
+    @classmethod
+    def of(cls, events: Interactions, scales: Scales) -> Self:
+        return cls(links=transition_links(events, scales, cls.window, cls.backward))
+
+    @property
+    def sequels(self) -> csr_array:
+        return self.links
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NextItems(Transitions):
+    """Links from each item to those that users took right after it."""
+
+    window: ClassVar[int] = 2
+    backward: ClassVar[float] = 0.2
 
 
 def transition_links(

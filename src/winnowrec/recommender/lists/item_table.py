@@ -14,7 +14,7 @@ from winnowrec.core.sparse import take_rows
 from winnowrec.data.attributes import Kind, values_of
 from winnowrec.data.catalogue import Catalogue, nearest
 from winnowrec.data.ids import Ids, id_text
-from winnowrec.recommender.lists.caps import Caps
+from winnowrec.recommender.lists.request import Caps
 
 Value: TypeAlias = str | float | bool
 Where: TypeAlias = str | Iterable[str] | Mapping[str, Value | Iterable[Value]]
@@ -43,11 +43,11 @@ class _Column(NamedTuple):
     """The values as they are compared: numbers, or text in lower case."""
 
 
-class Shelf:
+class ItemTable:
     """Answers questions about the attributes of a model's items, by their positions."""
 
     def __init__(self, catalogue: Catalogue, items: Ids) -> None:
-        self.catalogue, self.rows = catalogue, catalogue.ids.find(items.labels)
+        self.catalogue, self.items, self.rows = catalogue, items, catalogue.ids.find(items.labels)
         self._columns: dict[str, _Column] = {}
         self._failing: dict[tuple[_Condition, ...], np.ndarray] = {}
         self._groups: dict[tuple[str, ...], tuple[csr_array, csr_array]] = {}
@@ -59,6 +59,10 @@ class Shelf:
             keys = labels.cast(pa.float64()) if kind == Kind.NUMBER else pc.utf8_lower(labels)
             self._columns[name] = _Column(take_rows(matrix, self.rows), labels, keys)
         return self._columns[name]
+
+    def features(self) -> csr_array:
+        """Items by attributes, in rows of unit length."""
+        return self.catalogue.features(self.items).matrix
 
     def cells(self, items: np.ndarray, show: str | Iterable[str]) -> dict[str, pa.Array]:
         """Each named column, at the items with these positions. One at -1 has empty cells."""

@@ -1,8 +1,12 @@
-"""A table of ready lists for a model's most active users."""
+"""A table of the engine's lists for a model's most active users."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from winnowrec.recommender import Recommender
+from winnowrec.core.sparse import row_counts
+from winnowrec.recommender.lists.engine import Engine, OneList
+from winnowrec.recommender.lists.request import Audience, Request
 
 DEPTH = 50  # of a list in the table
 _BLOCK_SCORES = 1 << 22
@@ -11,9 +15,11 @@ _BLOCK_SCORES = 1 << 22
 class Precomputed:
     """One thread fills the table a block at a time, while others read the finished part."""
 
-    def __init__(self, model: Recommender, users: int) -> None:
-        self._model = model
-        activity = np.diff(model.scorer.seen.indptr)
+    def __init__(
+        self, engine: Engine, audience_of: Callable[[np.ndarray], Audience], users: int
+    ) -> None:
+        self._engine, self._audience_of = engine, audience_of
+        activity = row_counts(engine.scorer.graphs.seen)
         self._queue = np.argsort(-activity, kind="stable")[:users]
         self._slot = np.full(len(activity), len(self._queue), np.int32)
         self._slot[self._queue] = np.arange(len(self._queue))
@@ -25,11 +31,10 @@ class Precomputed:
 
     def fill(self) -> bool:
         """Rank one more block of users. False if the table was full."""
-        model, start = self._model, self.ready
-        users = self._queue[start : start + max(16, _BLOCK_SCORES // max(4096, len(model.items)))]
+        start, items = self.ready, self._engine.scorer.graphs.shape[1]
+        users = self._queue[start : start + max(16, _BLOCK_SCORES // max(4096, items))]
         if len(users):
-            query, source = model.router.resolve(users)
-            lists = model.router.rank(query, source, DEPTH)
+            lists, source = self._engine.recommend(Request(self._audience_of(users), DEPTH))
             at, block = (start + lists.row, lists.rank), slice(start, start + len(users))
             self._items[at], self._scores[at] = lists.item, lists.score
             self._lengths[block] = np.bincount(lists.row, minlength=len(users))
@@ -37,10 +42,15 @@ class Precomputed:
             self.ready += len(users)
         return len(users) > 0
 
-    def top(
-        self, user: int, k: int, denied: np.ndarray | None = None
-    ) -> tuple[int, np.ndarray, np.ndarray] | None:
-        """The route, items and scores of the user's best `k` outside the sorted `denied`.
+    def answer(self, request: Request) -> OneList | None:
+        """The list of a request for one user with no filter by user, if the table can give it."""
+        audience, filters = request.audience, request.filters
+        if audience.history or audience.friends is not None or request.repeats or filters.caps:
+            return None
+        return self.top(audience.known[0], request.k, filters.banned)
+
+    def top(self, user: int, k: int, banned: np.ndarray | None = None) -> OneList | None:
+        """The user's best `k` outside the sorted `banned`.
 
         None if the table lacks the user, or too few of their items are left.
         """
@@ -48,9 +58,9 @@ class Precomputed:
             return None
         length = self._lengths[slot]
         items, scores = self._items[slot, :length], self._scores[slot, :length]
-        if denied is not None and len(denied):
-            kept = denied.take(denied.searchsorted(items), mode="clip") != items
+        if banned is not None and len(banned):
+            kept = banned.take(banned.searchsorted(items), mode="clip") != items
             items, scores = items[kept], scores[kept]
         if len(items) < k and length == DEPTH:
             return None
-        return self._sources[slot], items[:k], scores[:k]
+        return OneList(self._sources[slot], items[:k], scores[:k])

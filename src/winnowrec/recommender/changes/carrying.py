@@ -1,0 +1,36 @@
+"""A scorer carried over to other graphs, with no training. Each part knows its own rule."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from winnowrec.recommender.features.trends import item_features, item_scale
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.parts import Part
+from winnowrec.recommender.parts.context import Growth, Removal
+from winnowrec.recommender.scorer import Scorer
+
+
+def grown(scorer: Scorer, growth: Growth) -> Scorer:
+    """The scorer on graphs that hold its own."""
+    return _carried(scorer, growth.new, lambda part: part.updated(growth))
+
+
+def shrunk(scorer: Scorer, removal: Removal) -> Scorer:
+    """The scorer on what is left of its graphs."""
+    return _carried(scorer, removal.new, lambda part: part.without(removal))
+
+
+def _carried(scorer: Scorer, graphs: Graphs, change: Callable[[Part], Part]) -> Scorer:
+    """Change each part, and take whatever is merely counted, such as trends, from the events."""
+    features = None if graphs.scales is None else item_features(graphs.counted, graphs.scales)
+
+    def renewed(part: Part) -> Any:
+        part = change(replace(part, scale=None))
+        if features is None:
+            return part
+        scale = None if part.trend is None else item_scale(features, part.trend)
+        return replace(part.recounted(graphs), scale=scale)
+
+    visitors = scorer.visitors and renewed(scorer.visitors)
+    return Scorer([renewed(part) for part in scorer.parts], graphs, visitors)

@@ -1,0 +1,174 @@
+"""The one maker of lists. The library, the command, the server and evaluation all call it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from winnowrec.core.metrics import Lists
+from winnowrec.core.sparse import entry_rows, ones_at, pair_keys
+from winnowrec.data.interactions import Role
+from winnowrec.recommender.lists.item_table import ItemTable
+from winnowrec.recommender.lists.people import People
+from winnowrec.recommender.lists.ranking import rank, score_pairs
+from winnowrec.recommender.lists.reasons import Reason, reasons_for
+from winnowrec.recommender.lists.request import Audience, Filters, Request
+from winnowrec.recommender.lists.routing import SOURCES, Router
+from winnowrec.recommender.lists.similarity import Space
+from winnowrec.recommender.scorer import Scorer
+
+MARKS = (*SOURCES, "seen", "unknown", "unavailable", "rejected")
+"""What `Engine.order` says of a candidate: its user's source, or why no list holds it."""
+_SEEN, _UNKNOWN, _UNAVAILABLE, _REJECTED = range(len(SOURCES), len(MARKS))
+_BLOCK_USERS = 20_000
+
+
+class OneList(NamedTuple):
+    source: int
+    items: np.ndarray
+    scores: np.ndarray
+
+
+class Ordered(NamedTuple):
+    """Candidates by user and then by rank, as parallel arrays."""
+
+    given: np.ndarray
+    """The candidate's place among those that were given."""
+    rank: np.ndarray
+    """From 0."""
+    score: np.ndarray
+    """NaN for an item that is unknown, unavailable or rejected."""
+    mark: np.ndarray
+    """A position in `MARKS`."""
+
+
+class Explained(NamedTuple):
+    score: float
+    source: int
+    seen: bool
+    reasons: list[Reason]
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """Turns requests by position into lists. Threads may share one."""
+
+    scorer: Scorer
+    directed: bool = False
+    item_table: ItemTable | None = None
+
+    @cached_property
+    def router(self) -> Router:
+        return Router(self.scorer)
+
+    def filters_for(self, request: Request) -> Filters:
+        """The request's filters, and those that hold for every list of this model."""
+        filters, own = request.filters.banning(self.scorer.hidden), request.audience.as_items
+        if own is None:
+            return filters
+        shape = len(own), self.scorer.graphs.shape[1]
+        return filters.denying(ones_at(np.arange(len(own)), own, shape))
+
+    def recommend(self, request: Request, scorer: Scorer | None = None) -> tuple[Lists, np.ndarray]:
+        """The lists, and each user's `Route`. A given `scorer`, such as a baseline, serves all."""
+        query, source = self.router.resolve(request.audience, request.repeats)
+        k, filters = min(request.k, self.scorer.graphs.shape[1]), self.filters_for(request)
+        pieces = []
+        for serving, rows in [(scorer, slice(None))] if scorer else self.router.groups(source):
+            lists = rank(serving, query.select(rows), k, filters.select(rows))
+            if isinstance(rows, slice):
+                return lists, source
+            pieces.append(lists._replace(row=rows[lists.row]))
+        lists = Lists.joined(pieces)
+        order = np.argsort(lists.row, kind="stable")
+        return Lists(*(column[order] for column in lists)), source
+
+    def recommend_each(self, requests: Sequence[Request]) -> list[OneList]:
+        """The list of each request for one user, which is the one that it would get alone.
+
+        Ranking one user is bound by reading every item's vector, and a block reads them once.
+        """
+        groups, found = defaultdict(list), {}
+        for place, request in enumerate(requests):
+            groups[request.kind].append(place)
+        for places in groups.values():
+            group = [requests[place] for place in places]
+            lists, source = self.recommend(Request.stacked(group, self.scorer.graphs.shape[1]))
+            starts = lists.row.searchsorted(np.arange(len(group) + 1)).tolist()
+            for row, place in enumerate(places):
+                top = slice(starts[row], min(starts[row + 1], starts[row] + group[row].k))
+                found[place] = OneList(source[row], lists.item[top], lists.score[top])
+        return [found[place] for place in range(len(requests))]
+
+    def order(self, audience: Audience, row: np.ndarray, item: np.ndarray) -> Ordered:
+        """Each user's own candidates by score, and then those without a score.
+
+        `row` is a place in the audience. An `item` of -1 is unknown.
+        """
+        score, mark = np.full(len(row), np.nan, np.float32), np.full(len(row), _UNKNOWN)
+        by_row = np.argsort(row, kind="stable")
+        row, item = row[by_row], item[by_row]
+        for rows in self.scorer.blocks(len(audience), _BLOCK_USERS):
+            at = np.arange(*np.searchsorted(row, [rows.start, rows.stop]))
+            at = at[item[at] >= 0]
+            some = audience.select(rows)
+            score[at], mark[at] = self._scored(some, row[at] - rows.start, item[at])
+        score[mark >= _UNKNOWN] = np.nan
+        popularity = np.where(mark >= _UNKNOWN, 0, self.scorer.graphs.popularity[item])
+        order = np.lexsort((item, -popularity, -np.nan_to_num(score), np.maximum(mark, _SEEN), row))
+        ranks = np.arange(len(row)) - np.searchsorted(row, row)
+        return Ordered(by_row[order], ranks, score[order], mark[order])
+
+    def _scored(
+        self, audience: Audience, row: np.ndarray, item: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The score and the mark of each pair."""
+        query, source = self.router.resolve(audience)
+        score, mark = np.empty(len(row), np.float32), source[row].astype(np.int64)
+        for scorer, rows in self.router.groups(source):
+            users = np.arange(len(query))[rows]
+            at = np.flatnonzero(np.isin(row, users))
+            place = np.searchsorted(users, row[at])
+            score[at] = score_pairs(scorer, query.select(rows), place, item[at])
+
+        def among(matrix: csr_array) -> np.ndarray:
+            return np.isin(pair_keys(row, item), pair_keys(entry_rows(matrix), matrix.indices))
+
+        mark[among(query.excluded)] = _SEEN
+        if audience.as_items is not None:
+            mark[item == audience.as_items[row]] = _SEEN
+        if (unlisted := self.scorer.graphs.unlisted) is not None:
+            mark[np.isin(item, unlisted)] = _UNAVAILABLE
+        mark[among(query.events.ones(query.events.column("role") == Role.REJECTED))] = _REJECTED
+        return score, mark
+
+    def explain(self, audience: Audience, item: int, k: int, repeats: bool = False) -> Explained:
+        """One user's score for an item, with at most `k` reasons of each kind."""
+        query, (source,) = self.router.resolve(audience, repeats)
+        score, reasons = reasons_for(self.router.scorer_for(source), query, item, k)
+        themselves = audience.as_items is not None and item in audience.as_items
+        return Explained(score, source, themselves or item in query.excluded.indices, reasons)
+
+    def similar(self, what: str, targets: np.ndarray, k: int, filters: Filters) -> Lists:
+        """The others most like the "item" or "user" at each of these positions."""
+        return (self._items if what == "item" else self._users).nearest(targets, k, filters)
+
+    def people(self, users: np.ndarray, k: int, filters: Filters) -> Lists:
+        """Whom each of these known users may want to follow."""
+        return self._people.suggest(users, min(k, self.scorer.graphs.shape[0]), filters.banned)
+
+    @cached_property
+    def _items(self) -> Space:
+        return Space.of(self.scorer, "item", self.item_table and self.item_table.features())
+
+    @cached_property
+    def _users(self) -> Space:
+        return Space.of(self.scorer, "user")
+
+    @cached_property
+    def _people(self) -> People:
+        return People(self.scorer.graphs, self.directed)

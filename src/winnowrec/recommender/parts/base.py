@@ -1,0 +1,198 @@
+"""What every part can do. The rest of the package knows parts only by these methods."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from winnowrec.core.sparse import row_sizes
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.parts.context import Growth, Removal, Shares
+from winnowrec.recommender.query import Query
+
+IDLE_OFFSET = 1 / 16
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Part:
+    """One term of the score. The model file stores its fields by name.
+
+    For a user with n items, whose latest event is `idle` periods old, the term counts
+
+        weight * n ** -activity_power * (idle + 1/16) ** -idle_power
+
+    times, and its score for each item is multiplied by that item's `scale`.
+    """
+
+    personal: ClassVar[bool] = True
+    """Whether the term differs between users."""
+    scores_new_items: ClassVar[bool] = False
+    """Whether it can score an item that nobody has liked."""
+    every_decay: ClassVar[bool] = False
+    """Whether a blend can afford to weigh every kind of event with every decay."""
+
+    weight: float = 1.0
+    activity_power: float = 0.0
+    idle_power: float = 0.0
+    event_weights: np.ndarray | None = None
+    """What the user's events count for, as `History` applies it. Without it, each like is 1."""
+    trend: np.ndarray | None = None
+    """The weights of the item features that give `scale`, so that an update can renew it."""
+    scale: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        """Hold numbers as ranking and the model file expect them, however a model made them."""
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                vars(self)[name] = value.astype(np.float32, copy=False)
+            elif isinstance(value, np.generic):
+                vars(self)[name] = value.item()
+            elif issparse(value) and not (type(value) is csr_array and value.dtype == np.float32):
+                vars(self)[name] = csr_array(value, dtype=np.float32)
+
+    # Scoring
+
+    def strength(self, query: Query) -> np.ndarray:
+        """How many times the term counts for each user."""
+        strength = np.full(len(query), self.weight, np.float32)
+        if self.activity_power:
+            strength *= np.maximum(row_sizes(query.history), 1) ** -self.activity_power
+        if self.idle_power:
+            strength *= (query.described.idle + IDLE_OFFSET) ** -self.idle_power
+        return strength
+
+    def history(self, query: Query) -> csr_array:
+        """These users by items: what each of their items counts for in this term."""
+        if self.event_weights is None:
+            return query.history
+        return query.described.weighed(self.event_weights)
+
+    def scores_at(self, query: Query, items: np.ndarray) -> np.ndarray:
+        """The term at each user's own row of `items`."""
+        raise NotImplementedError
+
+    def explain(self, shares: Shares) -> None:
+        """Add the term to the shares of whatever it comes from."""
+        raise NotImplementedError
+
+    @property
+    def reads_history(self) -> bool:
+        """Whether a user's items move their scores for other items, with no training."""
+        return False
+
+    @property
+    def needs_training(self) -> bool:
+        """Whether only the users who were in the fit get anything from it."""
+        return False
+
+    @property
+    def for_repeats(self) -> bool:
+        """Whether it counts only in lists with repeats."""
+        return False
+
+    def embedding(self, users: Query | None = None) -> np.ndarray | None:
+        """Vectors that point alike for similar items or, given users, for similar users."""
+        return None
+
+    @property
+    def sequels(self) -> csr_array | None:
+        """Items by items: how strongly one follows the other, if the part knows."""
+        return None
+
+    # Blending
+
+    def scaled(self, weight: float, activity_power: float = 0.0) -> Self:
+        return replace(
+            self,
+            weight=float(self.weight * weight),
+            activity_power=float(self.activity_power + activity_power),
+        )
+
+    @property
+    def weighs_events(self) -> bool:
+        """Whether the term is linear in what the user's events count for, apart from a `rest`."""
+        return False
+
+    def scores_by_history(
+        self, query: Query, histories: list[csr_array], items: np.ndarray
+    ) -> np.ndarray:
+        """Users by places by `histories`: `scores_at` with each as `history`, at strength 1.
+
+        The histories have the same entries. If the part `has_rest`, that comes last.
+        """
+        raise NotImplementedError
+
+    @property
+    def has_rest(self) -> bool:
+        """Whether a part that `weighs_events` has a share that no event gives."""
+        return False
+
+    def with_rest_scaled(self, weight: float) -> Self:
+        raise NotImplementedError
+
+    def narrowed(self) -> Self:
+        """The part rounded, in place, so that the file holds it in half the space."""
+        return self
+
+    # Changing and storing
+
+    def updated(self, growth: Growth) -> Self:
+        """The part for more events, users and items. The caller renews `scale`."""
+        raise NotImplementedError
+
+    def without(self, removal: Removal) -> Self:
+        """The part for the users and items that stay. The caller renews `scale`."""
+        raise NotImplementedError
+
+    def recounted(self, graphs: Graphs) -> Self:
+        """The part with whatever it merely counts taken from these events."""
+        return self
+
+    def fits(self, users: int, items: int) -> bool:
+        """Whether the arrays of a part that was read from a file have the right shapes."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DensePart(Part):
+    """A term that is the dot product of a user's vector and an item's."""
+
+    @property
+    def item_vectors(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def user_vectors(self, query: Query) -> np.ndarray:
+        raise NotImplementedError
+
+    def _scaled_rows(self, of_items: np.ndarray) -> np.ndarray:
+        return of_items if self.scale is None else of_items * self.scale[:, None]
+
+    def scores_at(self, query: Query, items: np.ndarray) -> np.ndarray:
+        return (self.item_vectors[items] @ self.user_vectors(query)[..., None])[..., 0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SparsePart(Part):
+    """A term that is a sparse product: users vote for rows, and each row leads to items."""
+
+    def votes(self, query: Query) -> csr_array:
+        """These users by the rows: what each weighs."""
+        raise NotImplementedError
+
+    def targets(self, graphs: Graphs) -> csr_array:
+        """The rows by items."""
+        raise NotImplementedError
+
+    def add_scores(self, scores: np.ndarray, query: Query) -> None:
+        """Add `votes @ targets` to these users' scores."""
+        raise NotImplementedError
+
+    def scores_at(self, query: Query, items: np.ndarray) -> np.ndarray:
+        scores = np.zeros(query.events.shape, np.float32)
+        self.add_scores(scores, query)
+        return np.take_along_axis(scores, items, 1)
+
+
+def has_shape(matrix: object, *shape: int) -> bool:
+    return isinstance(matrix, csr_array) and matrix.shape == shape

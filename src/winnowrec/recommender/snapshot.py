@@ -1,0 +1,89 @@
+"""All that a fitted model holds. `Recommender` adds the methods that callers use."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from winnowrec.core.errors import SettingsError
+from winnowrec.data.catalogue import Catalogue
+from winnowrec.data.ids import Ids
+from winnowrec.recommender.graphs import Graphs
+from winnowrec.recommender.lists.engine import Engine
+from winnowrec.recommender.lists.item_table import ItemTable
+from winnowrec.recommender.lists.request import Audience
+from winnowrec.recommender.lists.routing import Router
+from winnowrec.recommender.lists.selves import items_are_users
+from winnowrec.recommender.scorer import Scorer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    users: Ids
+    items: Ids
+    scorer: Scorer
+    info: dict[str, Any]
+    """The model's name and settings, and what was measured on validation."""
+    catalogue: Catalogue | None = None
+    """The items table, if the fit or an update was given one."""
+    origin: Path | None = None
+    """The file that the model was loaded from. No file written from it gets wider access."""
+
+    @property
+    def graphs(self) -> Graphs:
+        return self.scorer.graphs
+
+    @property
+    def directed(self) -> bool:
+        """Whether ties run one way."""
+        return bool(self.info.get("directed", False))
+
+    @property
+    def reading(self) -> dict[str, Any] | None:
+        """How the fit read its tables. A file of format 1 does not say."""
+        return self.info.get("reading")
+
+    @cached_property
+    def items_are_users(self) -> bool:
+        """As in a table of who follows whom."""
+        return items_are_users(self.users, self.items, self.graphs.seen)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.scorer, self.directed, self._item_table)
+
+    @property
+    def router(self) -> Router:
+        return self.engine.router
+
+    def audience(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
+        """The users at these positions. With `labels`, those at -1 are known as items too."""
+        if not self.items_are_users:
+            return Audience(known)
+        labels = self.users.labels[known] if labels is None else labels
+        return Audience(known, as_items=self.items.find(labels))
+
+    @cached_property
+    def _item_table(self) -> ItemTable | None:
+        return None if self.catalogue is None else ItemTable(self.catalogue, self.items)
+
+    def item_table(self, flag: str) -> ItemTable:
+        """The items' attributes. A model without any refuses the flag that needs them."""
+        if self._item_table is None:
+            raise SettingsError(
+                f"{flag} needs an items table, and this model has none. "
+                "Give one to fit or update with --items."
+            )
+        return self._item_table
+
+    def attributes(self, items: np.ndarray, show: str | Iterable[str]) -> dict[str, pa.Array]:
+        """These columns of the items table, for the items at these positions."""
+        return self.item_table("--show").cells(items, show) if show else {}
+
+
+Model = TypeVar("Model", bound=Snapshot)
+"""A change gives back the class that it was given."""
