@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from winnowrec.evaluation import evaluate as evaluate
     from winnowrec.models.auto.model import Auto as Auto
     from winnowrec.models.dcdsr import DCDSR as DCDSR
+    from winnowrec.models.fitting import fit as fit
     from winnowrec.models.linear.ridge import Ridge as Ridge
     from winnowrec.models.rocse import RocSE as RocSE
     from winnowrec.recommender import Recommender as Recommender
@@ -36,6 +37,7 @@ _HOMES = {
     "Catalogue": "data.catalogue",
     "run_study": "study",
     "model": "models.registry",
+    "fit": "models.fitting",
     **{entry.class_name: f"models.{entry.module}" for entry in MODELS.values()},
 }
 

@@ -38,13 +38,34 @@ def test_a_period_is_a_plain_fit_and_evaluation(made, result):
     assert second.loc[("known", TITLE), ["low", "high"]].tolist() == pytest.approx(interval)
 
 
-def test_later_rows_change_nothing_in_earlier_periods(made, result):
-    changed = made.events.copy()
-    changed.loc[2250:, "item"] = changed["item"][2250:].to_numpy()[::-1]
-    other = backtest(changed, model=KNN, k=10).periods.query("model == 'itemknn'")
-    same = other["ndcg@10"].to_numpy() == result.periods.query("model == @TITLE")["ndcg@10"]
-    assert same[other["period"].to_numpy() < 3].all()
-    assert not same.all()
+def test_later_rows_change_nothing_in_earlier_periods(made):
+    """The last period gets other users and a rush on one rare item, so every count differs."""
+    changed, models = made.events.copy(), {"knn": KNN, "counts": wr.Popular(validation=0)}
+    changed.loc[2250:, "item"] = changed["item"][:1750].value_counts().index[-1]
+    changed.loc[2250:, "user"] = np.resize(changed["user"].unique(), len(changed) - 2250)
+    one, other = (
+        backtest(events, model=models, k=10).periods.drop(columns="seconds")
+        for events in (made.events, changed)
+    )
+    pd.testing.assert_frame_equal(one.query("period < 3"), other.query("period < 3"))
+    assert not one.query("period == 3").equals(other.query("period == 3"))
+
+
+def test_min_count_is_refused_since_later_rows_would_choose_who_is_in(made):
+    with pytest.raises(wr.SettingsError, match="no min_count"):
+        backtest(wr.Dataset(made.events, min_count=10), model=KNN)
+    with pytest.raises(wr.SettingsError, match="no min_count"):
+        backtest(made.events, model=KNN, min_count=10)
+
+
+def test_a_stray_late_row_is_left_out_and_noted(made):
+    stray = made.events[-1:].assign(timestamp=lambda rows: rows["timestamp"] + 86_400 * 200)
+    clean, noisy = (
+        backtest(events, model=KNN, days=14, periods=2)
+        for events in (made.events, pd.concat([made.events, stray]))
+    )
+    assert noisy.summary.equals(clean.summary)
+    assert "The last 1 of the events" in noisy.notes[0]
 
 
 def test_the_summary_counts_each_user_once(made, result):

@@ -37,6 +37,20 @@ def test_a_period_is_a_tenth_of_the_events_or_so_many_days():
         cut(log, 3, days=40)
 
 
+@pytest.mark.parametrize("late", [[400], [400, 400, 9000], [106.5], [200 + n for n in range(20)]])
+def test_periods_of_days_end_where_the_data_does(late):
+    days = np.arange(0, 100, 0.1)
+    clean, noisy = (cut(events(time=DAY * np.append(days, more)), 3, 7) for more in ([], late))
+    assert noisy.labels == clean.labels
+    assert noisy.of_event.tolist() == [*clean.of_event, *[4] * len(late)]
+
+
+def test_periods_of_days_pass_over_a_gap():
+    log = events(time=DAY * np.array([*range(30), *range(100, 107)]))
+    assert np.bincount(cut(log, 3, 7).of_event.astype(int)).tolist() == [16, 7, 7, 7]
+    assert len(cut(log, 12, 7).labels) == 5
+
+
 def test_with_an_order_a_period_is_a_step_of_each_user():
     log = events([0, 0, 0, 0, 0, 1, 2], order=[9, 1, 5, 9, np.nan, 3, np.nan])
     np.testing.assert_equal(cut(log, 2).of_event, [2, 0, 1, 2, np.nan, 2, np.nan])

@@ -6,8 +6,9 @@ import scipy.sparse as sp
 
 from winnowrec.cleanness import paths
 from winnowrec.cleanness.mixture import unmix
-from winnowrec.cleanness.pairs import binary, degrees, select_entries, with_decoys
+from winnowrec.cleanness.pairs import binary, select_entries, with_decoys
 from winnowrec.cleanness.profiles import agreement
+from winnowrec.core.sparse import row_counts
 
 
 def random_graph(rng, shape, density):
@@ -44,8 +45,8 @@ def test_paths_match_the_dense_products(seed, monkeypatch):
 def test_capping_thins_only_long_rows():
     graph = sp.csr_array(np.arange(4000) < np.array([[5], [0], [50], [4000]]))
     kept = paths.capped(graph, 50, np.random.default_rng(0))
-    assert degrees(kept)[:3].tolist() == [5, 0, 50]
-    assert 25 < degrees(kept)[3] < 80
+    assert row_counts(kept)[:3].tolist() == [5, 0, 50]
+    assert 25 < row_counts(kept)[3] < 80
 
 
 @pytest.mark.parametrize("mutual", [False, True])

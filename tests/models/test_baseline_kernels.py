@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from winnowrec.ops import overlaps
 from winnowrec.ops.augmentation import add_ties, drop_edges, drop_ties
 from winnowrec.ops.clusters import kmeans
-from winnowrec.ops.pointwise import pair_scores
+from winnowrec.ops.ranking import pair_scores
 
 sizes, seeds = st.integers(1, 12), st.integers(0, 999)
 densities, blocks = st.sampled_from([0.5, 0.2, 0, 1]), st.sampled_from([1, 15, 1000])

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from winnowrec.abuse.wording import counted, duration
 from winnowrec.auditing.findings import BOT, CHANCE, RATE, Findings, Flags
-from winnowrec.cleanness.pairs import degrees
 from winnowrec.cleanness.paths import two_hops
 from winnowrec.cleanness.scores import MIN_USER_EDGES
+from winnowrec.core.sparse import row_counts
 from winnowrec.data import Dataset
 
 _NOT_JUDGED = "Unknown: the table is too small, or has too little pattern, to judge by"
@@ -30,7 +30,7 @@ def interaction_reasons(data: Dataset, found: Findings) -> pd.Categorical:
     lonely = np.zeros(random.sum(), np.int64)
     if data.social is not None:
         with_item = _in_common(data.social, data.matrix.T.tocsr(), user[random], item[random])
-        lonely = degrees(data.social)[user[random]] * (with_item == 0)
+        lonely = row_counts(data.social)[user[random]] * (with_item == 0)
     rare = users[random] * (users[random] < np.quantile(users, _RARE_SHARE))
 
     def misfit(items: int, few_users: int, friends: int) -> str:
@@ -143,7 +143,7 @@ def _in_common(
     left: csr_array, right: csr_array, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """How many columns `left[row]` and `right[column]` share, or -1 if the first is too long."""
-    result, short = np.full(len(rows), -1), degrees(left)[rows] <= _MAX_COUNTED
+    result, short = np.full(len(rows), -1), row_counts(left)[rows] <= _MAX_COUNTED
     result[short] = two_hops(left, right, rows[short], columns[short])[0]
     return result
 

@@ -13,6 +13,7 @@ from winnowrec.data import Interactions
 
 MAX_PERIODS = 50
 _SHARE, _TOTAL_SHARE = 0.1, 0.5  # of the events: in one period, and at most in all
+_THIN = 0.25  # of a usual period's events: a last period with fewer holds only stragglers
 _DAY = 86_400
 _DATES = 10**8, 10**10  # seconds from 1973 to 2286. Other times are shown as numbers.
 
@@ -22,7 +23,8 @@ class Periods(NamedTuple):
 
     labels: list[str]
     of_event: np.ndarray
-    """From 1. It is 0 before the first period, and NaN where the event has no time or order."""
+    """From 1. It is 0 before the first period, one too many after the last, and NaN where the
+    event has no time or order."""
     timed: bool
 
 
@@ -38,10 +40,12 @@ def cut(events: Interactions, count: int, days: float | None = None) -> Periods:
     time = events.column("time")
     known = np.sort(time[~np.isnan(time)])
     if len(known) and known[0] < known[-1]:
+        known = known if days is None else _without_stragglers(known, days * _DAY)
         starts = _by_share(known, count) if days is None else _by_days(known, count, days)
         bounds = np.append(np.searchsorted(known, starts), len(known))
         labels = [_span(known[a], known[b - 1]) for a, b in pairwise(bounds)]
-        of_event = np.where(np.isnan(time), np.nan, np.searchsorted(starts, time, "right"))
+        of_event = np.searchsorted(starts, time, "right") + (time > known[-1])
+        of_event = np.where(np.isnan(time), np.nan, of_event)
         return Periods(labels, of_event, True)
     if "order" not in events.columns:
         problem = "Every event has the same time" if len(known) else "The events have no times"
@@ -62,15 +66,32 @@ def _by_share(times: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.maximum(starts, times[np.searchsorted(times, times[0], "right")]))
 
 
+def _without_stragglers(times: np.ndarray, span: float) -> np.ndarray:
+    """The times up to the last at which a period of this span could end and not be thin.
+
+    A usual period is the median of those that end at each of the last tenth of the events.
+    """
+    ends = np.searchsorted(times, times[-math.ceil(_SHARE * len(times)) :], "right")
+    sizes = ends - np.searchsorted(times, times[ends - 1] - span, "right")
+    return times[: ends[sizes >= _THIN * np.median(sizes)][-1]]
+
+
 def _by_days(times: np.ndarray, count: int, days: float) -> np.ndarray:
-    """The same for periods of equal length. One without events is left out."""
-    ends = times[-1] - days * _DAY * np.arange(count, 0, -1)  # of what comes before each period
-    if ends[0] < times[0]:
-        raise DataError(
-            f"The log spans {(times[-1] - times[0]) / _DAY:,.1f} days, so {count} periods of "
-            f"{days:g} days leave nothing to fit on. Lower --days or --periods."
-        )
-    return np.unique(times[np.minimum(np.searchsorted(times, ends, "right"), len(times) - 1)])
+    """The same for periods of equal length. One that would be empty moves back past the gap."""
+    span, end, starts = days * _DAY, times[-1], []
+    for _ in range(count):
+        if (latest := times[times.searchsorted(end, "right") - 1]) <= end - span:
+            end = latest
+        end -= span
+        if end < times[0] and starts and times[0] <= times[-1] - count * span:
+            break  # gaps leave room for fewer periods
+        if end < times[0]:
+            raise DataError(
+                f"The log spans {(times[-1] - times[0]) / _DAY:,.1f} days, so {count} periods of "
+                f"{days:g} days leave nothing to fit on. Lower --days or --periods."
+            )
+        starts.append(times[min(times.searchsorted(end, "right"), len(times) - 1)])
+    return np.unique(starts)
 
 
 def _by_order(events: Interactions, count: int) -> Periods:

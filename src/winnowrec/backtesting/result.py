@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.backtesting.lists import Sample
+from winnowrec.backtesting.page import Figures
 from winnowrec.core.files import PathLike, atomic_path
 from winnowrec.core.html import grid_table
 from winnowrec.core.significance import Difference, paired_test, paired_tests
@@ -27,8 +28,6 @@ class PeriodResult:
 
     number: int
     label: str
-    train_events: int
-    test_events: int
     rows: dict[str, int] = field(default_factory=dict)
     """As `Evaluation.rows`."""
     scores: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
@@ -176,9 +175,10 @@ class Backtest:
 
     def save(self, folder: PathLike) -> None:
         """Write `report.html`, and the three tables as CSV files, in this folder."""
-        from winnowrec.backtesting.page import backtest_page
-
-        page = backtest_page(self)
+        names = [*self.names, "what users took"]
+        spread = pd.DataFrame({n: np.mean([p.spread[n] for p in self.results], 0) for n in names})
+        figures = Figures(self.summary, self.periods, spread, self.models, self.k)
+        page = figures.page(self.tests, result=self, last=self.results[-1])
         for name in _FRAMES:
             write_table(getattr(self, name), Path(folder) / f"{name}.csv")
         with atomic_path(Path(folder) / "report.html", like=self.sources) as temporary:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -15,17 +16,17 @@ from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.files import PathLike, check_output
 from winnowrec.data import Dataset
 from winnowrec.data.catalogue import AVAILABLE, Catalogue
+from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.evaluation.baselines import TITLES
 from winnowrec.evaluation.full import cutoffs, evaluate_groups
 from winnowrec.evaluation.rows import scored_rows
-from winnowrec.models.registry import model_class
+from winnowrec.models.fitting import as_dataset, as_model
 from winnowrec.training import Model
 
 log = logging.getLogger(__name__)
 
 Models = str | Model | Sequence[str | Model] | Mapping[str, str | Model]
-_OWN = {"events", "model", "periods", "days", "k", "repeats", "out"}  # the rest are for `Dataset`
 
 
 def backtest(
@@ -39,27 +40,14 @@ def backtest(
     repeats: bool = False,
     out: PathLike | None = None,
     items: Table | Catalogue | None = None,
-    user_col: str | None = None,
-    item_col: str | None = None,
-    rating_col: str | None = None,
-    time_col: str | None = None,
-    event_col: str | None = None,
-    order_col: str | None = None,
-    social_user_col: str | None = None,
-    friend_col: str | None = None,
     goal: str | Sequence[str] | None = None,
-    format: str | None = None,
-    sep: str | None = None,
-    encoding: str | None = None,
-    date_format: str | None = None,
-    min_rating: float | None = None,
     directed: bool = False,
+    **reading: Unpack[ReadOptions],
 ) -> Backtest:
     """Measure how well models would have predicted the last few periods of a log.
 
     For each period, each model is fitted on everything before it. Its lists are scored on the
-    period, for known and new users, beside simple baselines. The keywords from `items` on say how
-    to read the tables, as they do for `Dataset`.
+    period, for known and new users, beside simple baselines.
 
     Args:
         events: A `Dataset`, or a path or table of events with times or an order.
@@ -70,6 +58,10 @@ def backtest(
         k: The length of the lists.
         repeats: Let lists hold what a user already has, and count it when they take it again.
         out: A folder for the report and its tables.
+        items: A table with an item column and any attributes.
+        goal: The event types that lists are to predict.
+        directed: Ties run one way, from user to friend.
+        **reading: How to read the tables, as for `Dataset`, but without `min_count`.
 
     Returns:
         The scores with their intervals, for each period and over all periods.
@@ -80,16 +72,15 @@ def backtest(
         print(result.verdict, result.summary)
         ```
     """
-    reading = {name: v for name, v in locals().items() if name not in _OWN and v is not None}
     models = _labelled(model)
     check_periods(periods, days)
     (k,) = cutoffs([k])
-    if not isinstance(events, Dataset):
-        data = Dataset(events, **reading)
-    elif given := [name for name, value in reading.items() if value is not False]:
-        raise SettingsError(f"The Dataset has been read already. Give {given[0]} to Dataset(...).")
-    else:
-        data = events
+    data = as_dataset(events, social, items, {"goal": goal, "directed": directed, **reading})
+    if "min_count" in reading or data.report.events.below_min_count:
+        raise SettingsError(
+            "A backtest takes no min_count: it chooses users and items by their later rows too, "
+            "which no fit could have known. Read the events without it."
+        )
     sources = [*data.files.values(), *([Path(items)] if isinstance(items, str | Path) else [])]
     if out is not None:
         check_folder(out, sources)
@@ -115,20 +106,11 @@ def check_folder(out: PathLike, inputs: Sequence[PathLike | None]) -> None:
 
 def _labelled(given: Models) -> dict[str, Model]:
     """The models by label. One that has a baseline's name gets another."""
-
-    def built(model: object) -> Model:
-        if not isinstance(model, str | Model):
-            raise SettingsError(
-                "A backtest fits its own models. Give a name such as 'auto', or an unfitted model "
-                f"such as wr.Auto(), not {type(model).__name__}."
-            )
-        return model_class(model)() if isinstance(model, str) else model
-
     if isinstance(given, Mapping):
-        pairs = [(str(label), built(model)) for label, model in given.items()]
+        pairs = [(str(label), as_model(model)) for label, model in given.items()]
     else:
         several = given if isinstance(given, list | tuple) else [given]
-        pairs = [(model.name, model) for model in map(built, several)]
+        pairs = [(model.name, model) for model in map(as_model, several)]
     models = {f"{n} (model)" if n in TITLES.values() else n: model for n, model in pairs}
     if not models or len(models) < len(pairs):
         raise SettingsError("Name one model or more, each once. In Python, a dict gives labels.")
@@ -144,7 +126,7 @@ def _period(
         return None
     past, future = (data.with_events(data.events.select(mask)) for mask in (before, during))
     past.catalogue, past.split_at_random = _all_available(data.catalogue), False
-    result = PeriodResult(number, cuts.labels[number - 1], int(before.sum()), int(during.sum()))
+    result = PeriodResult(number, cuts.labels[number - 1])
     for name, model in models.items():
         log.info("Period %d of %d (%s): fitting %s.", number, len(cuts.labels), result.label, name)
         started = time.perf_counter()
@@ -193,6 +175,11 @@ def _notes(
     if undated := int(np.isnan(cuts.of_event).sum()):
         what = "time" if cuts.timed else "order"
         notes.append(f"{undated:,} events have no {what}. They are in no fit and no period.")
+    if late := int((cuts.of_event > len(cuts.labels)).sum()):
+        notes.append(
+            f"The last {late:,} of the events are too few and too late to make a period, so they "
+            "are in none. Check their times."
+        )
     if (scored := sum(map(bool, found))) < asked:
         notes.append(f"Only {scored} of the {asked} periods could be cut and had rows to score.")
     counts = [period.rows for period in found if period]

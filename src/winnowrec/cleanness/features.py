@@ -3,9 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
-from winnowrec.cleanness.pairs import Pairs, degrees
+from winnowrec.cleanness.pairs import Pairs
 from winnowrec.cleanness.paths import capped, three_hops, two_hops
 from winnowrec.cleanness.profiles import agreement, cosines, node_vectors
+from winnowrec.core.sparse import row_counts
 
 # A path follows a sample of at most about this many neighbours of each node.
 _THREE_HOP_CAP, _TWO_HOP_CAP = 128, 512
@@ -27,7 +28,7 @@ def interaction_features(
     ]
     if ties is not None:
         friends_with_item = _in_common(ties, holders, pairs, rng)
-        columns += [*map(_log, friends_with_item), _log(degrees(ties)[pairs.rows])]
+        columns += [*map(_log, friends_with_item), _log(row_counts(ties)[pairs.rows])]
     return columns
 
 
@@ -35,7 +36,7 @@ def tie_features(
     ties: sp.csr_array, matrix: sp.csr_array, pairs: Pairs, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """The classifier's inputs for pairs of users."""
-    flipped, activity = pairs.flipped(), degrees(matrix)
+    flipped, activity = pairs.flipped(), row_counts(matrix)
     friends, items = (_in_common(graph, graph, pairs, rng) for graph in (ties, matrix))
     sizes = pairs.others(ties), flipped.others(ties), activity[pairs.rows], activity[pairs.columns]
     taste, _ = node_vectors(matrix, rng)
@@ -60,7 +61,7 @@ def _in_common(
 
 def _neighbour_popularity(graph: sp.csr_array, transpose: sp.csr_array, pairs: Pairs) -> np.ndarray:
     """How popular the row's other neighbours are."""
-    popularity = np.log(np.maximum(degrees(transpose), 1), dtype=np.float32)
+    popularity = np.log(np.maximum(row_counts(transpose), 1), dtype=np.float32)
     total = (graph @ popularity)[pairs.rows] - (pairs.row_omits >= 0) * popularity[pairs.row_omits]
     usual = popularity[graph.indices].mean()
     return ((total + usual) / (pairs.others(graph) + 1)).astype(np.float16)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from winnowrec.core.sparse import entry_rows, pair_keys, row_counts
+
 KINDS = ("uniform", "popular")
 """Decoys are drawn uniformly, or in proportion to degree, so that degree alone cannot tell them."""
 
@@ -39,7 +41,7 @@ class Pairs:
 
     def others(self, graph: sp.csr_array) -> np.ndarray:
         """How many neighbours each pair's row is judged by."""
-        return degrees(graph)[self.rows] - (self.row_omits >= 0)
+        return row_counts(graph)[self.rows] - (self.row_omits >= 0)
 
 
 def binary(matrix: sp.csr_array) -> sp.csr_array:
@@ -51,23 +53,10 @@ def binary(matrix: sp.csr_array) -> sp.csr_array:
     return result
 
 
-def degrees(matrix: sp.csr_array) -> np.ndarray:
-    return np.diff(matrix.indptr)
-
-
-def entry_rows(matrix: sp.csr_array) -> np.ndarray:
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), degrees(matrix))
-
-
 def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     """The matrix with only the stored entries where `keep` is true."""
     indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
     return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
-
-
-def keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """One integer for each pair, which sorts by row and then by column."""
-    return rows.astype(np.int64) << 32 | columns
 
 
 def with_decoys(
@@ -84,15 +73,15 @@ def with_decoys(
     (everyone's top 50) would give every decoy away. An edge that is not `shown` will be absent from
     the graph that the features describe, so nothing has to be omitted for it.
     """
-    rows, columns = entry_rows(graph), graph.indices.astype(np.int32)
-    taken, linked = keys(rows, columns), np.flatnonzero(np.bincount(columns)).astype(np.int32)
+    rows, columns = entry_rows(graph).astype(np.int32), graph.indices.astype(np.int32)
+    taken, linked = pair_keys(rows, columns), np.flatnonzero(np.bincount(columns)).astype(np.int32)
     edges = np.flatnonzero(rows < columns) if mutual else np.arange(graph.nnz)
     groups = [(rows[edges], columns[edges], edges)]
     count = int(np.clip(len(edges) // 2, _MIN_DECOYS, _MAX_DECOYS))
     for pool in (linked, columns):
         model = rng.integers(graph.nnz, size=count)
         start, end = rng.choice(pool, count) if mutual else rows[model], rng.choice(pool, count)
-        drawn = keys(start, end)
+        drawn = pair_keys(start, end)
         free = taken[np.searchsorted(taken, drawn).clip(max=len(taken) - 1)] != drawn
         if mutual:
             free &= start != end

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from winnowrec.cleanness.pairs import Pairs, degrees, entry_rows, select_entries
+from winnowrec.cleanness.pairs import Pairs, select_entries
+from winnowrec.core.sparse import entry_rows, row_counts
 
 _BLOCK_NODES, _BLOCK_PAIRS = 16, 4096  # a block's scratch rows and paths stay in the cache
 
 
 def capped(graph: sp.csr_array, cap: int, rng: np.random.Generator) -> sp.csr_array:
     """Keep a random `cap` entries, on average, of each row that has more."""
-    keep = rng.random(graph.nnz, np.float32) * degrees(graph)[entry_rows(graph)] < cap
+    sizes = row_counts(graph)
+    keep = rng.random(graph.nnz, np.float32) * sizes.repeat(sizes) < cap
     return select_entries(graph, keep)
 
 
@@ -43,7 +45,7 @@ def three_hops(graph: sp.csr_array, pairs: Pairs, cap: int, rng: np.random.Gener
     """How like the pair's column is to the other columns of its row: mean, root mean square and
     greatest likeness. Two columns are alike when rows other than the pair's own hold both.
     """
-    row_weight = np.maximum(degrees(graph), 1).astype(np.float32) ** -0.5
+    row_weight = np.maximum(row_counts(graph), 1).astype(np.float32) ** -0.5
     column_weight = np.maximum(graph.sum(axis=0), 1).astype(np.float32) ** -0.5
     walked, holders = capped(graph, cap, rng), graph.T.tocsr()
     walked.data = column_weight[walked.indices]
@@ -57,17 +59,17 @@ def three_hops(graph: sp.csr_array, pairs: Pairs, cap: int, rng: np.random.Gener
         for part in _parts(np.arange(lists.nnz)):
             rows = lists.indices[part]
             steps, places = _steps(walked, rows, slots[part])
-            np.add.at(scratch, places, np.repeat(row_weight[rows], degrees(steps)))
+            np.add.at(scratch, places, np.repeat(row_weight[rows], row_counts(steps)))
             touched.append(places)
         for part in (*_parts(block[~swapped[block]]), *_parts(block[swapped[block]])):
             rows, omitted = pairs.rows[part], pairs.column_omits[part]
             steps, places = _steps(walked, rows, pairs.columns[part] - first)
-            likeness, counts = scratch.take(places), degrees(steps)
+            likeness, counts = scratch.take(places), row_counts(steps)
             likeness -= np.repeat(row_weight[rows] * (omitted == rows), counts)
             likeness *= steps.indices != np.repeat(pairs.row_omits[part], counts)
             if swapped[part[0]]:
                 through_omitted = walked[omitted]
-                through_omitted.data = np.repeat(row_weight[omitted], degrees(through_omitted))
+                through_omitted.data = np.repeat(row_weight[omitted], row_counts(through_omitted))
                 steps.data = likeness
                 steps = steps - through_omitted
                 likeness, steps.data = steps.data, column_weight[steps.indices]
@@ -101,13 +103,13 @@ def _steps(
 ) -> tuple[sp.csr_array, np.ndarray]:
     """The lists of `rows`, and where their entries fall in the scratch rows `slots`."""
     steps = walked[rows]
-    places = np.repeat(slots * np.int64(walked.shape[1]), degrees(steps))
+    places = np.repeat(slots * np.int64(walked.shape[1]), row_counts(steps))
     places += steps.indices
     return steps, places
 
 
 def _by_row(reduction: np.ufunc, values: np.ndarray, steps: sp.csr_array) -> np.ndarray:
     result = np.zeros(steps.shape[0], np.float32)
-    filled = degrees(steps) > 0
+    filled = row_counts(steps) > 0
     result[filled] = reduction.reduceat(values, steps.indptr[:-1][filled])
     return result

@@ -10,16 +10,8 @@ from winnowrec.cleanness.accounts import bot_probability
 from winnowrec.cleanness.classifier import log_ratios
 from winnowrec.cleanness.features import interaction_features, tie_features
 from winnowrec.cleanness.mixture import unmix
-from winnowrec.cleanness.pairs import (
-    KINDS,
-    Pairs,
-    binary,
-    degrees,
-    entry_rows,
-    keys,
-    select_entries,
-    with_decoys,
-)
+from winnowrec.cleanness.pairs import KINDS, Pairs, binary, select_entries, with_decoys
+from winnowrec.core.sparse import entry_rows, pair_keys, row_counts
 from winnowrec.ops.state import standard_torch
 
 SUSPECT_FROM = 0.6
@@ -124,12 +116,14 @@ def judge_interactions(
         return _unjudged(matrix.nnz, TOO_SMALL)
     ties = _mutual(social) if social is not None and social.nnz else None
     users = entry_rows(graph)
-    places = np.searchsorted(keys(users, graph.indices), keys(entry_rows(matrix), matrix.indices))
+    places = np.searchsorted(
+        pair_keys(users, graph.indices), pair_keys(entry_rows(matrix), matrix.indices)
+    )
     shown = np.ones(graph.nnz, bool)
     if hidden is not None:
         shown[places[hidden]] = False
     pairs = with_decoys(graph, rng, shown=shown)
-    activity, audience = degrees(graph)[users], np.bincount(graph.indices)[graph.indices]
+    activity, audience = row_counts(graph)[users], np.bincount(graph.indices)[graph.indices]
     judged = _judge(
         pairs,
         lambda: interaction_features(select_entries(graph, shown), ties, pairs, rng),
@@ -156,7 +150,7 @@ def judge_ties(social: sp.csr_array, matrix: sp.csr_array, *, seed: int = 0) -> 
     known = _tie_keys(pairs.rows[edges], pairs.columns[edges])
     places = np.searchsorted(known, _tie_keys(rows, social.indices)).clip(max=len(known) - 1)
     judged = judged.take(places)
-    few = degrees(graph) + degrees(matrix) <= MIN_USER_EDGES
+    few = row_counts(graph) + row_counts(matrix) <= MIN_USER_EDGES
     judged.unknown[few[rows] | few[social.indices]] = True
     loops = rows == social.indices
     judged.score[loops], judged.noise[loops], judged.unknown[loops] = 0.5, 0, True
@@ -208,4 +202,4 @@ def _mutual(social: sp.csr_array) -> sp.csr_array:
 
 
 def _tie_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return keys(np.minimum(rows, columns), np.maximum(rows, columns))
+    return pair_keys(np.minimum(rows, columns), np.maximum(rows, columns))

@@ -147,8 +147,7 @@ class DCDSRNetwork(DenoisingNetwork[DCDSR]):
             return terms
         social = self.social_encoder(self.table[: self.graph.users])
         preferences, catalogue = final.detach().split([self.graph.users, self.graph.items])
-        rows = [batch.distinct_users, batch.distinct_items]
-        users, items = final.index_select(0, torch.cat(rows)).split([len(part) for part in rows])
+        users, items = batch.distinct(final)
         friends = social.index_select(0, batch.distinct_users)
         contrasts = {"contrast_social": (settings.lambda_social, friends, preferences)}
         if settings.ablation != "rd":

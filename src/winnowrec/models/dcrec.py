@@ -18,7 +18,7 @@ from winnowrec.ops.propagation import Propagation, adjacency
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Graph, Network, default, setting
 from winnowrec.training.layered import Layered, LayeredNetwork
-from winnowrec.training.loop.trained import precision_setting
+from winnowrec.training.loop.settings import precision_setting
 
 
 class DcRec(Layered):
@@ -45,7 +45,6 @@ class DcRec(Layered):
     temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
     contrast_rows: int = setting(256, "The most users or items contrasted.", ge=2, le=4096)
     precision: Literal[16, 32] = precision_setting()
-    learning_rate: float = default(Layered, "learning_rate", 0.02)
     regularization: float = default(Layered, "regularization", 1e-3)
     start_scale: float = default(Layered, "start_scale", 0.3)
 

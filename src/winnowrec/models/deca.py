@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
-from winnowrec.ops.pointwise import pair_scores
+from winnowrec.ops.ranking import pair_scores
 from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
@@ -30,12 +30,7 @@ class DeCA(LightGCN):
     c2: float = setting(100.0, "Cost of disliking a seen item, when negatives are cleaned.", ge=0)
     alpha: float = setting(0.5, "Share of KL(second, target) in the agreement.", ge=0, le=1)
     helper_dim: int = setting(32, "Length of the three helper models' vectors.", ge=1, le=4096)
-    dim: int = default(LightGCN, "dim", 64)
-    layers: int = default(LightGCN, "layers", 2)
-    layer_zero: bool = default(LightGCN, "layer_zero", True)
-    learning_rate: float = default(LightGCN, "learning_rate", 0.02)
     regularization: float = default(LightGCN, "regularization", 0.1)
-    start_scale: float = default(LightGCN, "start_scale", 0.3)
 
     def unused(self, fold: Fold) -> dict[str, str]:
         return super().unused(fold) | {"negatives": "this model, whose loss takes one negative"}

@@ -10,7 +10,7 @@ from winnowrec.models.lightgcn import LightGCNNetwork
 from winnowrec.models.simgcl import Contrastive
 from winnowrec.ops.contrast import info_nce
 from winnowrec.training import Batch, Fold, Weighted, default, setting
-from winnowrec.training.loop.trained import size_factor
+from winnowrec.training.loop.settings import size_factor
 
 _DENSE = 0.02  # the share of all user-item pairs that are interactions
 _NEGATIVES = 32

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from winnowrec.ops.pointwise import pair_scores
+from winnowrec.ops.ranking import pair_scores
 from winnowrec.ops.sampling import AbsentColumns
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting

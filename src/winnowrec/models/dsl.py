@@ -10,13 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, softplus
 
-from winnowrec.ops.pointwise import pair_scores
 from winnowrec.ops.propagation import Propagation, add_self_loops, adjacency
-from winnowrec.ops.ranking import margins
+from winnowrec.ops.ranking import margins, pair_scores
 from winnowrec.ops.sampling import AbsentColumns, integers
 from winnowrec.training import Batch, Graph, Network, default, setting
 from winnowrec.training.layered import Layered, LayeredNetwork
-from winnowrec.training.loop.trained import precision_setting
+from winnowrec.training.loop.settings import precision_setting
 
 
 class DSL(Layered):
@@ -44,7 +43,6 @@ class DSL(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.01)
     decay: float = default(Layered, "decay", 0.96)
     regularization: float = default(Layered, "regularization", 0.03)
-    start_scale: float = default(Layered, "start_scale", 0.1)
 
     def network(self, graph: Graph) -> Network:
         return DSLNetwork(self, graph)

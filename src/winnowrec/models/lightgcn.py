@@ -11,7 +11,7 @@ from winnowrec.ops.propagation import Propagation, adjacency
 from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
 from winnowrec.training.loop.network import FoldIn
-from winnowrec.training.loop.trained import precision_setting
+from winnowrec.training.loop.settings import precision_setting
 
 _MAX_HIDDEN = 1 / 8  # of all interactions, so that a huge batch does not empty the graph
 
@@ -45,6 +45,16 @@ class LightGCN(Trained):
 
     def network(self, graph: Graph) -> Network:
         return LightGCNNetwork(self, graph)
+
+
+class Contrasting(LightGCN):
+    """The settings of every LightGCN with a contrastive loss."""
+
+    temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
+    contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
+
+    def contrasted_rows(self) -> int:
+        return self.contrast_group
 
 
 Settings = TypeVar("Settings", bound=LightGCN)

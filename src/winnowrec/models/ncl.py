@@ -5,17 +5,16 @@ Departures: a node competes with the batch's, not with all users or all items, a
 are means over the batch's distinct nodes, so their weights are thousands of times the paper's.
 """
 
-import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
+from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.clusters import kmeans
 from winnowrec.ops.contrast import info_nce, unit
 from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
-class NCL(LightGCN):
+class NCL(Contrasting):
     """LightGCN that contrasts a node with its neighbours and its cluster (Lin et al., 2022)."""
 
     name = "ncl"
@@ -35,17 +34,7 @@ class NCL(LightGCN):
     prototype: float = setting(1e-3, "Weight of the contrast with the clusters' centres.", ge=0)
     clusters: int = setting(100, "Clusters of users, and of items.", ge=1, le=10_000)
     warmup_epochs: int = setting(1, "Epochs before the clusters are used.", ge=0)
-    temperature: float = setting(0.1, "Tau, which divides the contrasted cosines.", gt=0)
-    contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
-    dim: int = default(LightGCN, "dim", 64)
-    layers: int = default(LightGCN, "layers", 2)
-    layer_zero: bool = default(LightGCN, "layer_zero", True)
-    learning_rate: float = default(LightGCN, "learning_rate", 0.02)
-    regularization: float = default(LightGCN, "regularization", 1e-3)
-    start_scale: float = default(LightGCN, "start_scale", 0.3)
-
-    def contrasted_rows(self) -> int:
-        return self.contrast_group
+    temperature: float = default(Contrasting, "temperature", 0.1)
 
     def unused(self, fold: Fold) -> dict[str, str]:
         return super().unused(fold) | {"precision": "this model, whose layers always have 32 bits"}
@@ -73,18 +62,12 @@ class NCLNetwork(LightGCNNetwork[NCL]):
         for _ in range(max(2, settings.layers)):
             layers.append(encoder.graph @ layers[-1])
         first, *rest = layers[encoder.first : settings.layers + 1]
-        nodes = [batch.distinct_users, batch.distinct_items]
-        own, context = (
-            layers[depth].index_select(0, torch.cat(nodes)).split([len(side) for side in nodes])
-            for depth in (0, 2)
-        )
+        own, context = batch.distinct(layers[0]), batch.distinct(layers[2])
         users, items = (
             info_nce(*pair, settings.temperature, settings.contrast_group)
             for pair in zip(context, own, strict=True)
         )
-        return {
-            "ranking": self.ranking_loss(sum(rest, first) / encoder.terms, batch),
-            "penalty": self.penalty(self.table, batch),
+        return self.supervised(sum(rest, first) / encoder.terms, batch) | {
             "structure": settings.structure * (users + settings.item_weight * items),
             "prototype": settings.prototype * self._prototypes(own, batch),
         }

@@ -29,7 +29,6 @@ class NGCF(Layered):
     dropout: float = setting(0.1, "Share of each layer's output that is dropped.", ge=0, lt=1)
     learning_rate: float = default(Layered, "learning_rate", 0.01)
     regularization: float = default(Layered, "regularization", 0.01)
-    start_scale: float = default(Layered, "start_scale", 0.1)
     start_popularity: float = default(Layered, "start_popularity", 1.0)
     weight_rate: float = default(Layered, "weight_rate", 0.01)
 

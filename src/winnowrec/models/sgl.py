@@ -7,7 +7,7 @@ compete with each other in one InfoNCE, not with all users or all items.
 import torch
 from torch import Tensor
 
-from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
+from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.augmentation import drop_edges
 from winnowrec.ops.contrast import info_nce
 from winnowrec.ops.propagation import adjacency
@@ -15,7 +15,7 @@ from winnowrec.ops.sampling import permutation
 from winnowrec.training import Batch, Graph, Network, default, setting
 
 
-class SGL(LightGCN):
+class SGL(Contrasting):
     """LightGCN that contrasts two graphs with edges dropped (Wu et al., 2021)."""
 
     name = "sgl"
@@ -32,17 +32,7 @@ class SGL(LightGCN):
 
     contrast: float = setting(0.02, "Lambda, the weight of the contrastive loss.", ge=0)
     edge_dropout: float = setting(0.1, "Rho, the share of edges that a view lacks.", ge=0, lt=1)
-    temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
-    contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
-    dim: int = default(LightGCN, "dim", 64)
-    layers: int = default(LightGCN, "layers", 2)
-    layer_zero: bool = default(LightGCN, "layer_zero", False)
-    learning_rate: float = default(LightGCN, "learning_rate", 0.02)
-    regularization: float = default(LightGCN, "regularization", 1e-3)
-    start_scale: float = default(LightGCN, "start_scale", 0.3)
-
-    def contrasted_rows(self) -> int:
-        return self.contrast_group
+    layer_zero: bool = default(Contrasting, "layer_zero", False)
 
     def network(self, graph: Graph) -> Network:
         return SGLNetwork(self, graph)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import torch
 from torch import Tensor
 
-from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
+from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.contrast import info_nce, unit
 from winnowrec.ops.propagation import Propagation
 from winnowrec.ops.sampling import uniform
@@ -17,7 +17,7 @@ CONTRAST = 0.1
 CONTRAST_SETTINGS = ("temperature", "epsilon", "contrast_group")
 
 
-class Contrastive(LightGCN):
+class Contrastive(Contrasting):
     """The settings that the contrastive models share."""
 
     tables, passes = 13, 7
@@ -25,20 +25,15 @@ class Contrastive(LightGCN):
     contrast_weights: ClassVar[tuple[str, ...]] = ("contrast",)
     """The settings that weigh the contrastive terms."""
 
-    temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
     epsilon: float = setting(0.1, "Length of the perturbation.", ge=0)
-    contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
-    dim: int = default(LightGCN, "dim", 128)
-    layer_zero: bool | None = default(LightGCN, "layer_zero", False)
-    learning_rate: float = default(LightGCN, "learning_rate", 0.03)
-    decay: float = default(LightGCN, "decay", 0.8)
-    regularization: float = default(LightGCN, "regularization", 3e-4)
+    dim: int = default(Contrasting, "dim", 128)
+    layer_zero: bool | None = default(Contrasting, "layer_zero", False)
+    learning_rate: float = default(Contrasting, "learning_rate", 0.03)
+    decay: float = default(Contrasting, "decay", 0.8)
+    regularization: float = default(Contrasting, "regularization", 3e-4)
     start_scale: float | None = setting(
         None, "Size of a spectral start's entries. Unset: 0.35, less on small data.", gt=0
     )
-
-    def contrasted_rows(self) -> int:
-        return self.contrast_group
 
     def contrast_on_large_data(self) -> float:
         return CONTRAST

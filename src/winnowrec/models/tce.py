@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, pad, softplus
 
-from winnowrec.ops.pointwise import pair_scores
+from winnowrec.ops.ranking import pair_scores
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
 
 

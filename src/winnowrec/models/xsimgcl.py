@@ -4,16 +4,15 @@ IEEE TKDE 2023. Departure: the penalty is on the table, not on the final vectors
 from typing import Self
 
 import pydantic
-import torch
 from torch import Tensor
 
-from winnowrec.models.lightgcn import LightGCN, LightGCNNetwork
+from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.contrast import info_nce, unit
 from winnowrec.ops.sampling import uniform
 from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
-class XSimGCL(LightGCN):
+class XSimGCL(Contrasting):
     """One noisy pass, whose result is contrasted with one of its layers (Yu et al., 2023)."""
 
     name = "xsimgcl"
@@ -31,23 +30,14 @@ class XSimGCL(LightGCN):
     contrast: float = setting(0.05, "Lambda, the weight of the contrastive loss.", ge=0)
     contrast_layer: int = setting(1, "The layer contrasted with the final vectors.", ge=0)
     epsilon: float = setting(0.2, "Length of the perturbation.", ge=0)
-    temperature: float = setting(0.2, "Tau, which divides the contrasted cosines.", gt=0)
-    contrast_group: int = setting(1024, "The most rows that compete with each other.", ge=2)
-    dim: int = default(LightGCN, "dim", 64)
-    layers: int = default(LightGCN, "layers", 2)
-    layer_zero: bool = default(LightGCN, "layer_zero", False)
-    learning_rate: float = default(LightGCN, "learning_rate", 0.02)
-    regularization: float = default(LightGCN, "regularization", 1e-4)
-    start_scale: float = default(LightGCN, "start_scale", 0.3)
+    layer_zero: bool = default(Contrasting, "layer_zero", False)
+    regularization: float = default(Contrasting, "regularization", 1e-4)
 
     @pydantic.model_validator(mode="after")
     def _has_that_layer(self) -> Self:
         if self.contrast_layer > self.layers:
             raise ValueError(f"contrast_layer can be at most layers, which is {self.layers}")
         return self
-
-    def contrasted_rows(self) -> int:
-        return self.contrast_group
 
     def unused(self, fold: Fold) -> dict[str, str]:
         return super().unused(fold) | {"precision": "this model, whose layers always have 32 bits"}
@@ -65,20 +55,10 @@ class XSimGCLNetwork(LightGCNNetwork[XSimGCL]):
             noise = unit(uniform(*clean.shape, generator=self.random)) * clean.detach().sign()
             layers.append(clean.add(noise, alpha=settings.epsilon))
         first, *rest = layers[encoder.first :]
-        final, nodes = (
-            sum(rest, first) / encoder.terms,
-            [batch.distinct_users, batch.distinct_items],
-        )
-        views = (
-            view.index_select(0, torch.cat(nodes)).split([len(side) for side in nodes])
-            for view in (final, layers[settings.contrast_layer])
-        )
+        final = sum(rest, first) / encoder.terms
+        views = batch.distinct(final), batch.distinct(layers[settings.contrast_layer])
         users, items = (
             info_nce(one, other, settings.temperature, settings.contrast_group)
             for one, other in zip(*views, strict=True)
         )
-        return {
-            "ranking": self.ranking_loss(final, batch),
-            "penalty": self.penalty(self.table, batch),
-            "contrast": settings.contrast * (users + items),
-        }
+        return self.supervised(final, batch) | {"contrast": settings.contrast * (users + items)}

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csr_array
 
+from winnowrec.core.sparse import largest_in_rows
+
 BLOCK = 1 << 21
 """Entries of a product held at a time, give or take a row."""
 
@@ -29,10 +31,7 @@ def strongest_overlaps(matrix: csr_array, without: csr_array, above: int, most: 
         block.data[block.data <= above] = 0
         block.eliminate_zeros()
         block = csr_array(block - block * without[rows]).sorted_indices()
-        row = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
-        block.data[rank_in_row(row, -block.data) >= most] = 0
-        block.eliminate_zeros()
-        kept.append(block.copy())  # copying frees the memory of the dropped entries
+        kept.append(largest_in_rows(block, most))
     return _stacked(kept)
 
 

@@ -1,4 +1,4 @@
-"""Pairwise ranking on a batch of any size, in memory that does not grow with it."""
+"""Scores and margins on a batch of any size. The margins take memory that does not grow with it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +8,13 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 _BLOCK = 1 << 18  # floats gathered at a time: small enough to stay in the cache
+
+
+def pair_scores(table: Tensor, users: Tensor, *items: Tensor) -> Tensor:
+    """`table[user] . table[item]`, with a row for each tensor of `items`."""
+    rows = table.index_select(0, torch.cat([users, *items]))
+    left, right = rows.view(1 + len(items), len(users), table.shape[1]).split([1, len(items)])
+    return (left * right).sum(dim=2)
 
 
 def margins(table: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ from winnowrec.training.fold import Fold
 from winnowrec.training.loop.batches import Batch
 from winnowrec.training.loop.graph import Graph
 from winnowrec.training.loop.network import Network
-from winnowrec.training.loop.own_scores import edge_scores
-from winnowrec.training.loop.trained import Trained
-from winnowrec.training.model import Fitted, Model, Weighted, default, setting
+from winnowrec.training.loop.trained import Trained, edge_scores
+from winnowrec.training.model import Fitted, Model, Weighted
 from winnowrec.training.run import Run
+from winnowrec.training.settings import default, setting
 
 __all__ = [
     "Batch",

@@ -10,20 +10,21 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from winnowrec.core.archive import Arrays, read_archive, write_archive
 from winnowrec.core.errors import ModelFileError, SettingsError
 from winnowrec.core.files import PathLike
 from winnowrec.core.released import released_settings
+from winnowrec.training.settings import Settings
 
 if TYPE_CHECKING:
     from winnowrec.data import Dataset
-    from winnowrec.training.model import Model
 
 log = logging.getLogger(__name__)
 
 Identity = dict[str, Any]
+Model = TypeVar("Model", bound=Settings)
 
 FORMAT = 1
 _SUFFIX = ".winnow-stage"
@@ -101,7 +102,7 @@ class Checkpoints:
         write_archive(self.folder / f"{stage}{_SUFFIX}", "checkpoint", FORMAT, header, arrays)
 
 
-def resumable(model: "Model", data: "Dataset", folder: PathLike | None) -> "Model":
+def resumable(model: Model, data: "Dataset", folder: PathLike | None) -> Model:
     """The model, with the defaults of release 0.1.0 if that release began this very fit."""
     explicit = model.model_dump(mode="json", include=model.model_fields_set)
     if folder is None or not (then := released_settings(model.name, explicit)):

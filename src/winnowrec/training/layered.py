@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from winnowrec.training.loop.network import Network
 from winnowrec.training.loop.trained import Trained
-from winnowrec.training.model import setting
+from winnowrec.training.settings import setting
 
 
 class Layered(Trained):

@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-import pydantic
 import torch
 
 from winnowrec.core.errors import DataError, NotSupportedError, SettingsError
@@ -31,25 +29,9 @@ from winnowrec.training.fold import Fold
 from winnowrec.training.holdout import natural_holdout
 from winnowrec.training.report import validation_report
 from winnowrec.training.run import Callback, Run, choose_device
-from winnowrec.training.unused import warn_of_unused
+from winnowrec.training.settings import Settings, setting
 
 log = logging.getLogger(__name__)
-
-
-def setting(default: Any, meaning: str, **limits: Any) -> Any:
-    """Declare a setting, with its bounds as pydantic's `gt`, `ge`, `lt` and `le`."""
-    return pydantic.Field(default, description=meaning, **limits)
-
-
-def default(parent: "type[Model]", name: str, value: Any) -> Any:
-    """A setting of `parent` with another default. Its meaning and bounds stay."""
-    inherited = parent.model_fields[name]
-    limits = {key: limit for bound in inherited.metadata for key, limit in _bounds(bound).items()}
-    return setting(value, inherited.description or "", **limits)
-
-
-def _bounds(bound: Any) -> dict[str, Any]:
-    return {key: getattr(bound, key) for key in ("gt", "ge", "lt", "le") if hasattr(bound, key)}
 
 
 @dataclass(frozen=True)
@@ -75,12 +57,9 @@ class Fitted:
 Learn = Callable[[Fold, Run], Fitted]
 
 
-class Model(pydantic.BaseModel):
+class Model(Settings):
     """A recommender's settings. Subclasses declare theirs as fields and implement `learn`."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    name: ClassVar[str]
     needs_social: ClassVar[bool] = False
     without_social: ClassVar[str] = "auto"
     """The model to suggest when a social table is needed and absent."""
@@ -100,29 +79,6 @@ class Model(pydantic.BaseModel):
     defend: bool = setting(True, "Discount the accounts that look like abuse.")
     seed: int = setting(0, "Fixes every random draw.", ge=0, lt=2**63)
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-
-    def __init__(self, /, **settings: Any) -> None:
-        try:
-            super().__init__(**settings)
-        except pydantic.ValidationError as error:
-            raise SettingsError(" ".join(map(self._problem, error.errors()))) from None
-
-    @classmethod
-    def _problem(cls, error: Any) -> str:
-        if not error["loc"]:
-            return f"{cls.name}: {error['msg'].removeprefix('Value error, ')}."
-        name = str(error["loc"][0])
-        if error["type"] != "extra_forbidden":
-            return f"{name}={error['input']!r}: {error['msg']}."
-        close = get_close_matches(name, cls.model_fields, n=1)
-        hint = f"Did you mean {close[0]}? " if close else ""
-        return f"{cls.name} has no setting {name!r}. {hint}It has {', '.join(cls.model_fields)}."
-
-    def replace(self, **settings: Any) -> Self:
-        """A copy with these settings changed."""
-        return type(self)(
-            **{name: getattr(self, name) for name in self.model_fields_set} | settings
-        )
 
     def weighed(self, fold: Fold) -> Fold:
         """The fold with the weights that this model's settings give its interactions."""
@@ -184,7 +140,7 @@ class Model(pydantic.BaseModel):
             whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
             device = choose_device(model.device)
             model._check(whole, device)
-            warn_of_unused(model, model.unused(whole))
+            model.warn_of_unused(model.unused(whole))
             run = Run(device, model._checkpoints(data, defended, checkpoint, resume), callback)
             refit, info = model._choose(data, whole, run)
             final = refit(model.weighed(whole), run)

@@ -12,6 +12,7 @@ from winnowrec.core.metrics import ideal_dcg, ndcg
 from winnowrec.training.validation import values_at
 
 _DEPTH = 50  # deeper than the lists that are reported, which makes the comparison less noisy
+_CUTOFF, _CUTOFF_SOFTNESS = 25, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,3 +40,19 @@ class Shortlist:
         """Each user's, when their places are ranked by `scores`."""
         top = scores.masked_fill(~self.open, -torch.inf).topk(min(_DEPTH, scores.shape[1])).indices
         return ndcg(self.hits.gather(1, top).numpy(), self.relevant, _DEPTH)
+
+    def smooth_ndcg(self, scores: Tensor, row: Tensor, place: Tensor, softness: float) -> Tensor:
+        """An NDCG with a gradient: the weighted mean discount of some hits at their soft ranks.
+
+        A hit is at `place` for user `row`, and `scores` has that user's row for each hit. Two
+        scores are compared by a sigmoid whose width is `softness` times their row's spread.
+        """
+        is_open = self.open[row]
+        count = is_open.sum(dim=1, keepdim=True)
+        centred = (scores - (scores * is_open).sum(dim=1, keepdim=True) / count) * is_open
+        spread = (centred.square().sum(dim=1, keepdim=True) / count).add(1e-20).sqrt()
+        ahead = torch.sigmoid((scores - scores.gather(1, place[:, None])) / (softness * spread))
+        rank = (ahead * is_open).sum(dim=1) - 0.5
+        gains = torch.sigmoid((_CUTOFF - rank) / _CUTOFF_SOFTNESS) / torch.log2(rank + 2)
+        hit_weights = self.hits[row, place] / self.ideal[row]
+        return gains @ hit_weights / hit_weights.sum()

@@ -137,7 +137,7 @@ def starting_blend(
 
 
 def repeats_blend(periods: Sequence[Period], blend: Blend, run: Run, seed: int) -> Blend:
-    """The weights of what a user already took, in lists with repeats, beside a blend that is fixed."""
+    """The weights of what a user already took, for lists with repeats, beside a fixed blend."""
     validations = [replace(period.fold.validation, repeats=True) for period in periods]
     taken = [v.wanted.multiply(replace(v.query, repeats=False).excluded) for v in validations]
     if sum(pairs.nnz for pairs in taken) < _MIN_REPEATS:

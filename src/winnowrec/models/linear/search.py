@@ -21,7 +21,6 @@ from winnowrec.models.linear.filters import Filter, broad_count, log_popularity,
 from winnowrec.models.linear.links import dense_product, largest
 from winnowrec.training import Fold
 from winnowrec.training.shortlist import Shortlist
-from winnowrec.training.smooth_ndcg import smooth_ndcg
 
 _PLACES, _BLOCK = 150, 128
 _PRODUCTS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
@@ -143,7 +142,7 @@ def best_candidate(
     def loss(change: Tensor) -> Tensor:
         some = torch.randperm(len(rows), generator=random)[:_HITS_A_STEP]
         scores = terms.scores(moved(change), rows[some])
-        gain = smooth_ndcg(scores, shortlist, rows[some], places[some], _SOFTNESS)
+        gain = shortlist.smooth_ndcg(scores, rows[some], places[some], _SOFTNESS)
         return _PRIOR * change.square().sum() / len(rows) - gain
 
     holder = Candidate(start, shortlist.ndcg(terms.scores(origin)), shortlist)

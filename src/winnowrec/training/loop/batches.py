@@ -34,6 +34,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.users)
 
+    def distinct(self, table: Tensor) -> tuple[Tensor, ...]:
+        """The table's rows for `distinct_users`, and those for `distinct_items`."""
+        rows = [self.distinct_users, self.distinct_items]
+        return table.index_select(0, torch.cat(rows)).split([len(side) for side in rows])
+
 
 class Batches:
     """Shuffles all interactions, and draws one negative for each."""

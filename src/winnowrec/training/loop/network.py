@@ -1,7 +1,7 @@
 """The base class of a trained model's network, with the hooks that the training loop calls."""
 
 import math
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +14,9 @@ from winnowrec.ops.sparse import SparseMatrix, side_by_side
 from winnowrec.ops.spectral import truncated_svd
 from winnowrec.training.loop.batches import Batch
 from winnowrec.training.loop.graph import Graph
+from winnowrec.training.loop.settings import LoopSettings
 
-if TYPE_CHECKING:
-    from winnowrec.training.loop.trained import Trained
-
-Settings = TypeVar("Settings", bound="Trained")
+Settings = TypeVar("Settings", bound=LoopSettings)
 
 _JITTER = 0.01  # noise added to a spectral start, so that no column is zero and no two rows equal
 
@@ -131,7 +129,9 @@ def _popularity(graph: Graph) -> Tensor:
     return torch.cat([standard.new_ones(graph.users), standard])
 
 
-def _spectral(interactions: SparseMatrix, ties: SparseMatrix | None, settings: "Trained") -> Tensor:
+def _spectral(
+    interactions: SparseMatrix, ties: SparseMatrix | None, settings: LoopSettings
+) -> Tensor:
     """Unit rows from the leading singular vectors of the degree-normalised matrix.
 
     With ties, a user's row also has a column for each friend.

@@ -4,55 +4,65 @@ processes share them, so any number can resume it."""
 import json
 import logging
 import time
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from winnowrec.training.loop.trainer import Trainer
+from winnowrec.training.loop.network import Network
+from winnowrec.training.run import Run
 
 log = logging.getLogger(__name__)
 
 _OVERHEAD = 0.03  # the most of training's time that goes to writing checkpoints
 
 
+History = list[dict[str, float]]
+
+
+class Best(NamedTuple):
+    epoch: int = 0
+    score: float = -1.0
+    vectors: Tensor | None = None
+    """This process's columns of that epoch's final vectors."""
+
+
 class Snapshots:
-    def __init__(self, trainer: "Trainer") -> None:
-        self._trainer, self._shard = trainer, trainer.shard
-        self._checkpoints = trainer.run.checkpoints
-        self._name = f"{trainer.model.name}{trainer.run.variant}-{trainer.stage}"
+    def __init__(
+        self, name: str, run: Run, network: Network[Any], optimiser: torch.optim.Optimizer
+    ) -> None:
+        self._name, self._checkpoints, self._device = name, run.checkpoints, run.device
+        self._network, self._optimiser, self._shard = network, optimiser, network.graph.shard
         self._due = 0.0
 
-    def save(self, finished: bool) -> None:
-        trainer, started = self._trainer, time.monotonic()
+    def save(self, history: History, best: Best, finished: bool) -> None:
+        started = time.monotonic()
         if self._checkpoints is None:
             return
-        due = torch.tensor([int(finished or started >= self._due)], device=trainer.run.device)
+        due = torch.tensor([int(finished or started >= self._due)], device=self._device)
         if not self._shard.agree(due):
             return
-        tensors = {f"network.{name}": value for name, value in trainer.network.state_dict().items()}
-        for number, moments in trainer.optimiser.state_dict()["state"].items():
+        tensors = {f"network.{name}": value for name, value in self._network.state_dict().items()}
+        for number, moments in self._optimiser.state_dict()["state"].items():
             tensors |= {f"adam.{number}.{name}": value for name, value in moments.items()}
-        if trainer.best.vectors is not None:
-            tensors["best"] = trainer.best.vectors
+        if best.vectors is not None:
+            tensors["best"] = best.vectors
         arrays = {
             name: (self._shard.whole(value) if value.dim() == 2 else value).cpu().numpy()
             for name, value in tensors.items()
         }
         if self._shard.rank == 0:
-            state = {"history": trainer.history, "best": trainer.best[:2], "finished": finished}
+            state = {"history": history, "best": best[:2], "finished": finished}
             self._checkpoints.write(self._name, state, arrays)
         self._due = started + (time.monotonic() - started) / _OVERHEAD
 
-    def load(self) -> bool:
-        """Take up the stage's checkpoint, if it has one. Returns whether the stage is finished."""
-        trainer, tensors = self._trainer, self._read()
-        if not tensors:
-            return False
+    def load(self) -> tuple[History, Best, bool] | None:
+        """Take up the stage's checkpoint, if it has one, and return what `save` was given."""
+        if not (tensors := self._read()):
+            return None
         state = json.loads(tensors.pop("state").numpy().tobytes())
-        weights, adam = {}, trainer.optimiser.state_dict()
+        weights, adam = {}, self._optimiser.state_dict()
         for name, whole in tensors.items():
             value = tensors[name] = self._shard.cut(whole) if whole.dim() == 2 else whole
             kind, _, rest = name.partition(".")
@@ -61,15 +71,12 @@ class Snapshots:
             elif kind == "adam":
                 number, _, moment = rest.partition(".")
                 adam["state"].setdefault(int(number), {})[moment] = value
-        trainer.network.load_state_dict(weights)
-        trainer.optimiser.load_state_dict(adam)
-        trainer.network.restore()
-        trainer.history = state["history"]
-        if "best" in tensors:
-            (epoch, score), vectors = state["best"], tensors["best"].to(trainer.run.device)
-            trainer.best = trainer.best._replace(epoch=epoch, score=score, vectors=vectors)
-        log.info("Resuming %s after epoch %d.", self._name, len(trainer.history))
-        return state["finished"]
+        self._network.load_state_dict(weights)
+        self._optimiser.load_state_dict(adam)
+        self._network.restore()
+        vectors = tensors["best"].to(self._device) if "best" in tensors else None
+        log.info("Resuming %s after epoch %d.", self._name, len(state["history"]))
+        return state["history"], Best._make([*state["best"], vectors]), state["finished"]
 
     def _read(self) -> dict[str, Tensor]:
         if self._checkpoints is None:
@@ -82,7 +89,7 @@ class Snapshots:
 
     def _from_leader(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Broadcast the checkpoint, since other machines may not see the leader's disk."""
-        device, content = self._trainer.run.device, _bytes_tensor(safetensors.torch.save(tensors))
+        device, content = self._device, _bytes_tensor(safetensors.torch.save(tensors))
         size = int(self._shard.agree(torch.tensor([len(content)], device=device)))
         content = self._shard.agree(content.to(device).clone().resize_(size))
         return safetensors.torch.load(content.cpu().numpy().tobytes())

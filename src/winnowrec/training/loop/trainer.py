@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,12 +23,11 @@ from winnowrec.training.fold import Fold
 from winnowrec.training.loop.batches import Batch, Batches
 from winnowrec.training.loop.fold_in import with_fold_in
 from winnowrec.training.loop.graph import Graph
-from winnowrec.training.loop.snapshots import Snapshots
+from winnowrec.training.loop.network import Network
+from winnowrec.training.loop.settings import LoopSettings
+from winnowrec.training.loop.snapshots import Best, Snapshots
 from winnowrec.training.run import Run
 from winnowrec.training.validation import METRIC
-
-if TYPE_CHECKING:
-    from winnowrec.training.loop.trained import Trained
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +37,10 @@ _GAINS_AHEAD = 4  # after later epochs, it may rise by this many times the last 
 _NOTE_EVERY = 30.0  # seconds between lines in a log
 
 
-class Best(NamedTuple):
-    epoch: int = 0
-    score: float = -1.0
-    vectors: Tensor | None = None
-    """This process's columns of that epoch's final vectors."""
-
-
 class Trainer:
     """Trains one network on one fold, validating each epoch if it is given a patience."""
 
-    def __init__(self, model: "Trained", fold: Fold, run: Run, stage: str) -> None:
+    def __init__(self, model: LoopSettings, fold: Fold, run: Run, stage: str) -> None:
         model = model.sized(fold)
         self.model, self.fold, self.run, self.stage = model, fold, run, stage
         self.history: list[dict[str, float]] = []
@@ -62,7 +54,7 @@ class Trainer:
             self._check_processes()
         self.graph = Graph(fold, run.device, self.shard)
         with self._seeded(0):
-            self.network = model.network(self.graph).to(run.device)
+            self.network: Network[Any] = model.network(self.graph).to(run.device)
         self.batches = Batches(self.graph, model.batch_size, model.contrasted_rows())
         # Gradients of batch means shrink as data grows, so Adam's usual epsilon would slow it.
         self.optimiser = torch.optim.Adam(
@@ -103,8 +95,9 @@ class Trainer:
 
     def train(self, epochs: int, patience: int | None = None) -> None:
         """Train until there have been `epochs`, or `patience` in a row with no gain."""
-        snapshots = Snapshots(self)
-        finished = snapshots.load()
+        name = f"{self.model.name}{self.run.variant}-{self.stage}"
+        snapshots = Snapshots(name, self.run, self.network, self.optimiser)
+        self.history, self.best, finished = snapshots.load() or (self.history, self.best, False)
         label, noted = f"{self.model.name} ({self.stage})", time.monotonic()
         quiet: Any = nullcontext(lambda *_: None)
         with quiet if self.shard.rank else progress_bar(label, epochs, len(self.history)) as show:
@@ -113,7 +106,7 @@ class Trainer:
                 done = len(self.history)
                 end = epochs if patience is None else min(epochs, self._last_gain() + patience)
                 finished = done >= end or (patience is not None and self._gives_up())
-                snapshots.save(finished)
+                snapshots.save(self.history, self.best, finished)
                 note = f"loss {row['loss']:.4f}" + (
                     f"  {METRIC} {row[METRIC]:.4f}" if patience else ""
                 )
