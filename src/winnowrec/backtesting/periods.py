@@ -78,7 +78,7 @@ def _without_stragglers(times: np.ndarray, span: float) -> np.ndarray:
 
 def _by_days(times: np.ndarray, count: int, days: float) -> np.ndarray:
     """The same for periods of equal length. One that would be empty moves back past the gap."""
-    span, end, starts = days * _DAY, times[-1], []
+    span, end, starts = days * _DAY, times[-1], list[float]()
     for _ in range(count):
         if (latest := times[times.searchsorted(end, "right") - 1]) <= end - span:
             end = latest

@@ -35,7 +35,6 @@ class DESIGN(Trained):
     learning_rate: float = default(Trained, "learning_rate", 0.04)
     regularization: float = default(Trained, "regularization", 3e-4)
     start_scale: float = default(Trained, "start_scale", 0.5)
-    start_popularity: float = default(Trained, "start_popularity", 1.0)
     decay: float = default(Trained, "decay", 0.8)
 
     def network(self, graph: Graph) -> Network:

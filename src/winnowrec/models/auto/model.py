@@ -4,7 +4,9 @@ import logging
 import time
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from winnowrec.core.memory import available_memory
 from winnowrec.core.significance import beats
@@ -20,7 +22,7 @@ from winnowrec.models.auto.choice import (
     repeats_blend,
     usual_blend,
 )
-from winnowrec.models.auto.members import Members, ModelMember, counted_members
+from winnowrec.models.auto.members import Member, Members, ModelMember, counted_members
 from winnowrec.models.auto.notes import blend_notes, event_type_note, event_type_weights
 from winnowrec.models.dcdsr import DCDSR
 from winnowrec.models.denoising import QUICK, Denoising
@@ -82,30 +84,21 @@ class Auto(Model):
         run = replace(run, deadline=time.monotonic() + self.budget)
         ridge, notes, run = tuned_ridge(self.ridge(), fold, run)
         search = (self._blend_first if fold.holds_latest else self._graph_first)(ridge, fold, run)
-        candidates, periods = search.candidates, search.periods
-        scores = {candidate.member: candidate.ndcg for candidate in candidates}
-        blend, ndcg = blend_or_member(periods[0], search.choice, {**scores})
-        visitors = new_users_blend(periods, self.seed) if fold.newcomers else None
-
-        used, parts = influences(blend), periods[0].parts(blend)
-        periods = [period for period in periods if used.keys() <= period.members.keys()]
-        shares = {member.name: share for member, share in used.items()}
-        alone = {member.name: values for member, values in scores.items()}
-        by_type = event_type_weights(parts, blend, fold.validation.query, fold.event_types)
-        chosen = blend_notes(shares, alone, ndcg, len(periods)) + event_type_note(by_type)
-        report = {
-            "candidates": {name: float(values.mean()) for name, values in alone.items()},
-            "blend": shares,
-            "members": {
-                m.name: m.model.model_dump(exclude={"device"}) for m in scores if m in used
-            },
-            "event_weights": by_type,
-            "notes": chosen + notes + search.notes,
-        }
-        blend = blend + repeats_blend(periods, blend, run, self.seed)
-        refit = partial(self._refit, blend, visitors.blend if visitors else [])
-        tuned = Fitted(self, parts, float(ndcg.mean()), candidates[-1].history, report, refit)
-        return replace(tuned, visitor_score=float(visitors.ndcg.mean())) if visitors else tuned
+        scores: dict[Member, np.ndarray] = {c.member: c.ndcg for c in search.candidates}
+        choice = blend_or_member(search.periods[0], search.choice, scores)
+        visitors = new_users_blend(search.periods, self.seed) if fold.newcomers else None
+        used = influences(choice.blend).keys()
+        periods = [period for period in search.periods if used <= period.members.keys()]
+        repeats = repeats_blend(periods, choice.blend, run, self.seed)
+        return Fitted(
+            self,
+            periods[0].parts(choice.blend),
+            float(choice.ndcg.mean()),
+            search.candidates[-1].history,
+            _report(search.candidates, periods, choice, notes + search.notes),
+            partial(self._refit, choice.blend + repeats, visitors.blend if visitors else []),
+            visitor_score=float(visitors.ndcg.mean()) if visitors else None,
+        )
 
     def _graph_first(self, ridge: Candidate, fold: Fold, run: Run) -> Search:
         """For rows held out at random: train every member, and then blend them."""
@@ -167,6 +160,25 @@ class Auto(Model):
 
     def advice(self, fold: Fold) -> str:
         return "Try --model ridge --set rank=32 --set neighbours=50, or --min-count 5."
+
+
+def _report(
+    candidates: list[Candidate], periods: list[Period], choice: Choice, notes: list[str]
+) -> dict[str, Any]:
+    """What was tried and what was kept, for the model's `info`."""
+    (blend, ndcg), fold = choice, periods[0].fold
+    shares = {member.name: share for member, share in influences(blend).items()}
+    alone = {candidate.member.name: candidate.ndcg for candidate in candidates}
+    kept = [candidate.member for candidate in candidates if candidate.member.name in shares]
+    parts = periods[0].parts(blend)
+    by_type = event_type_weights(parts, blend, fold.validation.query, fold.event_types)
+    return {
+        "candidates": {name: float(values.mean()) for name, values in alone.items()},
+        "blend": shares,
+        "members": {member.name: member.model.model_dump(exclude={"device"}) for member in kept},
+        "event_weights": by_type,
+        "notes": blend_notes(shares, alone, ndcg, len(periods)) + event_type_note(by_type) + notes,
+    }
 
 
 def _parts(candidates: list[Candidate]) -> Members:
