@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from winnowrec.auditing import audit, listings
-from winnowrec.auditing.page import audit_page
 from winnowrec.data import Dataset
 
 MARKUP = "</td></script><img src=x onerror=document.title='run'>{{7*7}}"
@@ -29,7 +28,7 @@ def show(browser, tmp_path):
     page.on("request", lambda request: requests.append(request.url))
 
     def opened(found):
-        (tmp_path / "report.html").write_text(audit_page(found), encoding="utf-8")
+        (tmp_path / "report.html").write_text(found._page(), encoding="utf-8")
         page.goto((tmp_path / "report.html").as_uri())
         return page
 
@@ -45,7 +44,7 @@ def column(page, place, label):
 
 
 def test_a_table_too_small_to_judge_gets_a_page_that_says_why():
-    page = audit_page(audit(Dataset(pd.DataFrame({"user": ["ann"], "item": ["a"]}))))
+    page = audit(Dataset(pd.DataFrame({"user": ["ann"], "item": ["a"]})))._page()
     assert "because there are fewer than 200 of them" in page
     assert "Nothing was removed" in page
     assert "<h3>Suspect ties" not in page

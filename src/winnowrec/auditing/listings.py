@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from winnowrec.auditing import Audit
+from winnowrec.auditing.findings import Findings
+from winnowrec.auditing.summary import Summary
+from winnowrec.data import Dataset
 
 MAX_IDS = 50_000
 """The accounts, and the items, that the page holds: the riskiest."""
@@ -15,35 +17,38 @@ _MAX_OTHERS = 10_000  # suspect ties, and faults
 _IDS = ("user", "item", "friend", "target")
 
 
-def listings(audit: Audit) -> dict[str, Any]:
+def listings(
+    data: Dataset, found: Findings, summary: Summary, frames: dict[str, pd.DataFrame]
+) -> dict[str, Any]:
     """Each table by columns. A text is stored once, and a cell holds its position in `texts`."""
-    faults = audit.faults.assign(first_row=audit.faults["first_row"].fillna(0))
+    users, items, faults = frames["users"], frames["items"], frames["faults"]
+    faults = faults.assign(first_row=faults["first_row"].fillna(0))
+    interactions = _interactions(data, found, frames["interactions"])
     tables = {
-        "accounts": (audit.users.head(MAX_IDS), len(audit.users)),
-        "items": (audit.items.head(MAX_IDS), len(audit.items)),
-        "interactions": (_interactions(audit), audit.summary.interactions.suspects),
+        "accounts": (users.head(MAX_IDS), len(users)),
+        "items": (items.head(MAX_IDS), len(items)),
+        "interactions": (interactions, summary.interactions.suspects),
         "faults": (faults.head(_MAX_OTHERS), len(faults)),
     }
-    if audit.social is not None and audit.summary.ties:
-        tables["ties"] = (_ties(audit, audit.social), audit.summary.ties.suspects)
+    if summary.ties:
+        tables["ties"] = (_ties(data, frames["social"]), summary.ties.suspects)
     texts: dict[str, int] = {}
     encoded = {name: _encoded(frame, total, texts) for name, (frame, total) in tables.items()}
     return {"tables": encoded, "texts": list(texts)}
 
 
-def _interactions(audit: Audit) -> pd.DataFrame:
-    table, data = audit.interactions.drop(columns="suspect"), audit.data
+def _interactions(data: Dataset, found: Findings, table: pd.DataFrame) -> pd.DataFrame:
     user = data.interactions.user[data.event_rows.edge[table["row"] - 1]]
-    suspect, risk = audit.interactions["suspect"], audit.findings.accounts.risk[user]
+    suspect, risk = table["suspect"], found.accounts.risk[user]
     order = np.lexsort([user, np.where(suspect, table["score"], -risk), ~suspect])
-    return table.iloc[order[:MAX_ROWS]]
+    return table.drop(columns="suspect").iloc[order[:MAX_ROWS]]
 
 
-def _ties(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
+def _ties(data: Dataset, table: pd.DataFrame) -> pd.DataFrame:
     """The suspect ties, each once although the table may list both of its directions."""
-    assert audit.data.tie_rows is not None
+    assert data.tie_rows is not None
     table = table[table["suspect"]].drop(columns="suspect")
-    first = np.unique(audit.data.tie_rows.edge[table["row"] - 1], return_index=True)[1]
+    first = np.unique(data.tie_rows.edge[table["row"] - 1], return_index=True)[1]
     return table.iloc[first].sort_values("score", kind="stable").head(_MAX_OTHERS)
 
 

@@ -3,16 +3,18 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
-from winnowrec.auditing import Audit
-from winnowrec.auditing.findings import Flags
+from winnowrec.auditing.findings import Findings, Flags
 from winnowrec.auditing.folder import file_names
 from winnowrec.auditing.group_cards import group_cards
 from winnowrec.auditing.listings import listings
+from winnowrec.auditing.summary import Summary
 from winnowrec.auditing.trial import K
 from winnowrec.core import charts
 from winnowrec.core.html import render
+from winnowrec.data import Dataset
 
 _BINS = 40
 _BANDS = (1, 4, 10, 30, 100, 300)  # where each band of counts starts
@@ -26,9 +28,10 @@ _KIND_NAMES = {
 }
 
 
-def audit_page(audit: Audit) -> str:
-    """The report as one HTML document."""
-    data, found = audit.data, audit.findings
+def audit_page(
+    data: Dataset, found: Findings, summary: Summary, frames: dict[str, pd.DataFrame]
+) -> str:
+    """The report as one HTML document. `frames` holds the audit's tables, by name."""
     user, item = data.interactions.user, data.interactions.item
     per_account, per_item = np.bincount(user), np.bincount(item)
     figures = [
@@ -50,13 +53,13 @@ def audit_page(audit: Audit) -> str:
     return render(
         "winnowrec.auditing",
         "audit.html",
-        summary=audit.summary,
+        summary=summary,
         data=data,
         files=file_names(data),
         kind_names=_KIND_NAMES,
         list_length=K,
         groups=group_cards(data, found.abuse.groups),
-        listings=listings(audit),
+        listings=listings(data, found, summary, frames),
         typical={
             "account": int(np.median(per_account[per_account > 0])),
             "item": int(np.median(per_item[per_item > 0])),

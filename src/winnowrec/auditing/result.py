@@ -126,14 +126,12 @@ class Audit:
         Example:
             >>> audit(data).save("audit/")
         """
-        from winnowrec.auditing.page import audit_page
-
         paths, stale = check_folder(folder, self.data), stale_files(folder, self.data)
         with ExitStack() as files:
             for name, path in paths.items():
                 temporary = files.enter_context(atomic_path(path, like=self.data.files.values()))
                 if name == "report":
-                    temporary.write_text(audit_page(self), encoding="utf-8")
+                    temporary.write_text(self._page(), encoding="utf-8")
                 elif name.startswith("cleaned-"):
                     kind = name.removeprefix("cleaned-")
                     header = getattr(self.data.report, kind).header
@@ -143,6 +141,13 @@ class Audit:
         for path in stale:
             path.unlink(missing_ok=True)
         return list(paths.values())
+
+    def _page(self) -> str:
+        from winnowrec.auditing.page import audit_page  # Its charts are slow to import.
+
+        names = "users", "items", "interactions", "social", "faults"
+        frames = {name: getattr(self, name) for name in names}
+        return audit_page(self.data, self.findings, self.summary, frames)
 
 
 def audit(
