@@ -55,7 +55,9 @@ def test_viewed_items_are_not_buried_where_validation_cannot_judge_them():
     events = random_log("types", None)
     carts = pd.DataFrame({"user": range(USERS), "item": range(USERS), "event": "cart"})
     data = wr.Dataset(pd.concat([events[events["user"] != events["item"]], carts]))
-    lists = wr.Auto(budget=1e-6, defend=False).fit(data).recommend(k=1)
+    fitted = wr.Auto(budget=1e-6, defend=False).fit(data)
+    assert "say nothing of viewed items" in " ".join(fitted.info["notes"])
+    lists = fitted.recommend(k=1)
     assert (lists["user"] == lists["item"]).mean() > 0.9
 
 

@@ -170,14 +170,20 @@ def _report(
     shares = {member.name: share for member, share in influences(blend).items()}
     alone = {candidate.member.name: candidate.ndcg for candidate in candidates}
     kept = [candidate.member for candidate in candidates if candidate.member.name in shares]
+    unjudged = [
+        f"Rows held out at random say nothing of {member.name}, which keep their usual weight."
+        for member in influences(blend)
+        if not member.is_validated(fold)
+    ]
     parts = periods[0].parts(blend)
     by_type = event_type_weights(parts, blend, fold.validation.query, fold.event_types)
+    chosen = blend_notes(shares, alone, ndcg, len(periods))
     return {
         "candidates": {name: float(values.mean()) for name, values in alone.items()},
         "blend": shares,
         "members": {member.name: member.model.model_dump(exclude={"device"}) for member in kept},
         "event_weights": by_type,
-        "notes": blend_notes(shares, alone, ndcg, len(periods)) + event_type_note(by_type) + notes,
+        "notes": chosen + unjudged + event_type_note(by_type) + notes,
     }
 
 
