@@ -151,7 +151,7 @@ def test_splits():
 
 
 def test_impossible_splits():
-    data = Dataset(table([(1, 1, 5), (1, 2, 5)], "user item time"))
+    data = Dataset(table([(1, 1, 5), (1, 2, 5)], "user item timestamp"))
     for options, message in [
         ({"test": 1}, "below 1"),
         ({"test": 0.01}, "holds out none"),

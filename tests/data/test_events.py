@@ -38,7 +38,7 @@ def test_events_are_what_a_plain_loop_gives(seed):
     frame["event"] = rng.choice(
         ["buy", "view", "return", "impression"], 200, p=[0.1, 0.1, 0.4, 0.4]
     )
-    data, seen, kept = Dataset(frame), set(), []
+    data, seen, kept = Dataset(frame, time_col="time"), set(), []
     for row, cells in enumerate(frame.itertuples(index=False, name=None), 1):
         if np.isnan(cells[3]) or cells not in seen:
             kept.append(row)
@@ -55,7 +55,8 @@ def test_events_are_what_a_plain_loop_gives(seed):
     first = liked & ~frame.assign(liked=liked).duplicated(["user", "item", "liked"])
     np.testing.assert_array_equal(rows.fate == Fate.KEPT, first)
     np.testing.assert_array_equal(pairs[rows.edge[liked]], frame[liked][["user", "item"]])
-    assert Dataset(frame.sample(frac=1, random_state=0)).fingerprint() == data.fingerprint()
+    shuffled = frame.sample(frac=1, random_state=0)
+    assert Dataset(shuffled, time_col="time").fingerprint() == data.fingerprint()
 
 
 def test_columns_are_there_only_if_they_say_something():
@@ -68,7 +69,7 @@ def test_columns_are_there_only_if_they_say_something():
 
 def test_roles_and_goals():
     data = typed("Purchase", "view", "add_to_cart", "impression", "item_returned", "", "rate")
-    assert roles(data) == "taken interest interest shown rejected interest taken"
+    assert roles(data) == "taken interest interest shown rejected taken taken"
     assert (len(data), len(data.items), data.reading["goal"]) == (5, 7, ["Purchase"])
     assert "goal: 'Purchase'" in "\n".join(data.report.lines())
     assert roles(typed("view", "impression", "dislike")) == "taken shown rejected"
@@ -98,7 +99,7 @@ def test_ratings_and_quantities_beside_types():
 
 def test_rejections_follow_selections_and_splits():
     rows = "u,a,5,1", "u,b,1,2", "u,c,5,3", "v,a,5,4", "w,d,1,5", "u,a,1,6", "u,c,5,7", "v,b,2,"
-    data = Dataset(table("user item rating time", *rows), min_rating=4)
+    data = Dataset(table("user item rating timestamp", *rows), min_rating=4)
     assert (len(data), len(data.users), len(data.items), len(data.to_frame())) == (3, 3, 4, 3)
     assert sorted(data.select(np.array([1, 0, 0], bool)).events.column("row")) == [1, 2, 5, 6]
     assert len(data.without_social().events) == 8
@@ -108,7 +109,7 @@ def test_rejections_follow_selections_and_splits():
     train, test = data.split(0.34)
     assert {2, 5, 8} <= set(train.events.column("row"))
     assert train.without_social().split_at_random and not test.split_at_random
-    likes = Dataset(table("user item rating time", "u,a,5,1", "u,c,5,3", "v,a,5,4"))
+    likes = Dataset(table("user item rating timestamp", "u,a,5,1", "u,c,5,3", "v,a,5,4"))
     assert data.with_events(data.interactions).fingerprint() == likes.fingerprint()
 
 
@@ -152,8 +153,9 @@ def test_later_tables_are_read_by_the_same_rules(reading):
     assert (users, items, events.time[0]) == (["v"], ["s3"], 1711929600)
     assert (events.column("role")[0], events.column("event")[0]) == (3, 1)
     assert read_pairs(later, "events", Options(min_rating=1), reading).events.liked.all()
-    with pytest.warns(WinnowWarning, match="no events of the type 'poke'"):
-        read_pairs(later.assign(event="poke"), "events", Options(), reading)
+    with pytest.warns(WinnowWarning, match="the type 'poke' count as no likes"):
+        poked = read_pairs(later.assign(event="poke", rating=5), "events", Options(), reading)
+    assert not poked.events.liked.any()
 
 
 def test_a_table_that_does_not_fit_is_a_question(reading):
@@ -180,7 +182,7 @@ def test_values_from_a_request(reading):
     )
     np.testing.assert_array_equal(columns["time"], [1711929600, 1711929600, np.nan, np.nan])
     assert (columns["event"].tolist(), columns["role"].tolist()) == ([1, -1, -1, 0], [1, 3, 0, 3])
-    assert event_columns(None, times=[None], types=["view"]) == {}
+    assert event_columns(None, times=[None], types=["buy"]) == {}
     for bad in ({"types": ["buyy"]}, {"times": ["soon"]}, {"ratings": ["good"]}):
         with pytest.raises(DataError, match=next(iter(bad.values()))[0]):
             event_columns(reading, **bad)

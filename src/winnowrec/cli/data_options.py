@@ -27,11 +27,8 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "time_col": (str | None, "COLUMN", "The time column; '' for none."),
     "event_col": (str | None, "COLUMN", "The column of event types; '' for none."),
     "goal": (list[str] | None, "TYPE", "An event type that lists are to predict. May be repeated."),
-    "order_col": (
-        str | None,
-        "COLUMN",
-        "Numbers that order each user's rows, if there is no time.",
-    ),
+    "role": (list[str] | None, "TYPE=ROLE", "A type's role: taken, interest, shown or rejected."),
+    "order_col": (str | None, "COLUMN", "Numbers that order each user's rows, without a time."),
     "social_user_col": (str | None, "COLUMN", "The social table's user column."),
     "friend_col": (str | None, "COLUMN", "The social table's friend column."),
     "format": (str | None, "FORM", "csv, tsv, parquet, jsonl, adjacency, no-header or unquoted."),

@@ -252,16 +252,16 @@ def _read_columns(
 ) -> tuple[str, pa.Array, bool, dict[str, pa.Array]]:
     """The table's name, its ids, whether they were integers, and its other columns as text."""
     table = open_source(source, "items", options.beside())
-    blocks = [cells for cells, _ in table.blocks(range(len(table.names)))]
+    cells = table.read(range(len(table.names)))
     at, columns = table.parts["item"], {}
-    integer = all(pa.types.is_integer(cells[at].type) for cells in blocks)
-    labels = pa.chunked_array([ids_text(cells[at]) for cells in blocks], pa.string())
+    integer = pa.types.is_integer(cells[at].type) or not len(cells[at])
+    labels = pa.chunked_array([ids_text(chunk) for chunk in cells[at].chunks], pa.string())
     for number, name in enumerate(table.names):
         name = AVAILABLE if name.casefold() == AVAILABLE else name
         if name in columns:
             raise DataError(f"{table.where} has two columns named {name!r}. Rename one.")
         if number != at:
-            chunks = [as_text(cells[number]) for cells in blocks]
+            chunks = [as_text(chunk) for chunk in cells[number].chunks]
             columns[name] = without_gap_marks(pa.chunked_array(chunks, TEXT).combine_chunks())
     return table.where, labels.combine_chunks(), integer, columns
 

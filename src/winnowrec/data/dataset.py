@@ -4,11 +4,12 @@ import hashlib
 import json
 import warnings
 from collections.abc import Mapping, Sequence, Sized
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.edges import Edges, drop_unused_ids
 from winnowrec.data.ids import Ids, encode
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.data.io.columns import Options
+from winnowrec.data.io.columns import Options, ReadOptions
 from winnowrec.data.io.reading import Rows, Table, read_rows
 from winnowrec.data.report import Report, RowFates, TableReport
 from winnowrec.data.splits import holdout_mask, times_of
@@ -32,30 +33,17 @@ class Dataset:
     """Who did what with which item and, optionally, who knows whom and what the items are.
 
     An event is a row of the events table. An interaction is a distinct pair of a user and an
-    item that they liked, and `len(data)` counts those. Columns with usual names are found. A
-    `_col` keyword takes a name, a number from 1, or "" for none.
+    item that they liked, and `len(data)` counts those. Columns with usual names are found.
 
     Args:
         events: A path or glob, a pandas, Polars or Arrow table, or a SciPy matrix.
         social: A table of who knows whom.
         items: A table with an item column and any attributes.
-        user_col: The user column.
-        item_col: The item column.
-        rating_col: The column of ratings or quantities.
-        time_col: The time column.
-        event_col: The column of event types, such as view and purchase.
-        order_col: A column of numbers that orders each user's rows, where there is no clock.
-        social_user_col: The social table's user column.
-        friend_col: The social table's friend column.
         goal: The event types that lists are to predict.
-        format: "csv", "tsv", "parquet", "jsonl", "adjacency", "no-header" or "unquoted".
-        sep: The separator of a text file.
-        encoding: The encoding of a text file that is not UTF-8.
-        date_format: The form of the dates, as for `strptime`.
-        min_rating: Rows rated below this are rejections, not likes.
         min_count: Keep only users and items with at least this many interactions.
         directed: Ties run one way, from user to friend.
         reading: Another data set's `reading`, which decides what the other keywords leave open.
+        **keywords: Those of `ReadOptions`, such as `user_col`, `min_rating` and `date_format`.
 
     Example:
         >>> data = Dataset("events.csv", social="follows.csv", goal="purchase")
@@ -83,25 +71,13 @@ class Dataset:
         social: Table | None = None,
         *,
         items: Table | Catalogue | None = None,
-        user_col: str | None = None,
-        item_col: str | None = None,
-        rating_col: str | None = None,
-        time_col: str | None = None,
-        event_col: str | None = None,
-        order_col: str | None = None,
-        social_user_col: str | None = None,
-        friend_col: str | None = None,
         goal: str | Sequence[str] | None = None,
-        format: str | None = None,
-        sep: str | None = None,
-        encoding: str | None = None,
-        date_format: str | None = None,
-        min_rating: float | None = None,
         min_count: int | None = None,
         directed: bool = False,
         reading: Mapping[str, Any] | None = None,
+        **keywords: Unpack[ReadOptions],
     ) -> None:
-        options = Options.among(locals()).after(reading)
+        options = replace(Options.of(keywords), goal=goal).after(reading)
         if min_count is not None and not min_count >= 1:
             raise SettingsError(f"--min-count must be 1 or more, not {min_count}.")
         table = EventTable(events, options)
@@ -109,25 +85,27 @@ class Dataset:
         for read in (table, friends):
             if read is not None and not len(read.fate):
                 raise DataError(f"{read.source.where} is empty: it has no data rows.")
-        if (sep or encoding) and social is None and items is None and not table.source.is_text:
-            name = "--sep" if sep else "--encoding"
-            raise SettingsError(f"{name} is for text files, and {table.source.where} is not one.")
-        ends = friends.cells.ids if friends else []
-        users, (user, *tied) = encode([table.cells.ids[0], *ends], table.cells.integer[0])
+        if social is None and items is None and not table.source.is_text:
+            for name in filter(keywords.get, ("sep", "encoding")):
+                where = table.source.where
+                raise SettingsError(f"--{name} is for text files, and {where} is not one.")
+        ends = friends.ids if friends else []
+        users, (user, *tied) = encode([table.ids[0], *ends], table.integer[0])
         item_ids, kept = table.gathered(users, user, min_count)
-        self._origins, self.reading = {"events": table.origin(kept)}, table.reading()
+        self._origins, self.reading = {"events": table.origin()}, table.reading()
         if not kept.liked.any():
             counts = self._origins["events"].report.lines("interaction")
             raise DataError("\n".join(["No interaction is left.", *counts]))
         ties = None
         if friends:
-            ties = friends.merged(tied[0], tied[1], mutual=not directed)
+            friends.placeholders = table.placeholders
+            ties = friends.merged(users, tied[0], tied[1], mutual=not directed)
             self._origins["social"] = friends.origin()
             self.reading["tables"]["social"] = friends.layout()
         self.users, self.items, self.events, self.ties = drop_unused_ids(
             users, item_ids, kept, ties
         )
-        self.directed, self._time_problem = directed, table.source.time_problem
+        self.directed, self._time_problem = directed, table.facts.get("time_problem")
         if items is not None:
             self.catalogue = Catalogue.read(items, Options().after(self.reading))
             self.catalogue.check_overlap(self.items)

@@ -22,6 +22,8 @@ class Fate(IntEnum):
     REJECTED = 8  # by its type, such as a return
     SHOWN = 9
     NO_USER = 10
+    NO_ITEM = 11
+    UNKNOWN_TYPE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,12 @@ _CAUSES = {
     "reverse": "merged: other direction of a mutual tie",
     "self_link": "skipped: link from a user to the same user",
     "no_user": "skipped: no user",
+    "no_item": "skipped: no item",
     "not_positive": "not counted as liked: value of zero or less",
     "below_min_rating": "not counted as liked: rating missing or below --min-rating",
     "rejected": "not counted as liked: a dislike, return or other rejection",
     "shown": "not counted as liked: only shown, skipped or taken back",
+    "unknown_type": "not counted as liked: a type of unknown meaning (see --role)",
     "below_min_count": "skipped: user or item below --min-count",
     "also_in_train": "skipped: pair is also in the training data",
     "unrated": "kept without a rating",
@@ -66,15 +70,19 @@ class TableReport:
     unused: list[str] = field(default_factory=list)
     event_types: dict[str, int] = field(default_factory=dict)
     goal: list[str] = field(default_factory=list)
+    placeholders: list[str] = field(default_factory=list)
+    """The ids that stand for no user or item."""
     repeat: int = 0
     duplicate: int = 0
     reverse: int = 0
     self_link: int = 0
     no_user: int = 0
+    no_item: int = 0
     not_positive: int = 0
     below_min_rating: int = 0
     rejected: int = 0
     shown: int = 0
+    unknown_type: int = 0
     below_min_count: int = 0
     also_in_train: int = 0
     unrated: int = 0
@@ -98,6 +106,8 @@ class TableReport:
             lines.append(f"  event types: {', '.join(counts)}")
         if self.goal:
             lines.append(f"  goal: {listed(self.goal)}")
+        if self.placeholders:
+            lines.append(f"  read as missing: {listed(self.placeholders)}")
         if self.time_span:
             first, last = self.time_span
             same = f"all the same ({first}), so they give no order"

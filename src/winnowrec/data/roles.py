@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -50,11 +51,10 @@ def usual_role(name: str) -> Role | None:
     return _ROLES.get(_word(name))
 
 
-def coded_types(values: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The sorted types among some values, in any letter case, and each value's position or -1."""
+def distinct_types(values: Sequence[str]) -> list[str]:
+    """The sorted types among some values, in any letter case."""
     spelling = {_key(value): value.strip() for value in sorted(values)}
-    types = tuple(spelling[key] for key in sorted(spelling) if key)
-    return types, positions_among(values, types)
+    return [spelling[key] for key in sorted(spelling) if key]
 
 
 def positions_among(names: Iterable[str], types: Sequence[str]) -> np.ndarray:
@@ -63,40 +63,45 @@ def positions_among(names: Iterable[str], types: Sequence[str]) -> np.ndarray:
     return np.array([position.get(_key(name), -1) for name in names], np.int8)
 
 
-def choose_goal(where: str, types: Sequence[str], asked: Sequence[str]) -> list[str]:
+def choose_goal(
+    where: str, types: Sequence[str], asked: Sequence[str], reading: Mapping[str, Any]
+) -> list[str]:
     """The types that lists are to predict: those asked for, or else the obvious ones."""
-    if asked:
-        at = positions_among(asked, types)
-        if (at < 0).any():
+    told = [] if "tables" in reading else list(reading["roles"])
+    for name, names in (("--goal", asked), ("--role", told)):
+        if ((at := positions_among(names, types)) < 0).any():
             raise SettingsError(
-                f"{where} has no event of the type {listed([asked[int(at.argmin())]])} (--goal). "
+                f"{where} has no event of the type {listed([names[int(at.argmin())]])} ({name}). "
                 f"Its types are {listed(types, MAX_TYPES)}."
             )
-        return [types[i] for i in sorted(set(at.tolist()))]
+    if asked:
+        return [types[at] for at in np.unique(positions_among(asked, types))]
+    role, unknown = type_roles(types, reading)
+    likes = [name for name, own in zip(types, role, strict=False) if own <= Role.INTEREST]
     for usual in _GOALS:
-        if found := [name for name in types if _word(name) in usual.split()]:
+        if found := [name for name in likes if _word(name) in usual.split()]:
             return found
-    likes = [name for name in types if usual_role(name) not in (Role.SHOWN, Role.REJECTED)]
-    if len(likes) > 1:
+    if len(likes) > 1 or (unknown.any() and len(types) > 1):
         raise DataError(
             f"{where} has events of the types {listed(types, MAX_TYPES)}. Which should lists "
             "predict? Name it with --goal, once for each type. If these are not types of "
             "events, add --event-col ''."
         )
-    return likes
+    return list(types) if unknown.any() else likes
 
 
-def type_roles(types: Sequence[str], goal: Sequence[str]) -> np.ndarray:
-    """The role of each type, and last that of a row whose type is missing.
+def type_roles(types: Sequence[str], reading: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The role of each type and whether its meaning is unknown; last, of a row without a type.
 
-    Without a goal, as for a model whose data had no types, every like is `TAKEN`.
+    This is the one rule for every form of input. The goal is `TAKEN`, and so is a row without a
+    type. Any other type has the role that the caller gave it, or else its usual one. One of
+    unknown meaning is no like, as an impression is.
     """
-    usual = [usual_role(name) for name in types]
-    roles = np.array([Role.INTEREST if role is None else role for role in (*usual, None)], np.int8)
-    if not goal:
-        roles[roles == Role.INTEREST] = Role.TAKEN
-    roles[:-1][positions_among(types, goal) >= 0] = Role.TAKEN
-    return roles
+    told = {_key(name): Role[role.upper()] for name, role in reading.get("roles", {}).items()}
+    told |= {_key(name): Role.TAKEN for name in (*reading.get("goal", ()), "")}
+    found = [told.get(_key(name), usual_role(name)) for name in (*types, "")]
+    role = np.array([Role.SHOWN if role is None else role for role in found], np.int8)
+    return role, np.array([role is None for role in found])
 
 
 def apply_ratings(

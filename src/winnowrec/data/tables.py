@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import roles, rules
 from winnowrec.data.edges import Edges
-from winnowrec.data.ids import Ids, encode
+from winnowrec.data.ids import Ids, encode, ids_text
 from winnowrec.data.interactions import Interactions, Role
-from winnowrec.data.io.cells import read_cells
-from winnowrec.data.io.columns import Options, flag, is_amount, listed
+from winnowrec.data.io.arrays import Column, as_text, each
+from winnowrec.data.io.cells import holds_numbers, read_id_cells, refuse_totals
+from winnowrec.data.io.columns import Options, flag, id_parts, is_amount, listed, plain_name
+from winnowrec.data.io.doubts import Doubts
+from winnowrec.data.io.numbers import read_numbers
 from winnowrec.data.io.sources import open_source
+from winnowrec.data.io.times import read_times
+from winnowrec.data.placeholders import find_placeholders
 from winnowrec.data.report import Fate, RowFates, TableReport
 
 _FATE_OF_ROLE = np.array([Fate.KEPT, Fate.KEPT, Fate.SHOWN, Fate.REJECTED], np.int8)
@@ -44,187 +50,258 @@ class Origin:
 
 
 class _Table:
-    """A table whose cells have been read. `fate` has an entry for each data row."""
+    """A table that is being read. `fate` has an entry for each data row.
+
+    A table that is not `whole`, such as a history, is too short to show which ids are placeholders.
+    """
 
     rows: RowFates
 
-    def __init__(self, table: Any, kind: str, options: Options) -> None:
-        self.table, self.options = table, options
+    def __init__(self, table: Any, kind: str, options: Options, whole: bool) -> None:
+        self.table, self.kind, self.options, self.whole = table, kind, options, whole
         self.source = open_source(table, kind, options)
-        self.cells = read_cells(self.source, kind, options)
-        self.fate = np.zeros(len(self.cells.ids[0]), np.int8)
+        self.facts: dict[str, Any] = {}
+        """Fields of the report."""
+        self.placeholders = dict(options.earlier.get("placeholders", {}))
 
-    def name(self, part: str) -> str:
-        return self.source.names[self.source.parts[part]]
+    def _take_ids(self, cells: dict[str, Column]) -> dict[str, Column]:
+        """Set `ids`, and give the columns of the other parts, if they have rows."""
+        source = self.source
+        self.samples = {part: _example(column) for part, column in cells.items()}
+        self.fate, self.ids, self.integer = np.zeros(len(cells["user"]), np.int8), [], []
+        for part in id_parts(self.kind):
+            self.integer.append(holds_numbers(column := cells.pop(part)))
+            optional = (self.kind, part) == ("events", "user")
+            self.ids.append(read_id_cells(column, source.cell_of(part), optional))
+            if source.separator and len(column):
+                refuse_totals(self.ids[-1], source.cell_of(part))
+        return cells if len(self.fate) else {}
+
+    def _numbers(self, part: str, column: Column) -> np.ndarray:
+        other = f", or name another column with {flag('events', part)} ('' for none)"
+        advice = f"Correct it{other * (self.kind == 'events')}."
+        return read_numbers(column, self.source.cell_of(part), self.source.separator, advice)
+
+    def _is_placeholder(self, part: str, ids: Ids, rows: np.ndarray) -> np.ndarray:
+        """Marks the rows whose id stands for nobody, by this table or by an earlier one."""
+        found = self.placeholders.get(part, []) if len(ids) > 1 else []
+        if self.whole and not self.source.is_matrix:
+            zero = part == "user" and not self.options.recalled("events")
+            found = sorted({*found, *find_placeholders(ids, rows, zero)})
+        marked = np.isin(rows, np.flatnonzero(ids.labels.isin(found)))
+        if not marked.any():
+            return marked
+        self.placeholders[part], labels = found, ids.labels[np.unique(rows[marked])].tolist()
+        self.facts["placeholders"] = [*self.facts.get("placeholders", ()), *labels]
+        self._warn(f"{listed(labels)} stands for no {part}, so its rows are skipped.")
+        return marked
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self.source.where}: {message}", WinnowWarning, stacklevel=3)
+
+    def _warn_of_zeros(self, outcome: str) -> None:
+        if count := np.count_nonzero(self.fate == Fate.NOT_POSITIVE):
+            self._warn(
+                f"in {count:,} of {len(self.fate):,} rows, {listed([self.source.name('rating')])} "
+                f"is zero or negative. {outcome}"
+            )
 
     def layout(self) -> dict[str, Any]:
         """Which column played which part, as `Options.recalled` gives it back."""
         source = self.source
         return {"names": source.names, "header": source.header, "parts": dict(source.parts)}
 
-    def _unused(self) -> list[str]:
-        used = set(self.source.parts.values())
-        return [name for at, name in enumerate(self.source.names) if at not in used and name]
-
-    def _warn_of_zeros(self, outcome: str) -> None:
-        if count := np.count_nonzero(self.fate == Fate.NOT_POSITIVE):
-            warnings.warn(
-                f"{self.source.where}: in {count:,} of {len(self.fate):,} rows, "
-                f"{listed([self.name('rating')])} is zero or negative. {outcome}",
-                WinnowWarning,
-                stacklevel=2,
-            )
-
-    def _report(self, **facts: Any) -> TableReport:
+    def report(self) -> TableReport:
         source, counts = self.source, np.bincount(self.fate, minlength=len(Fate))
-        facts |= {fate.name.lower(): int(counts[fate]) for fate in Fate}
+        self.facts |= {fate.name.lower(): int(counts[fate]) for fate in Fate}
         return TableReport(
             name=source.where,
             rows=len(self.fate),
-            columns={part: self.name(part) for part in source.parts},
+            columns={part: source.name(part) for part in source.parts},
             header=source.header,
-            samples={part: text for part, text in source.samples.items() if part in source.parts},
-            unused=self._unused(),
+            samples={part: self.samples[part] for part in source.parts if self.samples[part]},
+            unused=[source.names[at] for at in source.unused],
             empty_rows=source.empty_rows,
             title_lines=source.title_lines,
-            time_problem=source.time_problem,
-            **facts,
+            **self.facts,
         )
 
-    def _origin(self, report: TableReport) -> Origin:
+    def origin(self) -> Origin:
         table = getattr(self.source, "table", self.table)  # a lazy table is computed only once
         if isinstance(table, str | os.PathLike):
             table = Path(table).absolute()
         elif isinstance(table, pd.DataFrame):
             table = table.copy(deep=False)
-        return Origin(table, _stamp(table), self.options, self.rows, report)
+        return Origin(table, _stamp(table), self.options, self.rows, self.report())
+
+
+def _example(column: Column) -> str:
+    return next(filter(None, each(as_text, column[:100]).to_pylist()), "")[:60]
 
 
 class TieTable(_Table):
     """A table of who knows whom."""
 
-    def __init__(self, table: Any, options: Options) -> None:
-        super().__init__(table, "social", options)
-        if self.cells.rating is not None:
-            self.fate[self.cells.rating <= 0] = Fate.NOT_POSITIVE
+    def __init__(self, table: Any, options: Options, whole: bool = True) -> None:
+        super().__init__(table, "social", options, whole)
+        if "rating" in (cells := self._take_ids(self.source.columns())):
+            self.fate[self._numbers("rating", cells["rating"]) <= 0] = Fate.NOT_POSITIVE
             self._warn_of_zeros("They are not ties.")
 
-    def merged(self, user: np.ndarray, friend: np.ndarray, mutual: bool) -> Edges:
+    def merged(self, users: Ids, user: np.ndarray, friend: np.ndarray, mutual: bool) -> Edges:
         """The distinct ties, given the positions of each row's two users."""
         self.fate[user == friend] = Fate.SELF_LINK
+        nobody = self._is_placeholder("user", users, np.append(user, friend))
+        self.fate[nobody.reshape(2, -1).any(axis=0)] = Fate.NO_USER
         ties, self.rows = rules.merge_ties(user, friend, self.fate, mutual)
         return ties
-
-    def report(self) -> TableReport:
-        return self._report()
-
-    def origin(self) -> Origin:
-        return self._origin(self.report())
 
 
 class EventTable(_Table):
     """A table of who did what with which item. `strict` is as for `read_pairs`."""
 
-    def __init__(self, table: Any, options: Options, strict: bool = False) -> None:
-        super().__init__(table, "events", options)
-        cells, earlier = self.cells, options.earlier
-        self.min_rating = options.min_rating
-        if self.min_rating is None and cells.rating is not None:
-            self.min_rating = earlier.get("min_rating")
-        self.types: list[str] = list(earlier.get("event_types", cells.types))
-        self.goal: list[str] = list(earlier.get("goal", ()))
+    def __init__(
+        self, table: Any, options: Options, strict: bool = False, whole: bool = True
+    ) -> None:
+        super().__init__(table, "events", options, whole)
+        self.rules = options.rules
+        """What will be the data set's `reading`."""
         self.columns: dict[str, np.ndarray] = {}
-        self.type_counts: dict[str, int] = {}
+        doubts = Doubts(self.source, options)
+        cells = self._take_ids(doubts.checked_columns())
+        for part in cells.keys() & {"rating", "order"}:
+            self.columns[part] = self._numbers(part, cells.pop(part))
+        if "time" in cells:
+            self._read_times(cells.pop("time"), doubts)
+        role = self._read_types(cells.pop("event"), doubts) if "event" in cells else None
+        self.rules["amounts"] = "rating" in self.columns and is_amount(self.source.name("rating"))
+        if "rating" not in self.columns:
+            self.rules["min_rating"] = None
         if len(self.fate):
             self._check_columns(strict)
-            self._judge()
+            self._judge(role)
+
+    def _read_times(self, column: Column, doubts: Doubts) -> None:
+        """A column that turns out to hold no times leaves `source.parts`."""
+        times = read_times(column, self.source.cell_of("time"), self.rules)
+        missing = int(np.isnan(times.seconds).sum())
+        doubts.check_times(times, found := missing < len(column))
+        advice = "Give its form with --date-format, as in --date-format '%d/%m/%Y %H:%M'."
+        problem = times.problem and f"{times.problem} {advice}"
+        if not found:
+            if problem and not doubts.is_guess("time"):
+                raise DataError(problem)
+            name = self.source.names[self.source.parts.pop("time")]
+            self.facts["time_problem"] = problem or f"Each {listed([name])} is missing or absurd."
+            return
+        if problem:
+            message = f"{times.unreadable:,} of the times cannot be read. {problem}"
+            warnings.warn(message, WinnowWarning, stacklevel=2)
+        self.columns["time"] = times.seconds
+        self.rules |= {"day_first": times.day_first, "dated": times.dated}
+        self.facts |= {"untimed": missing - times.absurd, "absurd_time": times.absurd}
+        if len(column) > 1:
+            self.facts["time_span"] = tuple(
+                str(np.datetime64(int(t), "s")).replace("T", " ") if times.dated else f"{t:.15g}"
+                for t in (np.nanmin(times.seconds), np.nanmax(times.seconds))
+            )
+
+    def _read_types(self, column: Column, doubts: Doubts) -> np.ndarray | None:
+        """Each row's role. A column that turns out to hold no types leaves `source.parts`."""
+        source, options, name = self.source, self.options, self.source.name("event")
+        coded = each(ids_text, column).fill_null("").dictionary_encode().combine_chunks()
+        values, row = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        # A column called only `type` may as well describe the item.
+        is_vague = plain_name(name) == "type" and not (options.goals or options.role)
+        is_vague = is_vague and doubts.is_guess("event")
+        if not any(values) or (is_vague and set(map(roles.usual_role, values)) == {None}):
+            del source.parts["event"]
+            return None
+        if len(values) > roles.MAX_TYPES:
+            raise DataError(
+                f"{source.where}: column {listed([name])} has over {roles.MAX_TYPES} different "
+                "values, too many for event types. Name another with --event-col ('' for none)."
+            )
+        own = roles.distinct_types(values)
+        event = roles.positions_among(values, own)[row]
+        types = self.rules["event_types"] = list(options.earlier.get("event_types", own))
+        if options.goals or "goal" not in options.earlier:
+            every = roles.distinct_types([*types, *own]) if types != own else own
+            self.rules["goal"] = roles.choose_goal(source.where, every, options.goals, self.rules)
+        if len(types) > 1:
+            self.columns["event"] = roles.positions_among(values, types)[row]
+        role, unknown = roles.type_roles(own, self.rules)
+        self.fate = np.where(unknown, np.int8(Fate.UNKNOWN_TYPE), _FATE_OF_ROLE[role])[event]
+        if odd := [own[at] for at in np.flatnonzero(unknown)]:
+            self._warn(
+                f"events of the type {listed(odd)} count as no likes, since their meaning is "
+                "unknown. Give each its role with --role TYPE=taken, interest, shown or rejected."
+            )
+        counts = np.bincount(event[event >= 0], minlength=len(own)).tolist()
+        self.facts |= {
+            "event_types": dict(zip(own, counts, strict=True)),
+            "goal": self.rules["goal"],
+        }
+        return role[event]
 
     def _check_columns(self, strict: bool) -> None:
         """Refuse an option, or a rule of the model, that has no column to act on."""
-        options, where, parts = self.options, self.source.where, self.source.parts
+        options, source = self.options, self.source
+        present = {*source.parts, *["time"] * ("time_problem" in self.facts)}
         for given, name, part in (
             (options.min_rating is not None, "--min-rating", "rating"),
             (options.goals, "--goal", "event"),
-            (options.date_format and not self.source.time_problem, "--date-format", "time"),
+            (options.role and options.event_col != "", "--role", "event"),
+            (options.date_format, "--date-format", "time"),
         ):
-            if given and part not in parts:
+            if given and part not in present:
                 raise DataError(
-                    f"{where} has no {part} column for {name}. Name it with {flag('events', part)}."
+                    f"{source.where} has no {part} column for {name}. Name it with "
+                    f"{flag('events', part)}."
                 )
-        earlier, unused = options.earlier, self._unused()
-        before = options.recalled("events")
+        before, unused = options.recalled("events"), {source.names[at] for at in source.unused}
         rules_need = {
-            "rating": earlier.get("min_rating") is not None,
-            "event": len(earlier.get("event_types", ())) > 1,
+            "rating": options.earlier.get("min_rating") is not None,
+            "event": len(options.earlier.get("event_types", ())) > 1,
         }
         # A column that the model's table did not have may be one of its own, renamed.
-        renamed = strict and self.source.header and set(unused) - set(before.get("names", ()))
+        renamed = strict and source.header and unused - set(before.get("names", ()))
         for part in before.get("parts", ()):
             needed = renamed or (rules_need.get(part) and (strict or unused))
-            absent = part not in parts and not (part == "time" and self.source.time_problem)
-            if needed and absent and options.column("events", part) is None:
+            if needed and part not in present and options.column("events", part) is None:
                 name = flag("events", part)
                 raise DataError(
-                    f"{where} has no {part} column, but the model's table had one. Name it with "
-                    f"{name}, or add {name} '' to do without"
+                    f"{source.where} has no {part} column, but the model's table had one. Name it "
+                    f"with {name}, or add {name} '' to do without"
                     + (" and count every row as a like." if rules_need.get(part) else ".")
                 )
 
-    def _judge(self) -> None:
+    def _judge(self, by_type: np.ndarray | None) -> None:
         """Give each row its role, and its fate if it is no like."""
-        cells, role = self.cells, np.zeros(len(self.fate), np.int8)
-        if cells.event is not None:
-            role = self._roles_by_type(cells.event)
-            self.fate = _FATE_OF_ROLE[role]
-        if cells.rating is not None:
-            low = roles.apply_ratings(role, cells.rating, self.min_rating, self._rates_amounts())
-            if self.min_rating is None:
+        role = np.zeros(len(self.fate), np.int8) if by_type is None else by_type
+        if (rating := self.columns.get("rating")) is not None:
+            min_rating = self.rules["min_rating"]
+            low = roles.apply_ratings(role, rating, min_rating, self.rules["amounts"])
+            if min_rating is None:
                 self.fate[low] = Fate.NOT_POSITIVE
                 self._warn_of_zeros("They count as rejections. --min-rating moves that line.")
             else:
-                if cells.event is None:
-                    low |= np.isnan(cells.rating)
+                if by_type is None:
+                    low |= np.isnan(rating)
                 role[low], self.fate[low] = Role.REJECTED, Fate.BELOW_MIN_RATING
-        found = {
-            "time": cells.times.seconds if cells.times else None,
-            "order": cells.order,
-            "rating": cells.rating,
-            "role": role if role.any() else None,
-        }
-        self.columns |= {name: values for name, values in found.items() if values is not None}
-
-    def _rates_amounts(self) -> bool:
-        return "rating" in self.source.parts and is_amount(self.name("rating"))
-
-    def _roles_by_type(self, event: np.ndarray) -> np.ndarray:
-        own, where = self.cells.types, self.source.where
-        counts = np.bincount(event[event >= 0], minlength=len(own))
-        self.type_counts = dict(zip(own, counts.tolist(), strict=True))
-        position = roles.positions_among(own, self.types)
-        new = [name for name, at in zip(own, position, strict=True) if at < 0]
-        if self.options.goals or "goal" not in self.options.earlier:
-            self.goal = roles.choose_goal(where, [*self.types, *new], self.options.goals)
-        if self.types and (odd := [name for name in new if roles.usual_role(name) is None]):
-            warnings.warn(
-                f"{where}: the model's data had no events of the type {listed(odd)}. They count "
-                f"as interest, as a view does. Its types are {listed(self.types)}.",
-                WinnowWarning,
-                stacklevel=2,
-            )
-        if len(self.types) > 1:
-            self.columns["event"] = np.append(position, np.int8(-1))[event]
-        return roles.type_roles(own, self.goal)[event]
+        if role.any():
+            self.columns["role"] = role
 
     def gathered(
         self, users: Ids, user: np.ndarray, min_count: int | None = None
     ) -> tuple[Ids, Interactions]:
         """The items and the events, given the position of each row's user."""
-        cells, fate = self.cells, self.fate
-        items, (item,) = encode(cells.ids[1:], cells.integer[1])
-        self.facts, self.clock = self._time_facts(), self._clock()
-        cells.ids.clear()  # the text is most of the memory
-        cells.rating = cells.order = cells.times = cells.event = None
-        fate[user < 0] = Fate.NO_USER
+        fate, (items, (item,)) = self.fate, encode(self.ids[1:], self.integer[1])
+        self.ids.clear()  # the text is most of the memory
+        pa.default_memory_pool().release_unused()
+        fate[self._is_placeholder("item", items, item)] = Fate.NO_ITEM
+        fate[(user < 0) | self._is_placeholder("user", users, user)] = Fate.NO_USER
+        user[(fate == Fate.NO_USER) | (fate == Fate.NO_ITEM)] = -1
         events = rules.gather(user, item, self.columns, fate, (len(users), len(items)))
         if min_count:
             has_user, has_item = rules.k_core(events, min_count)
@@ -232,47 +309,11 @@ class EventTable(_Table):
             fate[liked & ~(has_user[user] & has_item[item])] = Fate.BELOW_MIN_COUNT
             events = events.select(has_user[events.user] & has_item[events.item])
         self.rows = rules.row_fates(events, user, item, fate)
+        if events.rating is not None and "event" not in self.source.parts:
+            self.facts["unrated"] = int((np.isnan(events.rating) & events.liked).sum())
         return items, events
-
-    def _time_facts(self) -> dict[str, Any]:
-        if (times := self.cells.times) is None:
-            return {}
-        ends = np.nanmin(times.seconds), np.nanmax(times.seconds)
-        span = [
-            str(np.datetime64(int(end), "s")).replace("T", " ") if times.dated else f"{end:.15g}"
-            for end in ends
-        ]
-        return {
-            "untimed": int(np.isnan(times.seconds).sum()) - times.absurd,
-            "absurd_time": times.absurd,
-            "time_span": tuple(span) if len(self.fate) > 1 else None,
-        }
-
-    def _clock(self) -> dict[str, bool | None]:
-        times = self.cells.times
-        return {"day_first": times.day_first, "dated": times.dated} if times else {}
-
-    def report(self, events: Interactions) -> TableReport:
-        rating = events.rating if not self.type_counts else None
-        unrated = 0 if rating is None else int((np.isnan(rating) & events.liked).sum())
-        goal = self.goal if self.type_counts else []
-        return self._report(unrated=unrated, event_types=self.type_counts, goal=goal, **self.facts)
-
-    def origin(self, events: Interactions) -> Origin:
-        return self._origin(self.report(events))
 
     def reading(self) -> dict[str, Any]:
         """How the table was read, as plain JSON values."""
-        options = self.options
-        given = {name: getattr(options, name) for name in ("format", "encoding", "date_format")}
-        given["sep"] = options.separator
-        return {
-            **options.earlier,
-            **{name: value for name, value in given.items() if value is not None},
-            **self.clock,
-            "tables": {**options.earlier.get("tables", {}), "events": self.layout()},
-            "min_rating": None if self.min_rating is None else float(self.min_rating),
-            "amounts": self._rates_amounts(),
-            "event_types": self.types,
-            "goal": self.goal,
-        }
+        tables = {**self.options.earlier.get("tables", {}), "events": self.layout()}
+        return {**self.rules, "tables": tables, "placeholders": self.placeholders}

@@ -8,10 +8,10 @@ import numpy as np
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import roles
 from winnowrec.data.ids import id_text
+from winnowrec.data.io.arrays import joined, to_arrow
 from winnowrec.data.io.columns import listed
 from winnowrec.data.io.numbers import read_numbers
-from winnowrec.data.io.sources import to_arrow
-from winnowrec.data.io.times import TimeParser
+from winnowrec.data.io.times import read_times
 
 
 def event_columns(
@@ -27,7 +27,7 @@ def event_columns(
     rating is `TAKEN`. A value that cannot be read is a `DataError`.
 
     Args:
-        reading: A `Dataset.reading`, or None for the default rules.
+        reading: A `Dataset.reading` or `Options.rules`, or None for the default rules.
         times: Dates in any usual spelling, datetimes or numbers.
         types: Names of event types.
         ratings: Numbers.
@@ -43,19 +43,20 @@ def event_columns(
     if times is not None and any(value is not None for value in times):
         columns["time"] = _seconds(times, reading)
     if types is not None and any(value is not None for value in types):
-        names = np.array([id_text(value) or "" for value in types])
-        distinct, codes = np.unique(names, return_inverse=True)
+        distinct, codes = np.unique([id_text(value) or "" for value in types], return_inverse=True)
         known, own = reading.get("event_types", []), distinct.tolist()
-        position = roles.positions_among(own, known)
-        for name, at in zip(own, position, strict=True):
-            if name and at < 0 and roles.usual_role(name) is None:
-                have = f"Its types are {listed(known)}" if known else "Its data had no types"
-                raise DataError(f"The model knows no event type {listed([name])}. {have}.")
-        role = np.where(names == "", role, roles.type_roles(own, reading.get("goal", []))[codes])
+        position, (by_type, unknown) = (
+            roles.positions_among(own, known),
+            roles.type_roles(own, reading),
+        )
+        if odd := [own[at] for at in np.flatnonzero(unknown) if position[at] < 0]:
+            have = f"Its types are {listed(known)}" if known else "Its data had no types"
+            raise DataError(f"The model knows no event type {listed(odd[:1])}. {have}.")
+        role = by_type[codes]
         if len(known) > 1:
             columns["event"] = position[codes]
     if ratings is not None and any(value is not None for value in ratings):
-        column = to_arrow(list(ratings))
+        column = joined([to_arrow(list(ratings))])
         columns["rating"] = rating = read_numbers(
             column, lambda at: f"Rating {at + 1}", None, "Correct it."
         )
@@ -66,11 +67,9 @@ def event_columns(
 
 
 def _seconds(values: Sequence[object], reading: Mapping[str, Any]) -> np.ndarray:
-    parser = TimeParser(None, reading)
-    parser.add(to_arrow(list(values)), lambda at: f"Time {at + 1}")
-    times = parser.finish()
+    times = read_times(joined([to_arrow(list(values))]), lambda at: f"Time {at + 1}", reading)
     if times.problem:
-        raise DataError(f"{times.problem.partition('. Give')[0]}. Write it as 2024-01-31T09:30Z.")
+        raise DataError(f"{times.problem} Write it as 2024-01-31T09:30Z.")
     return times.seconds
 
 

@@ -3,11 +3,10 @@
 import logging
 import os
 import zipfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -172,27 +171,7 @@ def _fetch(name: str, address: str, checksum: str) -> Path:
         ) from None
 
 
-def load_folder(
-    path: PathLike,
-    *,
-    seed: int = 0,
-    user_col: str | None = None,
-    item_col: str | None = None,
-    rating_col: str | None = None,
-    time_col: str | None = None,
-    event_col: str | None = None,
-    order_col: str | None = None,
-    social_user_col: str | None = None,
-    friend_col: str | None = None,
-    goal: str | Sequence[str] | None = None,
-    format: str | None = None,
-    sep: str | None = None,
-    encoding: str | None = None,
-    date_format: str | None = None,
-    min_rating: float | None = None,
-    min_count: int | None = None,
-    directed: bool = False,
-) -> tuple[Dataset, Dataset]:
+def load_folder(path: PathLike, *, seed: int = 0, **reading: Any) -> tuple[Dataset, Dataset]:
     """Train and test sets from a folder's files, whatever their extensions.
 
     The folder holds `train` and `test` (`valid` joins `train`), or `ratings` or `events` for a
@@ -201,7 +180,6 @@ def load_folder(
     Example:
         >>> train, test = load_folder("data/lastfm", min_count=5)
     """
-    reading = {name: value for name, value in locals().items() if name not in ("path", "seed")}
     folder = Path(path)
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder.")
@@ -219,7 +197,7 @@ def load_folder(
         raise DataError(f"{folder} needs files named train and test, or one named ratings.")
     valid = find("valid")
     data = Dataset([train, valid] if valid else train, social, **reading)
-    held = Dataset(test, reading=data.reading, format=format)
+    held = Dataset(test, reading=data.reading, format=reading.get("format"))
     before, after = data.events.time, held.events.time
     if before is not None and after is not None:
         data.split_at_random = bool(np.nanmin(after) < np.nanmax(before))

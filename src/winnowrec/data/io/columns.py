@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypedDict
 
@@ -19,16 +19,16 @@ _ITEM = (
     "asin sku stockcode itemcode productcode",
     "parentasin",
 )
-_AMOUNTS = ("weight", "score", "count plays playcount", "quantity qty")
+_AMOUNTS = "weight score count plays playcount quantity qty"
 _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "events": {
-        "user": (*_USER, "source"),
-        "item": (*_ITEM, "target"),
+        "user": _USER,
+        "item": _ITEM,
         "rating": (
             "rating",
             "stars overall starrating bookrating userrating",
             "label liked",
-            *_AMOUNTS,
+            _AMOUNTS,
         ),
         "time": (
             "timestamp",
@@ -61,7 +61,25 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 class ReadOptions(TypedDict, total=False):
-    """The keywords that say how to read a table. `Dataset` describes each."""
+    """The keywords that say how to read a table. A column is a name, a number from 1, or "".
+
+    Attributes:
+        user_col: The user column.
+        item_col: The item column.
+        rating_col: The column of ratings or quantities.
+        time_col: The time column.
+        event_col: The column of event types, such as view and purchase.
+        order_col: A column of numbers that orders each user's rows, where there is no clock.
+        social_user_col: The social table's user column.
+        friend_col: The social table's friend column.
+        format: "csv", "tsv", "parquet", "jsonl", "adjacency", "no-header" or "unquoted".
+        sep: The separator of a text file.
+        encoding: The encoding of a text file that is not UTF-8.
+        date_format: The form of the dates, as for `strptime`.
+        min_rating: Rows rated below this are rejections, not likes.
+        role: What an event type means, as in "preview=interest", or a list of such. The roles are
+            taken, interest, shown and rejected.
+    """
 
     user_col: str | None
     item_col: str | None
@@ -76,11 +94,12 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     date_format: str | None
     min_rating: float | None
+    role: str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Options:
-    """The caller's word on how to read a table. A column is a name, or a number from 1."""
+    """`ReadOptions` once checked, with the goal and with what earlier tables have settled."""
 
     user_col: str | None = None
     item_col: str | None = None
@@ -95,6 +114,7 @@ class Options:
     sep: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    role: str | Sequence[str] | None = None
     goal: str | Sequence[str] | None = None
     earlier: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """How an earlier table was read: a `Dataset.reading`. It decides what the fields leave open."""
@@ -111,6 +131,11 @@ class Options:
             )
         if self.sep is not None and (not self.sep or re.search(r'["\r\n\0]', self.sep)):
             raise SettingsError(f"--sep cannot be {self.sep!r}.")
+        for text in _several(self.role):
+            if not re.fullmatch(r".+=(taken|interest|shown|rejected)", text):
+                raise SettingsError(
+                    f"--role is TYPE=taken, interest, shown or rejected; not {text!r}."
+                )
         try:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
@@ -125,11 +150,6 @@ class Options:
             raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
         return cls(**keywords)
 
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> "Options":
-        """The options among a function's keyword arguments, given as its `locals()`."""
-        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
-
     @property
     def separator(self) -> str | None:
         """`sep`, in which a tab or a space may be spelled out."""
@@ -138,8 +158,18 @@ class Options:
     @property
     def goals(self) -> list[str]:
         """The event types that the caller named."""
-        goal = [] if self.goal is None else self.goal
-        return [str(name) for name in ([goal] if isinstance(goal, str | int) else goal)]
+        return _several(self.goal)
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """How values are read: the earlier reading, with what these options change in it."""
+        given = {name: getattr(self, name) for name in ("format", "encoding", "date_format")}
+        given["sep"] = self.separator
+        given["min_rating"] = None if self.min_rating is None else float(self.min_rating)
+        rules = {"event_types": [], "goal": [], "min_rating": None, **self.earlier}
+        rules |= {name: value for name, value in given.items() if value is not None}
+        told = dict(text.rpartition("=")[::2] for text in _several(self.role))
+        return rules | {"roles": self.earlier.get("roles", {}) | told}
 
     def after(self, reading: Mapping[str, Any] | None) -> "Options":
         """These options, falling back on how an earlier table was read."""
@@ -170,6 +200,10 @@ class Options:
         return table["names"][table["parts"][part]]
 
 
+def _several(given: str | Sequence[str] | None) -> list[str]:
+    return [str(given)] if isinstance(given, str | int) else list(map(str, given or ()))
+
+
 def _option(kind: str, part: str) -> str:
     return f"social_{part}_col" if kind == "social" and part != "friend" else f"{part}_col"
 
@@ -195,7 +229,7 @@ def plain_name(name: str) -> str:
 
 def is_amount(name: str) -> bool:
     """Whether a rating column of this name counts something, as `Quantity` does."""
-    return plain_name(name) in " ".join((*_AMOUNTS, "value amount price")).split()
+    return plain_name(name) in f"{_AMOUNTS} value amount price".split()
 
 
 def _named(names: Sequence[str], name: str) -> list[int]:
@@ -210,32 +244,42 @@ def candidates(names: Sequence[str], kind: str, part: str, options: Options) -> 
         return _named(names, chosen)
     if (recalled := options.recalled_name(kind, part)) and (found := _named(names, recalled)):
         return found
-    groups = _USUAL[kind][part]
+    also = ""
     if part == "order" and part in options.recalled(kind).get("parts", ()):
-        groups += ("order",)
+        also = "order"
     if part == "rating" and options.min_rating is not None:
-        groups += ("value",)  # too vague a name to be taken unasked
+        also = "value"  # too vague a name to be taken unasked
+    return next(filter(None, usual_columns(names, kind, part, also)), [])
+
+
+def usual_columns(names: Sequence[str], kind: str, part: str, also: str = "") -> list[list[int]]:
+    """The positions of the columns in each group of a part's usual names, best first."""
     # `event_id` numbers the events, and is not their type.
     plain = [
-        "" if part == "event" and re.search(r"id\W*$", name, re.IGNORECASE) else plain_name(name)
-        for name in names
+        "" if part == "event" and re.search(r"(?i)id\W*$", n) else plain_name(n) for n in names
     ]
-    for usual in groups:
-        if found := [i for i, name in enumerate(plain) if name in usual.split()]:
-            return found
-    return []
+    groups = (usual.split() for usual in (*_USUAL[kind][part], also))
+    return [[at for at, name in enumerate(plain) if name in group] for group in groups]
 
 
-def assign(
-    where: str, names: Sequence[str], kind: str, options: Options
-) -> tuple[dict[str, int], str | None]:
-    """The position of each part's column, and what is wrong with the time column, if anything."""
+def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dict[str, int]:
+    """The position of each part's column."""
+    ids = id_parts(kind)
+    if len(names) == len(ids) == 1:
+        return {ids[0]: 0}
+
+    def advice(*parts: str) -> str:
+        if len(ids) == 1:
+            return f"Name the column of ids {ids[0]!r}."
+        if (kind, *parts) == ("social", "rating"):
+            return "Keep only one of them."
+        return f"Choose with {' and '.join(flag(kind, part) for part in parts)}, by name or number."
+
     parts: dict[str, int] = {}
-    time_problem = None
     named = {options.column(kind, part) for part in _USUAL[kind]}
     for part in _USUAL[kind]:
         chosen = options.column(kind, part)
-        if chosen == "" and part not in id_parts(kind):
+        if chosen == "" and part not in ids:
             continue
         found = candidates(names, kind, part, options)
         if chosen is None:
@@ -245,30 +289,21 @@ def assign(
             found = [int(chosen) - 1]
         if len(found) > 1:
             rivals = " or ".join(repr(names[i]) for i in found)
-            problem = f"{where}: the {part} column could be {rivals}."
-            if kind == "events" or (kind, part) in (("social", "user"), ("social", "friend")):
-                problem += f" Choose with {flag(kind, part)}, by name or number."
-            elif len(id_parts(kind)) == 1:
-                problem += f" Name the column of ids {part!r}."
-            if part != "time":
-                raise DataError(problem)
-            time_problem = problem
-        elif found and found[0] in parts.values():
+            raise DataError(f"{where}: the {part} column could be {rivals}. {advice(part)}")
+        if found and found[0] in parts.values():
             raise SettingsError(f"{where}: column {names[found[0]]!r} is named for two parts.")
-        elif found:
+        if found:
             parts[part] = found[0]
         elif chosen is not None:
             raise DataError(
                 f"{where} has no column {chosen!r} ({flag(kind, part)}). It has {listed(names)}."
             )
-    if missing := [part for part in id_parts(kind) if part not in parts]:
-        advice = f"Say which with {' and '.join(flag(kind, part) for part in missing)}."
-        if len(id_parts(kind)) == 1:
-            advice = f"Name the column of ids {missing[0]!r}."
+    if missing := [part for part in ids if part not in parts]:
+        what = " or ".join(missing)
         raise DataError(
-            f"{where}: found no {' or '.join(missing)} column among {listed(names)}. {advice}"
+            f"{where}: found no {what} column among {listed(names)}. {advice(*missing)}"
         )
-    return parts, time_problem
+    return parts
 
 
 def _as_before(

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 from scipy.sparse import sparray, spmatrix
 
+from winnowrec.core.errors import DataError
 from winnowrec.core.files import PathLike
-from winnowrec.data.ids import encode
+from winnowrec.data.ids import Ids, encode, id_text
 from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.cells import read_cells
-from winnowrec.data.io.columns import Options, id_parts
+from winnowrec.data.io.cells import read_id_cells
+from winnowrec.data.io.columns import Options, candidates, id_parts, listed
+from winnowrec.data.io.headerless import EMAIL, mostly
 from winnowrec.data.io.sources import open_source
 from winnowrec.data.pairs import Pairs
 from winnowrec.data.tables import EventTable, TieTable
@@ -64,15 +66,36 @@ def read_rows(source: Table, kind: str = "events", options: Options | None = Non
         options: How to read it.
     """
     table = open_source(source, kind, options or Options())
-    ids = tuple(table.names[table.parts[part]] for part in id_parts(kind))
+    ids = tuple(map(table.name, id_parts(kind)))
     return Rows(table.frame(), ids, table.header)
 
 
 def read_ids(source: Table, column_kind: str = "item", options: Options | None = None) -> list[str]:
     """The distinct ids of a list: one to a line, or the "item" or "user" column of a table."""
-    options = options or Options()
-    cells = read_cells(open_source(source, column_kind, options), column_kind, options)
-    return cells.ids[0].unique().to_pylist()
+    table = open_source(source, column_kind, options or Options())
+    cells = read_id_cells(table.columns()[column_kind], table.cell_of(column_kind))
+    return cells.unique().to_pylist()
+
+
+def filter_columns(source: Table, options: Options, users: Ids) -> tuple[str | None, str]:
+    """The user column of a table of items, or None if it is for everyone, and its item column.
+
+    Another column that holds e-mail addresses or mostly `users` is a question.
+    """
+    table = open_source(source, "item", options)
+    named = options.user_col if options.user_col in table.names else None
+    usual = candidates(table.names, "events", "user", replace(options, user_col=named))
+    if found := [at for at in usual if at in table.unused and options.user_col != ""]:
+        return table.names[found[0]], table.name("item")
+    others = table.unused if options.user_col != "" else []
+    for at, column in zip(others, table.read(others, 1) if others else [], strict=True):
+        cells = [id_text(cell) or "" for cell in column[:200].to_pylist()]
+        if mostly(cells, lambda cell: EMAIL.fullmatch(cell) or users.find([cell])[0] >= 0):
+            raise DataError(
+                f"{table.where}: column {listed([table.names[at]])} may hold users. Add --user-col "
+                f"{table.names[at]!r} if each has their own items, or --user-col '' if not."
+            )
+    return None, table.name("item")
 
 
 def read_pairs(
@@ -97,16 +120,15 @@ def read_pairs(
     # A model whose reading is unknown has no event types.
     options = options.after({"event_types": [], "goal": [], **options.earlier, **(reading or {})})
     if kind == "social":
-        ties = TieTable(source, options)
-        users, ends = encode(ties.cells.ids, all(ties.cells.integer))
-        edges = ties.merged(ends[0], ends[1], mutual=False)
+        ties = TieTable(source, options, whole=strict)
+        users, ends = encode(ties.ids, all(ties.integer))
+        edges = ties.merged(users, ends[0], ends[1], mutual=False)
         items, report = users, ties.report()
         events = Interactions.of(edges.source, edges.target, (len(users),) * 2, row=edges.row)
     else:
-        table = EventTable(source, options, strict)
-        users, (user,) = encode(table.cells.ids[:1], table.cells.integer[0])
-        items, events = table.gathered(users, user)
-        report = table.report(events)
+        table = EventTable(source, options, strict, whole=strict)
+        users, (user,) = encode(table.ids[:1], table.integer[0])
+        (items, events), report = table.gathered(users, user), table.report()
     if report.rows:
         log.info("\n".join(report.lines("pair")))
     return Pairs.among(users, items, events)

@@ -1,22 +1,23 @@
-"""Text files as checked UTF-8, and the two forms that are read line by line."""
+"""Text files, and the two forms that are read line by line: adjacency lists and JSON."""
 
 import codecs
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError
+from winnowrec.data.io.arrays import to_arrow
 from winnowrec.data.io.limits import LIMITS, check_limit
+from winnowrec.data.io.reader import TableReader
 
-Block = tuple[list[pa.Array], np.ndarray]  # columns, and the line or row number of each row
-Records = tuple[list[dict[str, Any]], np.ndarray]
-BLOCK_CELLS = 250_000
 BLOCK_BYTES = 4 * 2**20
 
 
@@ -24,120 +25,148 @@ class EncodingError(DataError):
     """A file is not text in the encoding that it was read in."""
 
 
+@dataclass(frozen=True)
 class Text:
-    """UTF-8 text in a file or in memory. One past a limit, cut short or not text is refused."""
+    """Text in a file or in memory."""
 
-    def __init__(
-        self, where: str, source: Path | pa.Buffer, encoding: str | None = None, json: bool = False
-    ) -> None:
-        self.where, self.source = where, source
-        self.gzipped = isinstance(source, Path) and source.suffix.lower() == ".gz"
-        if encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-            recoded = pa.BufferOutputStream()
-            for chunk in self._decoded(encoding):
-                recoded.write(chunk.encode(errors="replace"))
-            self.source, self.gzipped = recoded.getvalue(), False
-        self.has_quotes = False
-        # A JSON array may be one long line.
-        start = next(self._decoded("utf-8")) if json else ""
-        self.is_array = start.lstrip("\ufeff \t\r\n").startswith("[")
-        self._check_lines()
+    where: str
+    source: Path | pa.Buffer
+    encoding: str = "utf-8"
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name.startswith("utf-8")
 
     def binary(self) -> pa.NativeFile:
-        return pa.input_stream(self.source, compression="gzip" if self.gzipped else None)
+        gzipped = isinstance(self.source, Path) and self.source.suffix.lower() == ".gz"
+        return pa.input_stream(self.source, compression="gzip" if gzipped else None)
 
     def open(self) -> IO[str]:
-        return io.TextIOWrapper(self.binary(), encoding="utf-8-sig", newline="")
+        encoding = "utf-8-sig" if self.is_utf8 else self.encoding
+        return io.TextIOWrapper(self.binary(), encoding, "surrogateescape", newline="")
 
     def line_groups(self) -> Iterator[tuple[list[str], np.ndarray]]:
         """The lines, some at a time, with their numbers."""
         done = 0
         with self.open() as stream:
             while lines := stream.readlines(BLOCK_BYTES):
-                yield lines, np.arange(done + 1, done + 1 + len(lines))
-                done += len(lines)
+                yield lines, np.arange(done + 1, (done := done + len(lines)) + 1)
 
-    def _decoded(self, encoding: str) -> Iterator[str]:
-        decoder, size, line = codecs.getincrementaldecoder(encoding)(), 0, 1
+    def checked(self, long_lines: bool) -> "Text":
+        """Refuse a file that is past a limit, cut short or not text."""
+        most, size, line, chunk = LIMITS["bytes in a line"], 0, 1, ""
         try:
-            with self.binary() as stream:
-                while chunk := stream.read(LIMITS["bytes in a line"]):
-                    check_limit(self.where, "bytes", size := size + len(chunk))
-                    if "\0" in (text := decoder.decode(chunk)):
-                        if text.count("\0") > min(len(text) // 10, 100):
-                            raise UnicodeError
-                        line += text.partition("\0")[0].count("\n")
+            with self.open() as stream:
+                while chunk := stream.read(most) + stream.readline(most):
+                    raw = np.frombuffer(chunk.encode(), np.uint8)
+                    check_limit(self.where, "bytes", size := size + len(raw))
+                    if chunk.count("\0", 0, 100) > 2:
+                        raise UnicodeError
+                    if "\0" in chunk:
+                        line += chunk.count("\n", 0, chunk.index("\0"))
                         raise DataError(f"{self.where}, line {line}: a zero byte. Remove it.")
-                    yield text
-                    line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-                yield decoder.decode(b"", final=True)
+                    last = max(chunk.rfind(end, 0, most) for end in "\r\n") + 1
+                    line += int(np.count_nonzero(raw[:-1] == ord("\n")))
+                    if len(chunk) > most and not long_lines:
+                        length = len(chunk.rstrip("\r\n")) - last
+                        check_limit(f"{self.where}, line {line}", "bytes in a line", length)
+                    check_limit(self.where, "rows", line - 1)
+                    line += chunk.endswith("\n")
         except UnicodeError as error:
-            raw, start = getattr(error, "object", chunk), getattr(error, "start", 0)
-            line += raw[:start].count(b"\n")
-            example = "utf-16" if b"\0" in raw else "latin-1"
+            line += chunk.count("\n", 0, getattr(error, "start", 0))
+            example = "utf-16" if "\0" in chunk else "latin-1"
             raise EncodingError(
-                f"{self.where}, line {line}: not {encoding.upper()} text. Name its encoding, as "
-                f"in --encoding {example}, or save it as CSV UTF-8."
+                f"{self.where}, line {line}: not {self.encoding.upper()} text. Name its encoding, "
+                f"as in --encoding {example}, or save it as CSV UTF-8."
             ) from None
         except OSError as error:
-            if not self.gzipped or error.errno:
+            if error.errno:
                 raise
             raise DataError(f"{self.where} is not a whole gzip file: {error}.") from None
-
-    def _check_lines(self) -> None:
-        lines = unfinished = 0
-        for chunk in self._decoded("utf-8"):
-            end = "\n" if "\n" in chunk else "\r"
-            first = chunk.find(end) if end in chunk else len(chunk)
-            length = 0 if self.is_array else unfinished + first
-            check_limit(f"{self.where}, line {lines + 1}", "bytes in a line", length)
-            unfinished = len(chunk) - chunk.rfind(end) - 1 + (end not in chunk) * unfinished
-            check_limit(self.where, "rows", (lines := lines + chunk.count(end)) - 1)
-            self.has_quotes |= '"' in chunk
+        return self
 
 
-def adjacency(text: Text) -> Iterator[Block]:
-    """Lines of `user item item ...` as one row for each pair; a user alone gives a blank row."""
-    for lines, numbers in text.line_groups():
-        cells = pc.utf8_trim_whitespace(pa.array(lines, pa.string()))
-        cells = pc.utf8_split_whitespace(pc.replace_substring_regex(cells, r"^[#%]\s.*", ""))
-        flat, starts = cells.flatten(), cells.offsets.to_numpy()
-        line = pc.list_parent_indices(cells).to_numpy()
-        is_item = np.arange(len(flat)) != starts[line]
-        alone = np.diff(starts)[line] == 1
-        pair = [pc.if_else(alone, "", column) for column in (flat.take(starts[line]), flat)]
-        yield [column.filter(is_item | alone) for column in pair], numbers[line[is_item | alone]]
+class TextReader(TableReader):
+    unit = "line"
+    is_text = True
+
+    def __init__(self, text: Text, names: list[str]) -> None:
+        super().__init__(text.where)
+        self.text, self.names = text, names
 
 
-def json_lines(text: Text) -> Iterator[Records]:
-    """Blocks of objects. Arrow's reader is not used: it turns ids into dates and floats."""
-    for lines, numbers in text.line_groups():
-        records = []
-        for line, number in zip(lines, numbers.tolist(), strict=True):
-            record = {} if line.isspace() else _json(text.where, line.rstrip(), number)
-            if not isinstance(record, dict):
-                raise DataError(f"{text.where}, line {number}: a line must hold one JSON object.")
-            records.append(record)
-        yield records, numbers
+class Adjacency(TextReader):
+    """Lines of `user item item ...`, as one row for each pair."""
+
+    header = False
+
+    def _blocks(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        for lines, numbers in self.text.line_groups():
+            cells = pc.utf8_trim_whitespace(pa.array(lines, pa.string()))
+            cells = pc.utf8_split_whitespace(pc.replace_substring_regex(cells, r"^[#%]\s.*", ""))
+            items = pc.list_slice(cells, 1)
+            line = pc.list_parent_indices(items).to_numpy()
+            self.empty_rows += int((np.diff(items.offsets) == 0).sum())
+            self._numbers.append(numbers[line])
+            pair = pc.list_element(cells, 0).take(line), items.flatten()
+            yield [pair[at] for at in columns]
 
 
-def json_array(text: Text) -> list[Records]:
-    """Blocks of the objects in one array."""
-    with text.open() as stream:
-        records = _json(text.where, stream.read(), 1)
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise DataError(f"{text.where}, row {number}: the array must hold JSON objects.")
-    blocks = (records[at : at + BLOCK_CELLS] for at in range(0, len(records), BLOCK_CELLS))
-    return [(some, np.arange(len(some)) + n * BLOCK_CELLS + 1) for n, some in enumerate(blocks)]
+class Json(TextReader):
+    """An object on each line, or one array. Arrow's reader would turn some ids into dates."""
 
+    def __init__(self, text: Text, names: list[str]) -> None:
+        super().__init__(text, names)
+        with text.open() as stream:
+            start = stream.read(4096)
+            is_array = start.lstrip().startswith("[")
+            self.array = self._parsed(start + stream.read(), 1) if is_array else None
+        self.unit = "row" if is_array else "line"
+        self.names = self._keys(next(self._records(), ([],))[0]) or names
 
-def _json(where: str, text: str, line: int) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line += getattr(error, "lineno", 1) - 1
-        raise DataError(
-            f"{where}, line {line}, column {getattr(error, 'colno', 1)}: not valid JSON. "
-            "Give an array of objects, or one whole object on each line."
-        ) from None
+    def _parsed(self, text: str, line: int) -> Any:
+        try:
+            return json.loads(text.rstrip() or "{}")
+        except (ValueError, RecursionError) as error:
+            line += getattr(error, "lineno", 1) - 1
+            raise DataError(
+                f"{self.where}, line {line}, column {getattr(error, 'colno', 1)}: not valid JSON. "
+                "Give an array of objects, or one whole object on each line."
+            ) from None
+
+    def _records(self) -> Iterator[tuple[list[dict[str, Any]], np.ndarray]]:
+        groups = ((list(map(self._parsed, *group)), group[1]) for group in self.text.line_groups())
+        whole = self.array is not None and [(self.array, np.arange(len(self.array)) + 1)]
+        for records, numbers in whole or groups:
+            for record, number in zip(records, numbers, strict=True):
+                if not isinstance(record, dict):
+                    rule = "the array must hold JSON objects" if whole else "not one JSON object"
+                    raise DataError(f"{self.where}, {self.unit} {number}: {rule}.")
+            yield records, numbers
+
+    def _keys(self, records: list[dict[str, Any]]) -> list[str]:
+        return list(dict.fromkeys(key for record in records for key in record))
+
+    def _blocks(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        for records, numbers in self._records():
+            self.empty_rows += records.count({})
+            self._numbers.append(numbers[np.fromiter(map(bool, records), bool)])
+            yield [self._column(at, records) for at in columns]
+
+    def _column(self, at: int, records: list[dict[str, Any]]) -> pa.Array:
+        cells = [record.get(self.names[at]) for record in records if record]
+        try:
+            return to_arrow(cells)
+        except UnicodeEncodeError as error:
+            if at not in self.unused:
+                raise DataError(f"{self.where}: {error.object!a} is not valid text.") from None
+            # A review that was cut short may end in half an emoji.
+            return to_arrow(
+                [cell and str(cell).encode(errors="replace").decode() for cell in cells]
+            )
+
+    def frame(self) -> pd.DataFrame:
+        keys = (key for records, _ in self._records() for key in self._keys(records))
+        self.names = list(dict.fromkeys([*self.names, *keys]))
+        check_limit(self.where, "columns", len(self.names))
+        return super().frame()

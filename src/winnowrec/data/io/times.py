@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError, SettingsError
-from winnowrec.data.ids import ids_text, is_text
+from winnowrec.data.io.arrays import Column, Place, as_text, mask
 from winnowrec.data.io.columns import listed
-from winnowrec.data.io.numbers import MISSING, Place, cast_all, floats
+from winnowrec.data.io.numbers import MISSING, cast_all, floats
 
 _DAY = 86_400
 _YEAR = 366 * _DAY
@@ -31,8 +31,7 @@ _YEAR_LAST = re.compile(r"(?:[^\W\d]+\.?,? )?(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|
 _FILLER = re.compile(r"\(.*\)|(?<=\d)T\s*$|\bat\b|\b[A-Z]{1,3}T\b(?<!OCT)(?<!SEPT)|日")
 
 
-@dataclass(frozen=True)
-class Times:
+class Times(NamedTuple):
     """A column of times, and what was found out about it."""
 
     seconds: np.ndarray
@@ -47,165 +46,153 @@ class Times:
     """Names the first unreadable cell."""
 
 
-class _Block(NamedTuple):
-    day_first: np.ndarray
-    month_first: np.ndarray
-    is_number: np.ndarray
+def read_times(column: Column, place: Place, reading: Mapping[str, Any]) -> Times:
+    """The times of a column, by the `date_format`, `day_first` and `dated` of `reading`, if any."""
+    form, dated = reading.get("date_format"), reading.get("dated")
 
+    def first(cells: np.ndarray) -> str:
+        at = int(cells.argmax())
+        return f"{place(at)}: {listed(as_text(column[at : at + 1].combine_chunks()).to_pylist())}"
 
-class TimeParser:
-    """Takes a column block by block. The order of day and month is settled for all of it."""
-
-    def __init__(self, date_format: str | None, earlier: Mapping[str, Any]) -> None:
-        self.format = date_format or earlier.get("date_format")
-        self.day_first = earlier.get("day_first")
-        if self.format and {"%d", "%m"} <= set(re.findall("%.", self.format)):
-            self.day_first = self.format.index("%d") < self.format.index("%m")
-        self.dated = earlier.get("dated")
-        self.year_first = (self.format or "").startswith("%y")
-        self._blocks: list[_Block] = []
-        self._dates: dict[str, tuple[float, float]] = {}
-        self._examples: dict[str, str] = {}
-        self._unreadable = 0
-
-    def add(self, column: pa.Array, place: Place) -> None:
-        """Read the next cells."""
-        kind = column.type
-        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-            self._keep(_seconds(column), is_number=False)
-            return
-        if self.format or not (is_text(kind) or floats(column) is not None):
-            column = column.cast(pa.string()) if pa.types.is_floating(kind) else ids_text(column)
-        if is_text(column.type):
-            column = column.cast(pa.string())
-            column = pc.if_else(pc.equal(column, ""), None, column)
-        if not self.format:
-            if (numbers := floats(column)) is not None:
-                self._keep(numbers, is_number=True)
-                return
-            for zone in (None, "UTC"):
-                if (moments := cast_all(column, pa.timestamp("us", zone))) is not None:
-                    self._keep(_seconds(moments), is_number=False)
-                    return
-        self._add_text(column.fill_null("").dictionary_encode(), place)
-
-    def _keep(self, values: np.ndarray, is_number: bool) -> None:
-        self._blocks.append(_Block(values, values, np.full(len(values), is_number)))
-
-    def _add_text(self, coded: pa.DictionaryArray, place: Place) -> None:
-        cells, codes = pc.utf8_trim_whitespace(coded.dictionary), coded.indices.to_numpy()
-        both = np.full((2, len(cells)), np.nan)
-        if self.format:
-            both[:] = _by_format(cells, self.format)
-        is_number = np.isnan(both[0]) & _mask(pc.match_substring_regex(cells, _NUMBER))
-        both[:, is_number] = floats(pc.replace_substring(cells.filter(is_number), ",", "."))
-        rest = np.isnan(both[0]) & ~_mask(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)))
-        if rest.any():
-            both[:, rest] = self._spelled(cells.filter(rest))
-        by_day, by_month = ~np.isnan(both)
-        found = {
-            "unreadable": rest & ~by_day & ~by_month,
-            "day": by_day & ~by_month,
-            "month": by_month & ~by_day,
-            "either": by_day & by_month & (both[0] != both[1]),
-        }
-        self._unreadable += int(found["unreadable"][codes].sum())
-        for name, mask in found.items():
-            if name not in self._examples and mask.any():
-                at = int(mask[codes].argmax())
-                self._examples[name] = f"{place(at)}: {listed([cells[codes[at]].as_py()])}"
-        self._blocks.append(_Block(both[0][codes], both[1][codes], is_number[codes]))
-
-    def _spelled(self, cells: pa.Array) -> np.ndarray:
-        """Each cell with the day first, and with the month first.
-
-        The clock is cut off and read for all cells at once. That leaves few distinct dates.
-        """
-        parts = pc.extract_regex(cells, _CLOCK)
-
-        def number(name: str) -> np.ndarray:
-            text = pc.replace_substring(pc.struct_field(parts, name).fill_null(""), ",", ".")
-            return pc.if_else(pc.equal(text, ""), "0", text).cast(pa.float64()).to_numpy()
-
-        half = pc.utf8_lower(parts.field("half"))
-        morning, evening = _mask(pc.equal(half, "a")), _mask(pc.equal(half, "p"))
-        hour, minute, second = number("hour"), number("minute"), number("second")
-        valid = (hour <= 24) & (minute < 60) & (second < 61)
-        hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
-        zone = number("zone_hour") * 3600 + number("zone_minute") * 60
-        zone[_mask(pc.equal(parts.field("sign"), "-"))] *= -1
-        clock = np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
-        around = pc.binary_join_element_wise(parts.field("before"), parts.field("after"), " ")
-        dates = pc.if_else(parts.is_valid(), around, cells).dictionary_encode()
-        names = dates.dictionary.to_pylist()
-        if new := [name for name in names if name not in self._dates]:
-            self._dates.update(
-                zip(new, zip(*_midnights(new, self.year_first), strict=True), strict=True)
-            )
-        midnights = np.array([self._dates[name] for name in names]).T
-        return midnights[:, dates.indices.to_numpy()] + clock
-
-    def finish(self) -> Times:
-        """All the times. Raises `DataError` if the order of day and month is in doubt."""
-        self._refuse_short_year_first()
-        day_first = self._order()
-        seconds = np.concatenate([block[day_first is False] for block in self._blocks])
-        is_number = np.concatenate([block.is_number for block in self._blocks])
-        self._blocks.clear()
-        given = np.count_nonzero(~np.isnan(seconds))
-        if is_number.all():
-            seconds = _from_numbers(seconds, self.dated)
-        elif is_number.any():
-            seconds[is_number] = _from_numbers(seconds[is_number], self.dated)
-        dated = _blank_absurd(seconds, self.dated)
-        problem = None
-        if example := self._examples.get("unreadable"):
-            problem = (
-                f"{example} is not a known form of date. "
-                "Give its form with --date-format, as in --date-format '%d/%m/%Y %H:%M'."
-            )
-        absurd = given - np.count_nonzero(~np.isnan(seconds))
-        return Times(seconds, day_first, dated, int(absurd), self._unreadable, problem)
-
-    def _refuse_short_year_first(self) -> None:
-        """In 24/03/25, 24/03/26 and so on, the part that changes most is hardly the year."""
-        matches = [re.fullmatch(r"(\d\d)\W(\d\d)\W(\d\d)\W*", date) for date in self._dates]
-        parts = np.array([match.groups() for match in matches if match], int).reshape(-1, 3)
-        if self.format or not len(parts) or (parts[:, 1:] > [12, 31]).any():
-            return
-        if len(set(parts[:, 2])) > max(len(set(parts[:, 0])), 2):
+    readings = [_readings(chunk, form) for chunk in column.chunks]
+    seconds, is_number, unreadable = (np.concatenate([r[n] for r in readings]) for n in (0, 2, 3))
+    day_first = reading.get("day_first")
+    if form or any(by_day is not by_month for by_day, by_month, _, _ in readings):
+        by_month = np.concatenate([r[1] for r in readings])
+        if not form and _has_short_year_first(column):
             raise DataError(
-                f"{next(iter(self._examples.values()), 'A date')} may have the year first. Add "
-                "--date-format %y/%m/%d if so, or --date-format %d/%m/%y if the day is first."
+                f"{first(~np.isnan(seconds))} may have the year first. Add --date-format %y/%m/%d "
+                "if so, or --date-format %d/%m/%y if the day is first."
             )
+        day_first = _is_day_first(seconds, by_month, first, reading)
+        # If the order stays open, each cell can be read in only one way.
+        seconds = np.where(np.isnan(seconds) | (day_first is False), by_month, seconds)
+    del readings
+    given = ~np.isnan(seconds)
+    seconds[is_number] = _from_numbers(seconds[is_number], dated)
+    lost = given & is_number & ~((seconds > _YEAR) & (seconds < _YEAR_5000))
+    dated = _blank_absurd(seconds, dated)
+    problem = f"{first(unreadable)} is not a known form of date." if unreadable.any() else None
+    absurd = given & np.isnan(seconds)
+    if dated and 0.05 < lost.mean() < 1 and len(column.filter(lost).unique()) > 10:
+        raise DataError(
+            f"{first(lost)} is no plausible time in the form of the others, and nor are "
+            f"{lost.sum() - 1:,} more. Write all in one way, or leave them out with --time-col ''."
+        )
+    return Times(seconds, day_first, dated, int(absurd.sum()), int(unreadable.sum()), problem)
 
-    def _order(self) -> bool | None:
-        day, month, either = (self._examples.get(name) for name in ("day", "month", "either"))
-        advice = "--date-format %d/%m/%Y if the day comes first, or --date-format %m/%d/%Y."
-        if day and month:
-            if either:
-                raise DataError(
-                    f"{day} has the day first, but {month} has the month first. "
-                    "Write all dates in one way, or leave them out with --time-col ''."
+
+def _readings(chunk: pa.Array, form: str | None) -> tuple[np.ndarray, ...]:
+    """Each cell with the day first and the month first, which are numbers, and which no times."""
+    none = np.zeros(len(chunk), bool)
+    if pa.types.is_timestamp(chunk.type) or pa.types.is_date(chunk.type):
+        return (seconds := _seconds(chunk)), seconds, none, none
+    if not form and (numbers := floats(chunk)) is not None:
+        return numbers, numbers, ~none, none
+    chunk = pc.if_else(pc.equal(text := as_text(chunk), ""), None, text)
+    for zone in () if form else (None, "UTC"):
+        if (moments := cast_all(chunk, pa.timestamp("us", zone))) is not None:
+            return _readings(moments, form)
+    coded = chunk.fill_null("").dictionary_encode()
+    cells, codes = pc.utf8_trim_whitespace(coded.dictionary), coded.indices.to_numpy()
+    both = np.full((2, len(cells)), np.nan)
+    if form:
+        both[:] = _by_format(cells.to_numpy(zero_copy_only=False), form)
+    is_number = np.isnan(both[0]) & mask(pc.match_substring_regex(cells, _NUMBER))
+    both[:, is_number] = floats(pc.replace_substring(cells.filter(is_number), ",", "."))
+    rest = np.isnan(both[0]) & ~mask(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)))
+    if rest.any():
+        both[:, rest] = _spelled(cells.filter(rest), (form or "").startswith("%y"))
+    return *both[:, codes], is_number[codes], (rest & np.isnan(both).all(axis=0))[codes]
+
+
+def _spelled(cells: pa.Array, year_first: bool) -> np.ndarray:
+    """Each cell with the day first, and with the month first.
+
+    The clock is cut off and read for all cells at once. That leaves few distinct dates.
+    """
+    parts = pc.extract_regex(cells, _CLOCK)
+
+    def number(name: str) -> np.ndarray:
+        text = pc.replace_substring(pc.struct_field(parts, name).fill_null(""), ",", ".")
+        return pc.if_else(pc.equal(text, ""), "0", text).cast(pa.float64()).to_numpy()
+
+    half = pc.utf8_lower(parts.field("half"))
+    morning, evening = mask(pc.equal(half, "a")), mask(pc.equal(half, "p"))
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
+    zone = number("zone_hour") * 3600 + number("zone_minute") * 60
+    zone[mask(pc.equal(parts.field("sign"), "-"))] *= -1
+    clock = np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
+    around = pc.binary_join_element_wise(parts.field("before"), parts.field("after"), " ")
+    dates = pc.if_else(parts.is_valid(), around, cells).dictionary_encode()
+    midnights = np.array([_midnights(date, year_first) for date in dates.dictionary.to_pylist()])
+    return midnights.T[:, dates.indices.to_numpy()] + clock
+
+
+@lru_cache(maxsize=2**15)
+def _midnights(date: str, year_first: bool) -> tuple[float, float]:
+    """The start of a date, read with the day first and with the month first."""
+    date = re.sub("[年月]", "-", _FILLER.sub("", date)).strip(" ,_:-")
+    if match := _YEAR_LAST.fullmatch(date):
+        first, second, year = map(int, match.groups())
+        if len(match[3]) == 2:
+            if year_first:
+                return _midnights(
+                    f"{first + (1900 if first >= 69 else 2000)}-{second}-{year}", True
                 )
-            # No cell can be read in both ways, so each is read in the way that fits it.
-            self._blocks = [_Block(m := np.fmax(b[0], b[1]), m, b[2]) for b in self._blocks]
+            year += 1900 if year >= 69 else 2000
+        return _moment(year, second, first), _moment(year, first, second)
+    whole = len(re.findall(r"\d+|[^\W\d]{3,}", date)) > 1 or len(date) > 7
+    moment = _moment(date) if whole and re.search(r"\d{4}|\d\D+\d", date) else np.nan
+    return moment, moment
+
+
+def _moment(*date: Any) -> float:
+    try:
+        return pd.Timestamp(*date).timestamp()
+    except (ValueError, OverflowError):
+        return np.nan
+
+
+def _has_short_year_first(column: Column) -> bool:
+    """In 24/03/25, 24/03/26 and so on, the part that changes most is hardly the year."""
+    sample = column.take(np.arange(0, len(column), len(column) // 10_000 + 1)).drop_null()
+    short = re.compile(r"(\d\d)[-/. ](\d\d)[-/. ](\d\d)(?![\d:])")
+    matches = map(short.match, map(str, sample.to_pylist()))
+    parts = np.array([match.groups() for match in matches if match], int).reshape(-1, 3)
+    years, days = len(set(parts[:, 2])), len(set(parts[:, 0]))
+    return years > max(days, 2) and not (parts[:, 1:] > [12, 31]).any()
+
+
+def _is_day_first(
+    by_day: np.ndarray, by_month: np.ndarray, first: Any, reading: Mapping[str, Any]
+) -> bool | None:
+    """The order of day and month, for the whole column. `first` names the first cell of a mask."""
+    form, known = reading.get("date_format") or "", reading.get("day_first")
+    if "%d" in form and "%m" in form:
+        known = form.index("%d") < form.index("%m")
+    day, month = np.isnan(by_month) > np.isnan(by_day), np.isnan(by_day) > np.isnan(by_month)
+    either = (by_day < by_month) | (by_day > by_month)
+    advice = "Add --date-format %d/%m/%Y if the day comes first, or --date-format %m/%d/%Y."
+    if day.any() and month.any():
+        if not either.any():
             return None
-        if self.day_first is not None:
-            if other := month if self.day_first else day:
-                first = "day" if self.day_first else "month"
-                source = f"the form {self.format}" if self.format else "the model's data"
-                raise DataError(
-                    f"{other} cannot have the {first} first, as {source} has. Add {advice}"
-                )
-            return self.day_first
-        if either and not (day or month):
-            raise DataError(f"{either} may have the day or the month first. Add {advice}")
-        return True if day else False if month else None
-
-
-def _mask(flags: pa.Array) -> np.ndarray:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+        raise DataError(
+            f"{first(day)} has the day first, but {first(month)} has the month first. "
+            "Write all dates in one way, or leave them out with --time-col ''."
+        )
+    if known is None:
+        if either.any() and not (day.any() or month.any()):
+            raise DataError(f"{first(either)} may have the day or the month first. {advice}")
+        return True if day.any() else False if month.any() else None
+    if (other := month if known else day).any():
+        raise DataError(
+            f"{first(other)} cannot have the {'day' if known else 'month'} first, as "
+            f"{f'the form {form}' if form else 'the data of the model'} has. {advice}"
+        )
+    return known
 
 
 def _seconds(moments: pa.Array) -> np.ndarray:
@@ -213,70 +200,43 @@ def _seconds(moments: pa.Array) -> np.ndarray:
         moments = moments.cast(pa.timestamp("ms"))
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[moments.type.unit]
     whole, part = np.divmod(moments.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
-    return np.where(_mask(moments.is_valid()), whole + part / per_second, np.nan)
+    return np.where(mask(moments.is_valid()), whole + part / per_second, np.nan)
 
 
-def _parsed(cells: list[str] | np.ndarray, form: str) -> np.ndarray:
-    return _seconds(pa.array(pd.to_datetime(cells, format=form, utc=True, errors="coerce")))
-
-
-def _by_format(cells: pa.Array, form: str) -> np.ndarray:
+def _by_format(cells: np.ndarray, form: str) -> np.ndarray:
     try:
-        return _parsed(cells.to_numpy(zero_copy_only=False), form)
+        return _seconds(pa.array(pd.to_datetime(cells, format=form, utc=True, errors="coerce")))
     except (ValueError, re.error) as error:
         raise SettingsError(f"--date-format {form!r} is not a strptime format: {error}.") from None
-
-
-def _midnights(dates: list[str], year_first: bool) -> np.ndarray:
-    """The start of each date, read with the day first and with the month first."""
-    spellings = []
-    for date in dates:
-        date = re.sub("[年月]", "-", _FILLER.sub("", date)).strip(" ,_:-")
-        if match := _YEAR_LAST.fullmatch(date):
-            first, second, year = map(int, match.groups())
-            short = len(match[3]) == 2
-            if short and year_first:
-                first, year = year, first
-            year += (1900 if year >= 69 else 2000) * short
-            by_day = _iso(year, second, first)
-            spellings.append(
-                [by_day, by_day if short and year_first else _iso(year, first, second)]
-            )
-        else:
-            whole = len(re.findall(r"\d+|[^\W\d]{3,}", date)) > 1 or len(date) > 7
-            whole = whole and re.search(r"\d{4}|\d\D+\d", date) is not None
-            spellings.append([date if whole else ""] * 2)
-    return np.stack([_parsed(list(texts), "mixed") for texts in zip(*spellings, strict=True)])
-
-
-def _iso(year: int, month: int, day: int) -> str:
-    return f"{year:04}-{month:02}-{day:02}" if 1 <= month <= 12 else ""
 
 
 def _from_numbers(values: np.ndarray, dated: bool | None) -> np.ndarray:
     """Numbers as seconds: they may be 20240325, Excel's days, or count finer than seconds."""
     sample = values[:: len(values) // 10_000 + 1]
-    sample = sample[np.isfinite(sample) & (sample > 0)]
-    if not len(sample):
+    if not len(sample := sample[np.isfinite(sample) & (sample > 0)]):
         return values
     middle = float(np.quantile(sample, 0.5, method="lower"))
-
-    def mostly(test: Callable[[np.ndarray], np.ndarray]) -> bool:
-        return int(np.count_nonzero(~test(sample))) <= max(len(sample) // 20, len(sample) > 2)
-
+    strays = max(len(sample) // 20, len(sample) > 2)
     if dated is not False:
         for digits in (8, 12, 14):
-            if 1970 <= middle / 10 ** (digits - 4) < 2100 and mostly(
-                lambda some, digits=digits: ~np.isnan(_from_digits(some, digits))  # type: ignore[misc]
-            ):
+            is_year = 1970 <= middle / 10 ** (digits - 4) < 2100
+            if is_year and np.isnan(_from_digits(sample, digits)).sum() <= strays:
                 return _from_digits(values, digits)
-        latest = _EXCEL_1970 + (time.time() + _YEAR) / _DAY
-        if mostly(lambda some: (some > _EXCEL_1970 + _YEAR_1980 / _DAY) & (some < latest)):
+        excel = (sample - _EXCEL_1970) * _DAY
+        if ((excel <= _YEAR_1980) | (excel >= time.time() + _YEAR)).sum() <= strays:
             return np.round((values - _EXCEL_1970) * _DAY)
-    unit = 1
-    while middle / unit > _YEAR_5000 * 3:  # a lone 9999-12-31 in seconds stays in seconds
-        unit *= 1000
-    return values / unit if unit > 1 else values
+    # A log may change from seconds to milliseconds, but a lone far value is a placeholder.
+    unit = _unit(middle)
+    seconds = values / unit
+    odd = (values > _YEAR_1980) & ((seconds < _YEAR) | (seconds > 3 * _YEAR_5000))
+    if middle > _YEAR_1980 and len(np.unique(values[odd])) > 1:
+        seconds[odd] = values[odd] / _unit(values[odd])
+    return seconds
+
+
+def _unit(values: Any) -> np.ndarray:
+    """How many of a Unix time's units make a second. 9999-12-31 in seconds stays in seconds."""
+    return 1000.0 ** np.searchsorted(3 * _YEAR_5000 * 1000.0 ** np.arange(3), values)
 
 
 def _from_digits(values: np.ndarray, digits: int) -> np.ndarray:
@@ -285,7 +245,7 @@ def _from_digits(values: np.ndarray, digits: int) -> np.ndarray:
     date, clock = np.divmod(np.where(fits, values, 0).astype(np.int64) * 10 ** (14 - digits), 10**6)
     codes, dates = pd.factorize(date)
     hour, minute, second = clock // 10_000, clock // 100 % 100, clock % 100
-    seconds = _parsed(dates.astype(str), "%Y%m%d")[codes] + hour * 3600 + minute * 60 + second
+    seconds = _by_format(dates.astype(str), "%Y%m%d")[codes] + hour * 3600 + minute * 60 + second
     return np.where(fits & (hour < 24) & (minute < 60) & (second < 60), seconds, np.nan)
 
 

@@ -10,28 +10,28 @@ from winnowrec.core.errors import DataError, NotSupportedError
 from winnowrec.data.io.limits import check_limit
 
 
-def sheets(where: str, path: Path) -> dict[str, pa.Buffer]:
+def sheets(path: Path) -> dict[str, pa.Buffer]:
     """The visible sheets that hold anything, by name. Line n of each is the sheet's row n."""
     try:
         import openpyxl
     except ImportError:
         raise NotSupportedError(
-            f"Reading {where} needs: pip install 'winnowrec[excel]'. Or save it as CSV UTF-8."
+            f"Reading {path} needs: pip install openpyxl. Or save it as CSV UTF-8."
         ) from None
     found = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            check_limit(where, "bytes", sum(part.file_size for part in archive.infolist()))
+            check_limit(str(path), "bytes", sum(part.file_size for part in archive.infolist()))
         with path.open("rb") as file:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some programs store a wrong size
                 rows = [_cells(row) for row in sheet.values] * (sheet.sheet_state == "visible")
                 if width := max(map(len, rows), default=0):
-                    check_limit(where, "columns", width)
+                    check_limit(str(path), "columns", width)
                     lines = (",".join(row + [""] * (width - len(row))) + "\n" for row in rows)
                     found[sheet.title] = pa.py_buffer("".join(lines).encode())
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
-        raise DataError(f"{where} is not a whole Excel workbook: {error}") from None
+        raise DataError(f"{path} is not a whole Excel workbook: {error}") from None
     return found
 
 

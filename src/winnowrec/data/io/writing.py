@@ -1,11 +1,11 @@
 """Writing tables in blocks, whole or not at all."""
 
 import gzip
-import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.data.io.arrays import as_text, to_arrow
 from winnowrec.data.io.formulas import escape, holds
-from winnowrec.data.io.sources import suffix_of, to_arrow
+from winnowrec.data.io.sources import suffix_of
 
 _BLOCK_ROWS = 200_000
 _FORMS = {
@@ -103,12 +104,18 @@ def _encoded(blocks: Iterator[pd.DataFrame], form: str, header: bool) -> Iterato
         if form == "jsonl":
             if len(block):
                 options: Any = {"date_format": "iso", "double_precision": 15, "force_ascii": False}
+                block = pd.concat([_uuids_as_text(column) for _, column in block.items()], axis=1)
                 yield block.to_json(orient="records", lines=True, **options).encode()
             continue
         if header and number == 0 and block.shape[1]:
             yield _lines([pa.array([str(name)]) for name in block.columns], separator)
         if block.size:
             yield _lines(_columns(block), separator)
+
+
+def _uuids_as_text(column: pd.Series) -> pd.Series:
+    has_uuids = column.dtype.kind == "O" and isinstance(next(iter(column.dropna()), None), UUID)
+    return column.map(str, na_action="ignore") if has_uuids else column
 
 
 def _lines(columns: list[pa.Array], separator: str) -> bytes:
@@ -121,12 +128,7 @@ def _cells(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return column.cast(pa.string())
-    try:
-        column = column.cast(pa.string())
-    except pa.ArrowException:  # lists, records and raw bytes
-        values = column.to_pylist()
-        column = pa.array([v if v is None else json.dumps(v, default=str) for v in values], "str")
-    column = escape(column)
+    column = escape(as_text(column))
     # Every separator that a spreadsheet may split at is quoted, or `a;=1` would hold a formula.
     if not holds(column, b'"', b",", b";", b"\t", b"\n", b"\r"):
         return column
