@@ -63,7 +63,7 @@ def test_columns_are_there_only_if_they_say_something():
     plain = Dataset(table("user item event", "u,a,view", "u,b,View"))
     assert set(plain.events.columns) == {"row"}
     assert plain.event_types == plain.reading["goal"] == ["view"]
-    assert plain.fingerprint() == Dataset(table("user item", "u,a", "u,b")).fingerprint()
+    assert plain.event_frame().equals(Dataset(table("user item", "u,a", "u,b")).event_frame())
     assert plain.fingerprint() != Dataset(table("user item", "u,a", "u,b", "u,b")).fingerprint()
 
 

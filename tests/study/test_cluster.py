@@ -11,6 +11,7 @@ from unittest.mock import MagicMock
 import pandas as pd
 import pytest
 
+import winnowrec as wr
 from winnowrec.core.errors import SettingsError
 from winnowrec.models.bpr import BPR
 from winnowrec.study import run_study, workers
@@ -38,7 +39,7 @@ def loopback_cluster():
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         environment = os.environ | {
             "HOME": home,
-            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONPATH": f"{Path(__file__).parents[1]}{os.pathsep}{Path(wr.__file__).parents[1]}",
             "KILL_AT": "any",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or it looks for a route to a public address

@@ -164,7 +164,8 @@ def test_a_killed_study_loses_one_fit(study, fits, kill_at, trials_left):
     """There are 6 trials, then 3 runs that each learn twice."""
     keys = study({"settings": {"trouble": "die"}}, tuning={"trials": 6}, seeds=[0, 1, 2])
     code = f"from winnowrec.study import run_study; run_study({keys!r}, 'out')"
-    environment = os.environ | {"KILL_AT": str(kill_at), "PYTHONPATH": str(ROOT / "tests")}
+    paths = os.pathsep.join([str(ROOT / "tests"), str(Path(wr.__file__).parents[1])])
+    environment = os.environ | {"KILL_AT": str(kill_at), "PYTHONPATH": paths}
     assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == -9
     resumed = run_study(keys, "out")
     finals = [model.seed for stage, model in fits if stage == "final"]

@@ -138,3 +138,27 @@ def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
     assert after["adam.0.step"] == arrays["adam.0.step"] + 1
     moved = np.abs(after["network.table"] - arrays["network.table"]).max()
     assert 0 < moved < 2 * MODEL.learning_rate
+
+
+def test_a_fit_keeps_the_defaults_that_it_began_with(small_data, tmp_path):
+    interrupt(MODEL, small_data, tmp_path)
+
+    class BPR(wr.BPR):
+        __module__ = wr.BPR.__module__
+        learning_rate: float = 0.5
+
+    later = BPR(dim=4, epochs=3, validation=0)
+    interrupt(later, small_data, tmp_path, epoch=3)
+    rows = []
+    fitted = later.fit(small_data, checkpoint=tmp_path, callback=rows.append)
+    assert [row["epoch"] for row in rows] == [3]
+    assert np.array_equal(all_scores(fitted), all_scores(MODEL.fit(small_data)))
+    assert (
+        later.fit(small_data, checkpoint=tmp_path, resume=False).info["settings"]["learning_rate"]
+        == 0.5
+    )
+
+
+def test_a_setting_that_is_no_longer_given_is_not_taken_from_a_checkpoint(small_data, tmp_path):
+    interrupt(MODEL.replace(learning_rate=0.5), small_data, tmp_path)
+    assert epochs_trained(MODEL, small_data, tmp_path) == [1, 2, 3]

@@ -232,25 +232,24 @@ class Dataset:
         return Rows(self.social_frame(), ("user", "friend"), True)
 
     def fingerprint(self) -> str:
-        """A digest of the ids, events and ties, whatever form they were read from."""
-        sizes = len(self), None if self.ties is None else (len(self.ties), self.directed)
-        head = [self.users.labels.tolist(), self.items.labels.tolist(), sizes]
-        digest = hashlib.sha256(json.dumps(head).encode())
-        pairs = self.interactions
-        arrays = [(pairs.user, "<i4"), (pairs.item, "<i4"), (pairs.time, "<f8")]
-        if self.ties is not None:
-            arrays += [(self.ties.source, "<i4"), (self.ties.target, "<i4")]
-        events = self.events
-        # Plain pairs keep the digest that stored checkpoints and studies know them by.
-        if len(events) > len(pairs) or events.columns.keys() & {"order", "event", "role"}:
-            digest.update(json.dumps([self.event_types, self.reading["goal"]]).encode())
-            arrays += [(events.indptr, "<i4"), (events.item, "<i4")]
-            arrays += [(events.columns[n], "<f8") for n in sorted(events.columns.keys() - {"row"})]
-        if self.catalogue is not None:
-            digest.update(self.catalogue.fingerprint().encode())
-        for values, kind in arrays:
-            if values is not None:
-                digest.update(np.ascontiguousarray(values, kind).data)
+        """A digest of the ids, events, ties and catalogue, whatever form they were read from."""
+        events, ties = self.events.without("row"), self.ties
+        about: list[Any] = [
+            self.users.labels.tolist(),
+            self.items.labels.tolist(),
+            sorted(events.columns),
+        ]
+        about += [self.event_types, self.reading["goal"], None if ties is None else self.directed]
+        about.append(None if self.catalogue is None else self.catalogue.fingerprint())
+        digest = hashlib.sha256(json.dumps(about).encode())
+        for positions in (
+            events.indptr,
+            events.item,
+            *((ties.source, ties.target) if ties else ()),
+        ):
+            digest.update(np.ascontiguousarray(positions, "<i4").data)
+        for name in sorted(events.columns):
+            digest.update(np.ascontiguousarray(events.columns[name], "<f8").data)
         return digest.hexdigest()
 
     def to_frame(self) -> pd.DataFrame:

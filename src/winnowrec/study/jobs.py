@@ -18,7 +18,7 @@ from winnowrec.evaluation import evaluate
 from winnowrec.evaluation.sampled import evaluate_sampled
 from winnowrec.ops.state import standard_torch
 from winnowrec.recommender import Recommender, Scorer
-from winnowrec.study.identity import model_identity, released_identity
+from winnowrec.study.identity import model_identity
 from winnowrec.study.loading import RunData
 from winnowrec.study.store import Record
 from winnowrec.training import Fold, Model, Run
@@ -124,12 +124,6 @@ Job = TuningJob | FitJob
 def identity(job: Job) -> dict[str, Any]:
     """Everything that the job's result depends on."""
     return model_identity(job.model) | job.task() | {"random_split": job.train.split_at_random}
-
-
-def identity_when_released(job: Job, fingerprints: dict[str, str]) -> dict[str, Any] | None:
-    """The identity under which 0.1.0 stored the job, given its fingerprints of the same data."""
-    model, task = released_identity(job.model), job.task()
-    return model and model | task | {"data": {part: fingerprints[part] for part in task["data"]}}
 
 
 def perform(job: Job) -> Record | str:

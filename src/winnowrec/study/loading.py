@@ -1,10 +1,12 @@
 """A study's data sets: each read once, then split and given noise as the runs ask."""
 
+import glob
+import hashlib
 import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import pandas as pd
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import CATALOGUE, Dataset, inject_noise, load_folder, load_public
+from winnowrec.study.identity import digest
 from winnowrec.study.plan import Condition
 from winnowrec.study.spec import READING, DataEntry
 
@@ -60,40 +63,43 @@ class SplitSummary(NamedTuple):
 class DatasetLoader:
     """Paths are under `folder`; a name is first looked for as a folder under `local`."""
 
-    def __init__(
-        self, entries: list[DataEntry], folder: Path, local: Path | None, bare: bool = False
-    ) -> None:
+    def __init__(self, entries: list[DataEntry], folder: Path, local: Path | None) -> None:
         if local is not None and not local.is_dir():
             raise SettingsError(f"--data {local} is not a folder.")
         self.entries, self._folder = {entry.title: entry for entry in entries}, folder
         self._homes = {entry.title: _home(entry, folder, local) for entry in entries}
-        self._local, self._bare = local, bare
         self._tables: dict[str, Tables] = {}
         self._lock = threading.Lock()
         self._split, self._prepared = lru_cache(2)(self._new_split), lru_cache(2)(self._prepare)
+        self._source = cache(self._describe)
 
-    @cached_property
-    def released(self) -> "DatasetLoader":
-        """The same data as release 0.1.0 read it: the bare liked pairs, of any event type."""
-        entries = [
-            entry.model_copy(update={"event_col": "", "goal": None}) if entry.events else entry
-            for entry in self.entries.values()
-        ]
-        return DatasetLoader(entries, self._folder, self._local, bare=True)
+    def files(self, *titles: str) -> list[Path]:
+        """Every local file that may be read, for these data sets or for all."""
+        found = []
+        for title in titles or self.entries:
+            entry, home = self.entries[title], self._homes[title]
+            names = filter(None, (entry.events, entry.social, entry.test, entry.items))
+            for path in [home] if home else [self._folder / name for name in names]:
+                pattern = glob.escape(str(path)) if path.exists() else str(path)
+                for match in map(Path, sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207
+                    found += filter(Path.is_file, [match, *sorted(match.rglob("*"))])
+        return found
 
-    def files(self) -> list[Path]:
-        """Every local file that may be read."""
-        entries = self.entries.values()
-        named = [name for e in entries for name in (e.events, e.social, e.test, e.items) if name]
-        found = [file for home in self._homes.values() if home for file in home.iterdir()]
-        return [self._folder / name for name in named] + found
+    def origin(self, condition: Condition) -> str:
+        """A digest of the files and of what the study asks of them, however they are then read."""
+        asked = self._source(condition.data), condition.split_seed, *condition.noise
+        return hashlib.sha256(repr((*asked, condition.noise_seed)).encode()).hexdigest()
+
+    def _describe(self, title: str) -> str:
+        keys = self.entries[title].model_dump(exclude={"label"}, exclude_defaults=True)
+        return f"{sorted(keys.items())} {digest(self.files(title))}"
 
     def tables(self, title: str) -> Tables:
         if title not in self._tables:
             entry = self.entries[title]
             tables = _read(entry, self._folder, self._homes[title])
             # The papers' protocol is on pairs: it knows no repeats and no rejections.
-            if self._bare or not (tables.rows.event_types or _by_time(entry, tables)):
+            if not (tables.rows.event_types or _by_time(entry, tables)):
                 tables = Tables(*(t.with_events(t.interactions) for t in tables if t is not None))
             if tables.test is not None and (entry.test_share or entry.split_by):
                 if tables.rows.event_types or entry.order_col:

@@ -1,17 +1,21 @@
 """Carrying out a study: check it whole, tune, then fit whatever the store does not hold."""
 
 import itertools
+import json
 import logging
 import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
 from winnowrec.core.files import PathLike, check_output
-from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob, identity, identity_when_released
+from winnowrec.core.migrations import earlier_fingerprints, earlier_rows
+from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob, identity
 from winnowrec.study.loading import DatasetLoader, SplitSummary
 from winnowrec.study.plan import Cell, Condition, plan, tuned_on
 from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results
@@ -20,6 +24,7 @@ from winnowrec.study.store import Record, Store, key_of
 from winnowrec.study.tuning import TrialResult, best, search
 from winnowrec.study.workers import Workers, check_devices, cluster
 from winnowrec.training import Model
+from winnowrec.training.checkpoints import changed_settings
 from winnowrec.training.run import choose_device
 
 log = logging.getLogger(__name__)
@@ -69,12 +74,13 @@ def run_study(
     for name in FILES:
         check_output(Path(out) / name, [file, *loader.files()])
     kept = Store(Path(out) / "runs" if store is None else Path(store))
+    listed = earlier_rows(Path(out), lambda key: (run := kept.get(key)) and run.facts)
     local = ray is None or stored_only
     if not local:
         check_devices({cell.setup.model.device for cell in cells}, ray_gpus)
     with nullcontext(Workers()) if local else cluster(str(ray), ray_cpus, ray_gpus) as workers:
         datasets = _check_data(cells, loader)
-        results = _Runner(study, cells, loader, kept, workers, stored_only).run(datasets)
+        results = _Runner(study, cells, loader, kept, workers, stored_only, listed).run(datasets)
     results.save(out)
     return results
 
@@ -109,18 +115,19 @@ class _Found(NamedTuple):
     other_code: bool = False
 
 
+@dataclass
 class _Runner:
-    def __init__(
-        self,
-        study: Study,
-        cells: list[Cell],
-        loader: DatasetLoader,
-        store: Store,
-        workers: Workers,
-        stored_only: bool,
-    ) -> None:
-        self.study, self.cells, self.loader, self.store = study, cells, loader, store
-        self.workers, self.stored_only = workers, stored_only
+    study: Study
+    cells: list[Cell]
+    loader: DatasetLoader
+    store: Store
+    workers: Workers
+    stored_only: bool
+    listed: dict[str, list[str]]
+    """More names for the rows of each condition."""
+
+    def __post_init__(self) -> None:
+        self._names = cache(self._names_of_rows)
         self.searches: dict[Cell, list[TrialResult] | str] = {}
         self._announced = False
         self._done = itertools.count(1)
@@ -139,20 +146,25 @@ class _Runner:
 
     def _search(self, cell: Cell) -> list[TrialResult] | str:
         assert self.study.tuning is not None
-        numbers = itertools.count(1)
+        numbers, space = itertools.count(1), cell.setup.space
 
-        def score(model: Model) -> float:
+        def trial(model: Model) -> dict[str, Any]:
             job = TuningJob(model, rows.train, rows.fingerprints["train"])
             found = self._obtain(job, cell.condition)
             number, value = next(numbers), found.record.facts["validation"]
             if found.fresh:
                 log.info("Tuning %s: trial %d scored %.4f", cell, number, value)
-            return value
+            return found.record.facts
 
         try:
             rows = self.loader.prepared(cell.condition)
             model = cell.setup.model.replace(seed=cell.seed)
-            return search(model, cell.setup.space, self.study.tuning.trials, score)
+            if (
+                self.stored_only and cell.setup.entry.search is None
+            ):  # It has the space of its time.
+                usual = trial(model)["search_space"] or space
+                space = {k: v for k, v in usual.items() if k not in model.model_fields_set}
+            return search(model, space, self.study.tuning.trials, trial)
         except _NotRun:
             return NOT_RUN
         except WinnowError as error:
@@ -204,18 +216,15 @@ class _Runner:
         with self._locks.setdefault(key, threading.Lock()):  # two cells can be the same job
             if record := self.store.get(key):
                 return _Found(key, record)
-            other = self.store.by_other_code(key)
-            if not other and self.store.has_released:
-                fingerprints = self.loader.released.prepared(condition).fingerprints
-                other = self.store.by_release(identity_when_released(job, fingerprints))
             if self.stored_only:
+                other = self.store.find(about, job.model, self._names(condition))
                 if other and (record := self.store.get(other)):
                     return _Found(other, record, other_code=True)
                 raise _NotRun
-            if other and not self._announced:
-                self._announced = True
+            announced, self._announced = self._announced, True
+            if not announced and self.store.has_other_code(key):
                 log.info(
-                    "The store has runs of this study by another version of the code. They are "
+                    "The store has runs by another version of the code. They are "
                     "kept, and fitted again. --stored-only reports them without fitting."
                 )
             with self.store.running(key):
@@ -224,5 +233,20 @@ class _Runner:
                     raise FitError(made)
                 if made.facts["code"] != about["code"]:
                     raise FitError("The node that ran this fit has another version of the code.")
+                made.facts["rows"] = [
+                    self.loader.origin(condition),
+                    " ".join(about["data"].values()),
+                ]
+                made.facts["changed"] = changed_settings(job.model)
+                made.facts["search_space"] = {k: [*v] for k, v in job.model.search_space.items()}
                 self.store.put(key, made)
         return _Found(key, made, fresh=True)
+
+    def _names_of_rows(self, condition: Condition) -> list[str]:
+        """Each name that a run may have for these rows. A trial's is of the training rows alone."""
+        rows, (data, split_seed, noise, noise_seed) = self.loader.prepared(condition), condition
+        names = [self.loader.origin(condition)]
+        earlier = zip(*map(earlier_fingerprints, (rows.train, rows.test)), strict=True)
+        for train, test in [tuple(rows.fingerprints.values()), *earlier]:
+            names += [train, f"{train} {test}"]
+        return names + self.listed.get(json.dumps([data, split_seed, *noise, noise_seed]), [])

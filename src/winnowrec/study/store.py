@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,10 +15,13 @@ import numpy as np
 from winnowrec.core.archive import read_archive, write_archive
 from winnowrec.core.errors import ModelFileError, WinnowWarning
 from winnowrec.core.files import check_output
+from winnowrec.training import Model
+from winnowrec.training.checkpoints import asks_for
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "study run"
-_JOB_DIGITS, _RELEASED_DIGITS = 28, 32
+_CODE_DIGITS = 12
+_ABOUT = "job", "protocol", "settings", "changed"
 
 
 class Record(NamedTuple):
@@ -27,13 +31,12 @@ class Record(NamedTuple):
 
 
 def key_of(identity: dict[str, Any]) -> str:
-    """A digest of the job and then one of the code, so that runs of one job start alike."""
-    job = {name: value for name, value in identity.items() if name != "code"}
-    return _digest(job)[:_JOB_DIGITS] + _digest(identity["code"])[:12]
+    """A digest of the identity, and then one of the version of winnowrec in it."""
+    return _digest(identity)[:28] + _digest(identity["code"][0])[:_CODE_DIGITS]
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps([FORMAT, value], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 class Store:
@@ -53,25 +56,39 @@ class Store:
             warnings.warn(f"{error} It counts as not run.", WinnowWarning, stacklevel=2)
             return None
 
-    def by_other_code(self, key: str) -> str | None:
-        """The key of the same job's latest run, if other code made it."""
-        latest = self._latest.get(key[:_JOB_DIGITS], key)
-        return None if latest == key else latest
+    def has_other_code(self, key: str) -> bool:
+        """Whether a run here was made by another version of winnowrec than this key names."""
+        return any(not f.stem.endswith(key[-_CODE_DIGITS:]) for f in self.folder.glob("*.run"))
+
+    def find(self, identity: dict[str, Any], model: Model, rows: list[str]) -> str | None:
+        """The key of the same job's latest run by any code, whose defaults may have been others.
+
+        Args:
+            identity: The job's.
+            model: Its model.
+            rows: Every name under which a run may know the job's rows.
+        """
+        task = json.loads(json.dumps([identity["job"], identity.get("protocol")]))
+        found = [
+            # A run that took the defaults of its time comes before one that chose today's.
+            (model.model_fields_set.issuperset(changed), written, key)
+            for name in rows
+            for written, key, *other, settings, changed in self._index.get(
+                (identity["model"], name), ()
+            )
+            if other == task and asks_for(model, settings, changed)
+        ]
+        return max(found)[-1] if found else None
 
     @cached_property
-    def has_released(self) -> bool:
-        """Whether release 0.1.0 stored any run here."""
-        return any(len(key) == _RELEASED_DIGITS for key in self._latest.values())
-
-    def by_release(self, identity: dict[str, Any] | None) -> str | None:
-        """The key of the run that 0.1.0 stored under this identity, if there is one."""
-        key = _digest(identity)[:_RELEASED_DIGITS]
-        return key if self._path(key).exists() else None
-
-    @cached_property
-    def _latest(self) -> dict[str, str]:
-        files = sorted(self.folder.glob("*.run"), key=lambda file: file.stat().st_mtime_ns)
-        return {file.stem[:_JOB_DIGITS]: file.stem for file in files}
+    def _index(self) -> dict[tuple[str, str], list[tuple[Any, ...]]]:
+        index = defaultdict(list)
+        for file in self.folder.glob("*.run"):
+            if record := self.get(file.stem):
+                about = file.stat().st_mtime_ns, file.stem, *map(record.facts.get, _ABOUT)
+                for name in record.facts["rows"]:
+                    index[record.facts["model"], name].append(about)
+        return index
 
     def put(self, key: str, record: Record) -> None:
         write_archive(self._path(key), _KIND, FORMAT, *record)

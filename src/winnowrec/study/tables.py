@@ -34,7 +34,8 @@ def study_tables(results: Results) -> list[Section]:
         Section(
             "Other code",
             "These runs were made by another version of winnowrec or of the model, so this one "
-            "may give other figures. Run the study without --stored-only to fit them again.",
+            "may read the data otherwise or give other figures. Run the study without "
+            "--stored-only to fit them again.",
             _other_code(results),
         ),
         Section(

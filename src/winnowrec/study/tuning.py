@@ -27,9 +27,12 @@ class TrialResult(NamedTuple):
 
 
 def search(
-    model: Model, space: Space, trials: int, score: Callable[[Model], float]
+    model: Model, space: Space, trials: int, run: Callable[[Model], dict[str, Any]]
 ) -> list[TrialResult]:
-    """Try `trials` distinct settings, or all that there are. The first is the model as given."""
+    """Try `trials` distinct settings, or all that there are. The first is the model as given.
+
+    `run` gives the facts of a model's trial.
+    """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -40,17 +43,18 @@ def search(
     tried: dict[str, TrialResult] = {}
 
     def attempt(settings: dict[str, Any]) -> TrialResult:
-        name = repr(settings)
         try:
             candidate = model.replace(**settings)
-            name = candidate.model_dump_json()
-            if name not in tried:
-                tried[name] = TrialResult(settings, score(candidate))
+            settings = _among(space, candidate.model_dump(mode="json"))
+            if repr(settings) not in tried:
+                facts = run(candidate)
+                settings = _among(space, facts["settings"])  # A stored run may have other defaults.
+                tried[repr(settings)] = TrialResult(settings, facts["validation"])
         except (FitError, SettingsError) as error:
-            tried[name] = TrialResult(settings, None, str(error))
-        return tried[name]
+            tried[repr(settings)] = TrialResult(settings, None, str(error))
+        return tried[repr(settings)]
 
-    attempt({name: getattr(model, name) for name in space})
+    attempt({})
     size = math.prod(math.inf if isinstance(c, Range) else len(c) for c in space.values())
     proposed: set[str] = set()
     for _ in range(_PROPOSALS * trials):
@@ -64,6 +68,10 @@ def search(
         # A repeat costs no budget, and is followed by a random draw so that the search moves on.
         study.sampler = guided if len(tried) > before else blind
     return list(tried.values())
+
+
+def _among(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in space if name in settings}
 
 
 def best(tried: list[TrialResult]) -> TrialResult:

@@ -9,34 +9,26 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from winnowrec.core.archive import Arrays, read_archive, write_archive
 from winnowrec.core.errors import ModelFileError, SettingsError
 from winnowrec.core.files import PathLike
-from winnowrec.core.released import released_settings
+from winnowrec.core.migrations import earlier_fingerprints
+from winnowrec.data import Dataset
 from winnowrec.training.settings import Settings
-
-if TYPE_CHECKING:
-    from winnowrec.data import Dataset
 
 log = logging.getLogger(__name__)
 
 Identity = dict[str, Any]
 Model = TypeVar("Model", bound=Settings)
 
-FORMAT = 1
+FORMAT = 2
 _SUFFIX = ".winnow-stage"
 _ASIDE = "set-aside-"
 _MAX_ASIDE = 3  # fits whose checkpoints are kept, so that a job that keeps dying fills no disk
-_BEFORE_THEY_WERE_SETTINGS = {
-    "negatives": 1,
-    "cosine_weight": 0.0,
-    "hide_batch": False,
-    "start_iterations": 2,
-    "start_popularity": 0.0,
-}
 
 
 @dataclass
@@ -44,6 +36,9 @@ class Checkpoints:
     folder: Path
     identity: Identity
     """The data's fingerprint and the settings, which a resumed fit must share."""
+    changed: list[str]
+    """The settings that the user changed from their defaults."""
+    data: Dataset
 
     def start(self, resume: bool | None) -> None:
         """Leave only this fit's checkpoints in place, or none if `resume` is False."""
@@ -64,10 +59,7 @@ class Checkpoints:
         for aside in _asides(self.folder)[_MAX_ASIDE:]:
             log.info("Deleting %s: only the last %d such folders are kept.", aside, _MAX_ASIDE)
             remove_checkpoints(aside)
-        if stages := _stage_files(self.folder):
-            # An earlier release's identity is kept, so that `resumable` knows it the next time.
-            self.identity = _identity_of(stages[0])
-        elif resume:
+        if resume and not _stage_files(self.folder):
             log.info("There is no checkpoint of this fit in %s, so it starts afresh.", self.folder)
 
     def _bring_back(self) -> None:
@@ -80,14 +72,16 @@ class Checkpoints:
     def _objection(self, path: Path) -> str | None:
         """Why this fit cannot use the file, as the end of a sentence."""
         try:
-            changed = self._changed(_identity_of(path))
+            changed = self._differences(_header(path)["identity"])
         except ModelFileError:
             return "are damaged, or from a newer release,"
         return f"belong to a fit with other {', '.join(changed)}" if changed else None
 
-    def _changed(self, before: Identity) -> list[str]:
-        changed = [name for name in before if before[name] != self.identity.get(name, before[name])]
-        return ["model"] if "model" in changed else changed
+    def _differences(self, before: Identity) -> list[str]:
+        names = [name for name in before if before[name] != self.identity.get(name, before[name])]
+        if "data" in names and before["data"] in earlier_fingerprints(self.data):
+            names.remove("data")
+        return ["model"] if "model" in names else names
 
     def read(self, stage: str) -> tuple[dict[str, Any], Arrays] | None:
         """The state and arrays that this fit last wrote for the stage."""
@@ -95,43 +89,44 @@ class Checkpoints:
         if not path.exists():
             return None
         header, arrays = read_archive(path, "checkpoint", FORMAT)
-        return None if self._changed(header["identity"]) else (header["state"], arrays)
+        return None if self._differences(header["identity"]) else (header["state"], arrays)
 
     def write(self, stage: str, state: dict[str, Any], arrays: Arrays) -> None:
-        header = {"identity": self.identity, "state": state}
+        header = {"identity": self.identity, "changed": self.changed, "state": state}
         write_archive(self.folder / f"{stage}{_SUFFIX}", "checkpoint", FORMAT, header, arrays)
 
 
-def resumable(model: Model, data: "Dataset", folder: PathLike | None) -> Model:
-    """The model, with the defaults of release 0.1.0 if that release began this very fit."""
-    explicit = model.model_dump(mode="json", include=model.model_fields_set)
-    if folder is None or not (then := released_settings(model.name, explicit)):
-        return model
-    begun = [path for path in _stage_files(Path(folder)) if _adopt(path, data, model.name, then)]
+def changed_settings(model: Settings) -> list[str]:
+    """The settings that are not at their defaults."""
+    return sorted(model.model_dump(exclude_defaults=True, exclude={"device"}))
+
+
+def asks_for(model: Settings, settings: Identity, changed: list[str]) -> bool:
+    """Whether a fit that had these settings differs from this one in nothing but defaults.
+
+    `changed` names those of its settings that were not at their defaults of the time.
+    """
     now = model.model_dump(mode="json")
-    then = _BEFORE_THEY_WERE_SETTINGS | then
-    changed = {key: old for key, old in then.items() if begun and now.get(key, old) != old}
-    if changed:
-        log.info("An earlier release began this fit, so it keeps the settings %s.", changed)
-    return model.replace(**changed)
+    named = {*changed, *model.model_fields_set} - {"device"}
+    return all(name in now and name in settings and now[name] == settings[name] for name in named)
 
 
-def _adopt(path: Path, data: "Dataset", name: str, settings: Identity) -> bool:
-    """Whether 0.1.0 wrote the file for this data. If so, it is given today's fingerprint."""
-    try:
-        header, arrays = read_archive(path, "checkpoint", FORMAT)
-    except ModelFileError:
-        return False
-    identity = header["identity"]
-    if identity != {"data": identity["data"], "model": name} | settings:
-        return False
-    if identity["data"] != (fingerprint := data.fingerprint()):
-        pairs = data.with_events(data.interactions.only("time"))  # That release merged repeats.
-        if pairs.matrix.shape != data.matrix.shape or identity["data"] != pairs.fingerprint():
-            return False
-        identity["data"] = fingerprint
-        write_archive(path, "checkpoint", FORMAT, header, arrays)
-    return True
+def resumable(model: Model, data: Dataset, folder: PathLike | None) -> Model:
+    """The model, with the defaults of the release that began this very fit."""
+    if folder is None or not type(model).__module__.startswith("winnowrec."):
+        return model
+    now = model.model_dump(mode="json")
+    for path in (p for f in [Path(folder), *_asides(Path(folder))] for p in _stage_files(f)):
+        with suppress(ModelFileError):
+            then, changed = itemgetter("identity", "changed")(_header(path))
+            if then["model"] == model.name and asks_for(model, then, changed):
+                kept = {name: old for name, old in then.items() if now.get(name, old) != old}
+                if kept and then["data"] in (data.fingerprint(), *earlier_fingerprints(data)):
+                    log.info(
+                        "An earlier release began this fit, so it keeps the settings %s.", kept
+                    )
+                    return model.replace(**kept)
+    return model
 
 
 def remove_checkpoints(folder: Path) -> None:
@@ -142,12 +137,11 @@ def remove_checkpoints(folder: Path) -> None:
         folder.rmdir()
 
 
-def _identity_of(path: Path) -> Identity:
-    return read_archive(path, "checkpoint", FORMAT)[0]["identity"]
+def _header(path: Path) -> dict[str, Any]:
+    return read_archive(path, "checkpoint", FORMAT)[0]
 
 
 def _stage_files(folder: Path) -> list[Path]:
-    """The whole files. Release 0.1.0 gave a half-written one a name that starts with a dot."""
     return sorted(folder.glob(f"[!.]*{_SUFFIX}"))
 
 

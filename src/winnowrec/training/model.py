@@ -22,7 +22,7 @@ from winnowrec.recommender import Bias, Graphs, Part, Recommender, Scorer
 from winnowrec.recommender.changes.repeats import with_repeats
 from winnowrec.recommender.changes.updating import with_catalogue
 from winnowrec.recommender.edge.inputs import IdFilter
-from winnowrec.training.checkpoints import Checkpoints, resumable
+from winnowrec.training.checkpoints import Checkpoints, changed_settings, resumable
 from winnowrec.training.cost import Cost
 from winnowrec.training.defence import Defence, defence
 from winnowrec.training.fold import Fold
@@ -134,14 +134,17 @@ class Model(Settings):
             ```
         """
         data = data if isinstance(data, Dataset) else Dataset(data)
-        model = resumable(self.replace(**settings), data, checkpoint)
+        asked = self.replace(**settings)
+        model = asked if resume is False else resumable(asked, data, checkpoint)
         with standard_torch(), brief_spinning():
             defended = defence(data, trust, model.defend)
             whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
             device = choose_device(model.device)
             model._check(whole, device)
             model.warn_of_unused(model.unused(whole))
-            run = Run(device, model._checkpoints(data, defended, checkpoint, resume), callback)
+            run = Run(
+                device, model._checkpoints(asked, data, defended, checkpoint, resume), callback
+            )
             refit, info = model._choose(data, whole, run)
             final = refit(model.weighed(whole), run)
         about = {
@@ -180,7 +183,12 @@ class Model(Settings):
             )
 
     def _checkpoints(
-        self, data: Dataset, defended: Defence, folder: PathLike | None, resume: bool | None
+        self,
+        asked: "Model",
+        data: Dataset,
+        defended: Defence,
+        folder: PathLike | None,
+        resume: bool | None,
     ) -> Checkpoints | None:
         if folder is None:
             if resume:
@@ -191,7 +199,7 @@ class Model(Settings):
             None if defended.trusted is None else np.flatnonzero(defended.trusted).tolist()
         )
         identity |= self.model_dump(mode="json", exclude={"device"})
-        checkpoints = Checkpoints(Path(folder), identity)
+        checkpoints = Checkpoints(Path(folder), identity, changed_settings(asked), data)
         if is_leader():
             checkpoints.start(resume)
         return checkpoints
