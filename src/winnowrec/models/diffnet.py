@@ -27,7 +27,7 @@ class DiffNet(Layered):
     learning_rate: float = default(Layered, "learning_rate", 0.01)
     regularization: float = default(Layered, "regularization", 3e-3)
     start_scale: float = default(Layered, "start_scale", 0.3)
-    start_popularity: float = default(Layered, "start_popularity", 0.5)
+    start_popularity: float = default(Layered, "start_popularity", 0.25)
 
     def network(self, graph: Graph) -> Network:
         return DiffNetNetwork(self, graph)
