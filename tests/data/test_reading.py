@@ -228,14 +228,14 @@ def test_ids_are_opaque_in_every_format(file, tmp_path):
     assert pairs(data) == [("7", "2024-01-01"), ("7", "2024-01-02")]
 
 
-@pytest.mark.parametrize("damaged", ["9.78044E+12", "7.0"])
+@pytest.mark.parametrize("damaged", ["9.78044E+12", "7.0", "12 345"])
 def test_ids_damaged_by_a_spreadsheet_get_a_warning(file, damaged):
     with pytest.warns(WinnowWarning, match=re.escape(damaged)):
         assert pairs(Dataset(file(f"user,item\nu1,{damaged}\n"))) == [("u1", damaged)]
 
 
 def test_ratings_as_people_write_them(file):
-    data = Dataset(file("user;item;rating\n1;1;4,5\n1;2;TRUE\n1;3;\n1;4;1.25\n"))
+    data = Dataset(file("user;item;rating\n1;1;4,5\n1;2;TRUE\n1;3;\n1;4;１.25\n"))
     np.testing.assert_array_equal(data.interactions.rating, [4.5, 1, np.nan, 1.25])
     assert data.report.events.unrated == 1
     assert Dataset(file("user,item,label\n1,1,EMI\n"), rating_col="").interactions.rating is None

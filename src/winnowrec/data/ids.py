@@ -151,11 +151,12 @@ def _warn(message: str) -> None:
 
 def _mended(labels: pa.Array) -> pa.Array | None:
     """Warn of ids that another program has rewritten. Gives 7 for 7.0 if those have to merge."""
-    if len(found := labels.filter(pc.match_substring_regex(labels, r"^\d[.,]\d+E\+\d\d$"))):
-        _warn(
-            f"The id {found[0].as_py()!r} looks like a number that a spreadsheet rounded, so ids "
-            "may have merged."
-        )
+    for pattern, cause in (
+        (r"^\d[.,]\d+E\+\d\d$", "rounded, so ids may have merged"),
+        (r"^[1-9]\d{0,2}([,\pZ]\d{3})+$", "wrote with separators, so it matches no other table"),
+    ):
+        if len(found := labels.filter(pc.match_substring_regex(labels, pattern))):
+            _warn(f"The id {found[0].as_py()!r} looks like a number that a spreadsheet {cause}.")
     if not len(found := labels.filter(pc.match_substring_regex(labels, rf"^{_INTEGER}\.0+$"))):
         return None
     whole = pc.replace_substring_regex(labels, rf"^({_INTEGER})\.0+$", r"\1")

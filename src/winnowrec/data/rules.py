@@ -73,9 +73,8 @@ def _by_pair(
         rows = keys & (2**bits - 1)
         keys >>= bits
     else:
-        rows = np.argsort(keys)
+        rows = np.argsort(keys, kind="stable")
         keys = keys[rows]
-        rows = key_pairs(np.sort(pair_keys(np.cumsum(firsts(keys)), rows)))[1]
     start = np.count_nonzero(user < 0)
     return keys[start:], rows[start:].astype(np.int32)
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import tomllib
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,14 +25,6 @@ from winnowrec.data.io.reading import read_rows
 log = logging.getLogger(__name__)
 
 _BASE = "https://raw.githubusercontent.com/"
-_QREC = "Coder-Yu/QRec/"
-_LASTFM = _QREC + "734bcdb59796020fa0f0825ef8ae85703c774967/dataset/lastfm-2k/"
-_FILMTRUST = _QREC + "a141bb37cb7706b2f53b2eed5843de3269f9f37f/dataset/FilmTrust/"
-_BOOKS = "ZzYUuuu/LightCCF/36dc7564bfaf2b4d65afae9a32425a4121f8922d/dataset/douban-book/"
-_BOOK_TRUST = "Coder-Yu/SELFRec/5b0229423cb1c727e85a704d63e460368c8b9dde/dataset/douban-book/"
-_MOVIES = "ahpudm/AHIRM/24b3b3775dbf4c29da273124b4262192599c7c6e/"
-_ML = "RUCAIBox/RecBole/7b02be5ec80a88310f2d04a27a82adfcbb5dc211/dataset/ml-100k/"
-_GROUPLENS = "Harper and Konstan, GroupLens", "research use, no redistribution"
 
 
 @dataclass(frozen=True)
@@ -39,88 +33,12 @@ class Entry:
 
     credit: str
     terms: str
-    files: tuple[tuple[str, str], ...] = ()
+    files: Sequence[Sequence[str]] = ()
     directed: bool = False
 
 
-CATALOGUE = {
-    "lastfm": Entry(
-        "Cantador et al., HetRec 2011; Last.fm",
-        "non-commercial use",
-        (
-            (
-                _LASTFM + "user_artists.dat",
-                "254272fa721c3935e8be286d28c051b206844307128698ab4eaa41d483379416",
-            ),
-            (
-                _LASTFM + "user_friends.dat",
-                "0360883a3557776e04fdebda851f2e5dd23e796cad7059b968acdebd528d13fa",
-            ),
-        ),
-    ),
-    "filmtrust": Entry(
-        "Guo, Zhang and Yorke-Smith, IJCAI 2013",
-        "cite the paper",
-        (
-            (
-                _FILMTRUST + "ratings.txt",
-                "241167424e24d588e8871d68641e94ead98d5b3a4f0db01ef3181a74ad35e7a1",
-            ),
-            (
-                _FILMTRUST + "trust.txt",
-                "64573a033add72b988a0fb140fdbc0ad3464cb9821f940007aff6fda44b09603",
-            ),
-        ),
-        directed=True,
-    ),
-    "douban-book": Entry(
-        "Chuan Shi's group, BUPT",
-        "none stated",
-        (
-            (
-                _BOOKS + "train.txt",
-                "de1ea9b264fb459643ef0729584aacaa7ef5da4ada8f195eb1392beea4f2b905",
-            ),
-            (
-                _BOOKS + "test.txt",
-                "fa899e46e741adca662a5814bd4858a37f00c69518de6282b0cd215bba97ca9d",
-            ),
-            (
-                _BOOK_TRUST + "trust.txt",
-                "feaf07d2cd3c6b03fdfa4e0f0fd21b34ff8fbb21d8d1efaf0149c4e72c87afa3",
-            ),
-        ),
-    ),
-    "douban-movie": Entry(
-        "Zhao, Qian and Xie, IEEE TMM 2016",
-        "none stated",
-        (
-            (
-                _MOVIES + "douban.zip",
-                "26e6e5a6c72027b720c4c5dcdb4e615e2f2279248fcfe84f8d908393c7f094ec",
-            ),
-        ),
-        directed=True,
-    ),
-    "ml-100k": Entry(
-        *_GROUPLENS,
-        (
-            (
-                _ML + "ml-100k.inter",
-                "4edb74e2a81178c2ba9ff381495f754f996c4aea351b1272ca36b43da0935eff",
-            ),
-        ),
-    ),
-    "yelp": Entry(
-        "Yelp; subset by Yu et al., WWW 2021; split by Yang et al., KDD 2024",
-        "academic use, no redistribution",
-    ),
-    "ciao": Entry("Tang, Gao and Liu, WSDM 2012; filter by Quan et al., WWW 2023", "none stated"),
-    "ml-1m": Entry(*_GROUPLENS),
-    "gowalla": Entry(
-        "Cho, Myers and Leskovec, KDD 2011; filter by Wang et al., SIGIR 2019", "none stated"
-    ),
-}
+_ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+CATALOGUE = {name: Entry(**fields) for name, fields in _ENTRIES.items()}
 
 
 class PublicData(NamedTuple):

@@ -1,6 +1,7 @@
 """Ratings and other numbers, as people write them."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +63,7 @@ def read_numbers(column: Column, place: Place, separator: str | None, advice: st
 
 
 def _number(cell: str) -> float:
-    cell = cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
+    cell = unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
         raise ValueError(_AMBIGUOUS)
     try:
