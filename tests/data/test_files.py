@@ -80,7 +80,8 @@ def test_advice_works_when_followed(file):
     assert len(advised(FILES / "stray-quotes/plays.tsv")) == 12
     assert pairs(advised(FILES / "latin-1/ratings.csv"))[-1] == ("2", "393ß000001")
     assert advised(FILES / "item-first/ratings.csv").items.labels[0] == "B0000TEST0"
-    assert pairs(advised(file("user\titem\nu1\té\n".encode("utf-16")))) == [("u1", "é")]
+    for encoding in ("utf-16", "utf-16-le"):
+        assert pairs(advised(file("user\titem\nu1\té\n".encode(encoding)))) == [("u1", "é")]
     assert pairs(advised(file("1 2 3\n2 5\n3 4 5 6\n")))[-1] == ("3", "6")
     assert advised(file("user,item,date\n1,2,01/02/2024\n")).events.time[0] == 1706745600
     with pytest.raises(DataError, match="line 4, column 8"):
@@ -178,6 +179,7 @@ def test_ids_of_every_type():
     numbers = pa.array([Decimal(20), Decimal(3)], pa.decimal128(38, 9))
     for table in (
         names.cast(pl.Categorical),
+        names.with_columns(tags=pl.Series([["a"], ["b", "c"]])),
         names.cast({"user": pl.Enum(["bo", "ann"])}),
         pa.table({"user": [b"ann", b"bo"], "item": numbers}),
     ):

@@ -154,6 +154,13 @@ def test_cancelled_orders_are_a_question(file, name, sold, undone):
     assert len(Dataset(source, event_col="")) == 2
 
 
+def test_a_date_of_cancelling_is_a_question(file):
+    source = file("user,item,cancelled_at", "a,1,", "a,2,2024-01-05")
+    with pytest.raises(DataError, match="Delete those rows"):
+        Dataset(source)
+    assert len(Dataset(file("user,item,cancelled_at", "a,1,", "a,2,"))) == 2
+
+
 def test_a_cancelled_order_is_found_at_the_end_of_a_long_table():
     frame = pd.DataFrame({"user": np.arange(70_000) % 9, "item": 1, "status": "paid"})
     frame.loc[69_999, "status"] = "refunded"
@@ -232,6 +239,7 @@ def test_a_hint_for_a_file_without_a_header_works_or_is_absent(file):
             "1\tU5\t11/13/2019 9:05 AM\tN1 N2\tN3-0 N4-1",
             "2\tU6\t11/14/2019 1:15 PM\tN2 N5\tN3-1 N6-0",
         ],
+        ["u1,11 12 13,5", "u2,12 14,1"],
         ["7\t2010-10-19\t30.2\t55", "8\t2010-10-18\t30.3\t66"],
     ):
         assert first_hint(file(*rows)) == {}

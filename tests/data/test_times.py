@@ -87,6 +87,10 @@ def test_unreadable_times():
     assert "all the same" in "\n".join(read(["2024-01-02"] * 2).report.lines())
 
 
+def test_a_duration_is_no_time():
+    assert read(pd.to_timedelta([1, 2], unit="s")).events.time is None
+
+
 def test_a_short_year_first_is_a_question():
     cells = ["24.03.25", "24.03.26 01:00", "24.04.02"]
     with pytest.raises(DataError, match="--date-format %y/%m/%d"):

@@ -14,6 +14,7 @@ from winnowrec.data.io.times import Times
 _SAMPLE_ROWS = 10_000
 _MANY_ROWS = 100
 _UNDONE = re.compile(r"(?i)cancel|refund|returned|^(is.?)?return$|chargeback|fail|declin|void")
+_NO = re.compile(r"(?i)|0([.,]0*)?|false|no?|null|na")
 
 
 def _first(column: Column) -> list[str]:
@@ -110,13 +111,18 @@ class Doubts:
         undone = [
             v for v in values if _UNDONE.search(v) and (is_status or re.fullmatch(r"\w+ed", v))
         ]
-        if (undone and len(values) <= 30) or (_UNDONE.search(name) and len(values) == 2):
-            raise DataError(
-                f"{self.source.where}: column {listed([name])} holds {listed(sorted(values))}, "
-                f"so some rows may be no sales. Add --event-col {name!r}, with --goal for each "
-                "value that is a sale. To pass over it, name the column of event types, or add "
-                "--event-col '' if there is none."
-            )
+        # A column such as `is_returned` or `cancelled_at` marks some rows and not the others.
+        is_mark = _UNDONE.search(name) and len({bool(_NO.fullmatch(cell)) for cell in cells}) == 2
+        if not (is_mark or (undone and len(values) <= 30)):
+            return
+        advice = f"Add --event-col {name!r}, with --goal for each value that is a sale"
+        if is_mark and (len(values) > 2 or "" in cells):
+            advice = "Delete those rows, or give them a type such as 'return' in an event column"
+        raise DataError(
+            f"{self.source.where}: column {listed([name])} holds {listed(sorted(values), 6)}, so "
+            f"some rows may be no sales. {advice}. To pass over it, name the column of event "
+            "types, or add --event-col '' if there is none."
+        )
 
     def check_times(self, times: Times, found: bool) -> None:
         """Ask if the time column holds no dates, and may be a duration or has a rival."""

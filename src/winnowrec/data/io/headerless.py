@@ -24,6 +24,7 @@ _ITEM_ID = re.compile(
     r"|B0[0-9A-Z]{8}|0\d{8}[\dX]|97[89]\d{10}"
 )
 _ID_LIST = re.compile(r"\W*\w*\d[\w-]*(\W*[ ,|]\W*\w*\d[\w-]*)+\W*")
+_LISTS = "lists, where a row must hold one item"
 
 Rows = Sequence[Sequence[str]]
 
@@ -113,7 +114,7 @@ def _no_ids(cells: Sequence[str], may_be_time: bool) -> str | None:
     """What a column looks like, if not like ids."""
     if mostly(cells, _is_time if may_be_time else DATE.fullmatch):
         return "times"
-    return "lists, where a row must hold one item" if mostly(cells, _ID_LIST.fullmatch) else None
+    return _LISTS if mostly(cells, _ID_LIST.fullmatch) else None
 
 
 def _refuse_odd_ids(where: str, columns: Rows, places: dict[str, int]) -> None:
@@ -125,7 +126,7 @@ def _refuse_odd_ids(where: str, columns: Rows, places: dict[str, int]) -> None:
         for pattern in (_USER_ID, _ITEM_ID)
     )
     # The flags are spelled out only if just two columns can be the ids.
-    free = [at for at, look in enumerate(looks) if look is None]
+    free = [at for at, look in enumerate(looks) if look is None and _LISTS not in looks]
     hint = sorted(free, key=lambda at: (at in items) - (at in users)) if len(free) == 2 else []
     for at in (0, 1) if len(columns) > 2 else ():
         if looks[at] and (looks[at] != "row numbers" or len(columns[at]) >= 20):

@@ -1,12 +1,14 @@
 """What the readers of all forms of table have in common."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from winnowrec.data.io.arrays import Column, Place, joined
+from winnowrec.core.errors import DataError
+from winnowrec.data.io.arrays import Column, Place, joined, to_arrow
 from winnowrec.data.io.columns import listed
 from winnowrec.data.io.limits import check_limit
 
@@ -30,6 +32,16 @@ class TableReader:
         """These columns, some rows at a time. Adds to `empty_rows`, and may to `_numbers`."""
         raise NotImplementedError
 
+    def _arrow(self, at: int, cells: Any) -> pa.Array:
+        """A column's Python values as Arrow."""
+        try:
+            return to_arrow(cells)
+        except UnicodeEncodeError as error:
+            if at not in self.unused:
+                raise DataError(f"{self.where}: {error.object!a} is not valid text.") from None
+            # A review that was cut short may end in half an emoji.
+            return to_arrow([c and str(c).encode(errors="replace").decode() for c in cells])
+
     def read(self, columns: Sequence[int], enough: float = np.inf) -> list[Column]:
         """These columns of the data rows, or of the first blocks that hold `enough` rows."""
         self._numbers: list[np.ndarray] = []
@@ -47,11 +59,14 @@ class TableReader:
 
     def frame(self) -> pd.DataFrame:
         """Every column of the data rows."""
-        table = pa.table(self.read(range(len(self.names))), names=self.names)
-        frame = table.to_pandas(integer_object_nulls=True)
-        for at in np.flatnonzero([kind == pa.uuid() for kind in table.schema.types]):
-            frame.isetitem(at, table[int(at)].to_pylist())  # older releases of Arrow give bytes
-        return frame
+        series = {
+            # Arrow gives pandas no lists of Polars' text and, in older releases, UUIDs as bytes.
+            at: pd.Series(column.to_pylist(), dtype=object)
+            if column.type == pa.uuid() or "string_view" in str(column.type)
+            else column.to_pandas(integer_object_nulls=True)
+            for at, column in enumerate(self.read(range(len(self.names))))
+        }
+        return pd.DataFrame(series, copy=False).set_axis(self.names, axis=1)
 
     def place(self, row: int) -> str:
         """Where a row of the last `read` is, for a message."""

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from winnowrec.core.errors import DataError, WinnowWarning
-from winnowrec.data.io.arrays import Column, joined, to_arrow
+from winnowrec.data.io.arrays import Column, joined
 from winnowrec.data.io.columns import Options, assign, id_parts, listed
 from winnowrec.data.io.delimited import Delimited
 from winnowrec.data.io.headerless import guess_names
@@ -108,7 +108,7 @@ class _Memory(TableReader):
         for start in range(0, len(self.table), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             if isinstance(self.table, pd.DataFrame):
-                yield [to_arrow(self.table.iloc[rows, at]) for at in columns]
+                yield [self._arrow(at, self.table.iloc[rows, at]) for at in columns]
             else:
                 yield [self.table[at][rows].combine_chunks() for at in columns]
 

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError
-from winnowrec.data.io.arrays import to_arrow
 from winnowrec.data.io.limits import LIMITS, check_limit
 from winnowrec.data.io.reader import TableReader
 
@@ -74,7 +73,8 @@ class Text:
                     line += chunk.endswith("\n")
         except UnicodeError as error:
             line += chunk.count("\n", 0, getattr(error, "start", 0))
-            example = "utf-16" if "\0" in chunk else "latin-1"
+            utf16 = "utf-16-le" if chunk[:1].isascii() else "utf-16"  # by its byte-order mark
+            example = utf16 if "\0" in chunk else "latin-1"
             raise EncodingError(
                 f"{self.where}, line {line}: not {self.encoding.upper()} text. Name its encoding, "
                 f"as in --encoding {example}, or save it as CSV UTF-8."
@@ -151,19 +151,8 @@ class Json(TextReader):
         for records, numbers in self._records():
             self.empty_rows += records.count({})
             self._numbers.append(numbers[np.fromiter(map(bool, records), bool)])
-            yield [self._column(at, records) for at in columns]
-
-    def _column(self, at: int, records: list[dict[str, Any]]) -> pa.Array:
-        cells = [record.get(self.names[at]) for record in records if record]
-        try:
-            return to_arrow(cells)
-        except UnicodeEncodeError as error:
-            if at not in self.unused:
-                raise DataError(f"{self.where}: {error.object!a} is not valid text.") from None
-            # A review that was cut short may end in half an emoji.
-            return to_arrow(
-                [cell and str(cell).encode(errors="replace").decode() for cell in cells]
-            )
+            records = list(filter(None, records))
+            yield [self._arrow(at, [r.get(self.names[at]) for r in records]) for at in columns]
 
     def frame(self) -> pd.DataFrame:
         keys = (key for records, _ in self._records() for key in self._keys(records))

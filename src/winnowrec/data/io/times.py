@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.data.ids import ids_text
 from winnowrec.data.io.arrays import Column, Place, as_text, mask
 from winnowrec.data.io.columns import listed
 from winnowrec.data.io.numbers import MISSING, cast_all, floats
@@ -89,7 +90,8 @@ def _readings(chunk: pa.Array, form: str | None) -> tuple[np.ndarray, ...]:
         return (seconds := _seconds(chunk)), seconds, none, none
     if not form and (numbers := floats(chunk)) is not None:
         return numbers, numbers, ~none, none
-    chunk = pc.if_else(pc.equal(text := as_text(chunk), ""), None, text)
+    text = ids_text(chunk) if pa.types.is_duration(chunk.type) else as_text(chunk)
+    chunk = pc.if_else(pc.equal(text, ""), None, text)
     for zone in () if form else (None, "UTC"):
         if (moments := cast_all(chunk, pa.timestamp("us", zone))) is not None:
             return _readings(moments, form)
