@@ -1,12 +1,15 @@
 import asyncio
 import errno
+import json
 import signal
 import socket
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from http.client import HTTPResponse
 
 import pytest
 import uvicorn
@@ -146,7 +149,7 @@ def test_a_missing_extra_is_named(cli, path, monkeypatch):
     monkeypatch.delitem(sys.modules, "winnowrec.server.running")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     result = cli("serve", path)
-    assert result.status == 2 and "winnowrec[serve]" in result.err
+    assert result.status == 2 and "pip install '.[serve]'" in result.err
 
 
 def test_a_body_that_never_comes_is_given_up_on(monkeypatch):
@@ -218,10 +221,14 @@ def test_idle_connections_make_room_for_callers_and_for_a_new_model(path, servin
 )
 def test_a_caller_who_never_finishes_is_dropped(sent, answered, monkeypatch):
     monkeypatch.setattr(connections, "HEAD_SECONDS", 0.5)
-    config = uvicorn.Config(PlainTextResponse("ok"), interface="asgi3", log_config=None, ws="none")
+    config = uvicorn.Config(
+        PlainTextResponse("ok"), interface="asgi3", log_config=None, ws="none", timeout_keep_alive=1
+    )
 
     async def all_that_comes_back():
-        connection = partial(connections.Connection, config, ServerState(), {})
+        connection = partial(
+            connections.Connection, config=config, server_state=ServerState(), app_state={}
+        )
         async with await asyncio.get_running_loop().create_server(
             connection, "127.0.0.1"
         ) as server:
@@ -231,3 +238,28 @@ def test_a_caller_who_never_finishes_is_dropped(sent, answered, monkeypatch):
                 return await asyncio.wait_for(reader.read(), 60)
 
     assert asyncio.run(all_that_comes_back())[:12] == answered
+
+
+def test_an_offer_of_another_protocol_is_declined_and_the_request_answered(path, serving):
+    """Java's HttpClient offers h2c with each request."""
+    with (
+        serving(path) as server,
+        socket.create_connection(("127.0.0.1", server.http.base_url.port), 60) as caller,
+    ):
+        wanted = server.http.post("/recommend", json={"user": "u1"}).json()
+        start = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        sized = b'Content-Length: 14\r\n\r\n{"user": "u1"}'
+        chunked = b'Transfer-Encoding: chunked\r\n\r\ne\r\n{"user": "u1"}\r\n0\r\n\r\n'
+        h2c = b"Connection: Upgrade, HTTP2-Settings\r\nHTTP2-Settings: AAEAAEAA\r\nUpgrade: h2c\r\n"
+        for pieces in [
+            [start + h2c + sized],
+            [start + sized],
+            [start + h2c[:-10], h2c[-10:] + sized[:-14], sized[-14:]],
+            [start + b"connection: upgrade\r\nupgrade: TLS/1.2\r\n" + chunked],
+        ]:
+            for piece in pieces:
+                caller.sendall(piece)
+                time.sleep(0.02)
+            with HTTPResponse(caller) as answer:
+                answer.begin()
+                assert (answer.status, json.load(answer)) == (200, wanted)

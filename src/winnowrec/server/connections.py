@@ -1,17 +1,25 @@
 """Limits on connections, so that idle and half-sent ones cannot shut other callers out."""
 
 import asyncio
+import re
 import sys
 import time
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import httptools
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from winnowrec.server import schemas
 
 HEAD_SECONDS = 10.0  # to send a request's line and headers, or to take an answer
 MAX_HEAD_BYTES = 1 << 16
 _MAX_REQUEST_BYTES = 16 * schemas.MAX_BODY_BYTES  # A refused body is read and dropped, up to this.
+_ANSWER_SECONDS = 300.0  # for the server to answer. Uvicorn then closes an idle connection.
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
+_TOO_LONG = (
+    b"HTTP/1.1 400 Bad Request\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n"
+    b"The address and headers are too long. Use POST for long lists."
+)
 _SPARE_FILES = 64  # for the model file, imports and the event loop
 
 
@@ -24,71 +32,92 @@ def _max_connections() -> int:
     return min(10_000, max(files - _SPARE_FILES, files // 2)) if files > 0 else 10_000
 
 
-class Connection(HttpToolsProtocol):
-    """Uvicorn's connection, dropped if its caller keeps the server waiting or sends too much.
+class Connection(asyncio.Protocol):
+    """Stands before uvicorn's protocol, and drops a caller who is too slow or sends too much.
 
-    When connections run out, the one that has waited longest for its caller makes room.
+    Uvicorn has no such limits. Only asyncio's calls pass between the two, so this class parses for
+    itself where each request's head and body end. When connections run out, the one that has been
+    quiet for longest makes room.
     """
 
     _most: ClassVar[int] = _max_connections()
-    _waiting: ClassVar[dict["Connection", float]] = {}
-    """When each connection that waits for its caller is to be dropped, longest waiting first."""
+    _deadlines: ClassVar[dict["Connection", float]] = {}
+    """When each connection is to be dropped, the longest quiet first."""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._received, self._in_head = 0, True
-        self._wait(HEAD_SECONDS)
-        self._timer = self.loop.call_later(HEAD_SECONDS, self._check_time)
-        if len(self.connections) > self._most:
-            next(iter(self._waiting))._drop()
+    def __init__(self, **from_uvicorn: Any) -> None:
+        self._http = AutoHTTPProtocol(**from_uvicorn)
+        self._parser = httptools.HttpRequestParser(self)
+        self._unsent, self._received, self._heads, self._in_head = b"", 0, 0, True
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._http.connection_made(transport)
+        self._deadlines[self] = time.monotonic() + HEAD_SECONDS
+        self._check_time()
+        if len(self._deadlines) > self._most:
+            next(iter(self._deadlines))._drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        self._waiting.pop(self, None)
-        super().connection_lost(exc)
+        self._deadlines.pop(self, None)
+        self._http.connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._received += len(data)
-        super().data_received(data)
-        if self._in_head and self._received > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response("The address and headers are too long. Use POST for long lists.")
+        """Pass the data on, but a head only once it is whole."""
+        heads, whole, in_head = self._heads, self._unsent + data, self._in_head
+        if in_head and heads and not self._unsent:
+            self._allow(HEAD_SECONDS)
+        self._unsent, self._received = b"", self._received + len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade:
+            # Leaving the offer out declines it. Uvicorn would otherwise lose the body.
+            head, end, body = whole.partition(b"\r\n\r\n")
+            if in_head and _UPGRADE.search(head):
+                self._parser, self._in_head = httptools.HttpRequestParser(self), True
+                return self.data_received(_UPGRADE.sub(b"", head) + end + body)
+        except httptools.HttpParserError:
+            pass  # Uvicorn answers it.
+        else:
+            if in_head and self._heads == heads:
+                self._unsent = whole
+        if len(self._unsent) > MAX_HEAD_BYTES:
+            self._transport.write(_TOO_LONG)
+            self._transport.close()
         elif self._received > _MAX_REQUEST_BYTES:
             self._drop()
+        elif not self._unsent:
+            self._http.data_received(whole)
+        return None
 
     def on_headers_complete(self) -> None:
-        self._in_head = False
-        self._wait(schemas.BODY_SECONDS + 1)  # The guard's refusal of a late body comes first.
-        super().on_headers_complete()
+        self._heads, self._in_head = self._heads + 1, False
+        self._allow(schemas.BODY_SECONDS + 1)  # The guard's refusal of a late body comes first.
 
     def on_message_complete(self) -> None:
         self._received, self._in_head = 0, True
-        if not self.cycle.response_complete and not self.flow.write_paused:
-            self._waiting.pop(self, None)
-        super().on_message_complete()
-
-    def on_response_complete(self) -> None:
-        if not self.pipeline:
-            self._wait(HEAD_SECONDS)
-        super().on_response_complete()
+        self._allow(_ANSWER_SECONDS)
 
     def pause_writing(self) -> None:
-        self._wait(HEAD_SECONDS)
-        super().pause_writing()
+        self._allow(HEAD_SECONDS)
+        self._http.pause_writing()
 
-    def _wait(self, seconds: float) -> None:
-        self._waiting.pop(self, None)
-        if self in self.connections:
-            self._waiting[self] = time.monotonic() + seconds
+    def resume_writing(self) -> None:
+        self._allow(HEAD_SECONDS)
+        self._http.resume_writing()
+
+    def _allow(self, seconds: float) -> None:
+        if self._deadlines.pop(self, None):
+            self._deadlines[self] = time.monotonic() + seconds
 
     def _check_time(self) -> None:
         """One timer for each connection, which is cheaper than one for each request."""
-        now = time.monotonic()
-        if (left := self._waiting.get(self, now + HEAD_SECONDS) - now) <= 0:
+        if (left := self._deadlines.get(self, 0) - time.monotonic()) <= 0:
             self._drop()
         else:
-            self._timer = self.loop.call_later(left, self._check_time)
+            loop = asyncio.get_running_loop()
+            self._timer: asyncio.Handle = loop.call_later(min(left, HEAD_SECONDS), self._check_time)
 
     def _drop(self) -> None:
-        self._waiting.pop(self, None)
-        self.connections.discard(self)
-        self.transport.abort()
+        self._deadlines.pop(self, None)
+        self._transport.abort()

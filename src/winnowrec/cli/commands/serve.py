@@ -33,7 +33,7 @@ def command(
         from winnowrec.server.running import read_token, serve
     except ModuleNotFoundError as error:
         raise NotSupportedError(
-            f"The server needs {error.name}. Install winnowrec with its extra: winnowrec[serve]."
+            f"The server needs {error.name}. In winnowrec's source, run: pip install '.[serve]'"
         ) from None
 
     serve(model, host, port, read_token(token_file), show_friends, precompute)
