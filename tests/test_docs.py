@@ -134,3 +134,10 @@ def test_links_within_the_project_resolve(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_nothing_advises_installing_winnowrec_by_name():
+    """No such package is published, so that could fetch a stranger's."""
+    root = Path(__file__).parents[1]
+    for file in [*root.glob("*.md"), *root.glob("docs/**/*.md"), *root.glob("src/**/*.py")]:
+        assert not re.search(r"winnowrec\[|install ['\"]?winnowrec", file.read_text("utf-8")), file

@@ -14,7 +14,7 @@ jobs:
     container: python:3.11-bookworm
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: bash .ci/run

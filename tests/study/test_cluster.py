@@ -106,9 +106,8 @@ def test_a_fit_uses_only_a_gpu_that_it_reserved(device, asked, in_cluster, reser
     monkeypatch.setattr(workers, "joined", lambda address: nullcontext(ray))
     with workers.cluster("auto", 1, asked) as pool:
         pool.perform(TuningJob(BPR(device=device), None, ""))
-    options = ray.remote.return_value.return_value.options
-    options.assert_called_once_with(num_gpus=reserved)
-    (job,) = options.return_value.remote.call_args.args
+    ray.remote.assert_called_once_with(num_cpus=1, num_gpus=reserved, max_retries=1)
+    (job,) = ray.remote.return_value.return_value.remote.call_args.args
     assert job.model.device == (device if reserved else "cpu")
 
 

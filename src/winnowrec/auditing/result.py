@@ -1,6 +1,5 @@
 """Running an audit, and what it returns."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ from winnowrec.auditing.folder import check_folder, stale_files
 from winnowrec.auditing.summary import Summary
 from winnowrec.auditing.trial import CleaningEffect, held_out, try_cleaning
 from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.files import PathLike, atomic_paths
 from winnowrec.data import Dataset, write_table
 from winnowrec.data.edges import drop_unused_ids
 from winnowrec.data.splits import generator
@@ -127,9 +126,8 @@ class Audit:
             >>> audit(data).save("audit/")
         """
         paths, stale = check_folder(folder, self.data), stale_files(folder, self.data)
-        with ExitStack() as files:
-            for name, path in paths.items():
-                temporary = files.enter_context(atomic_path(path, like=self.data.files.values()))
+        with atomic_paths([*paths.values()], self.data.private) as temporaries:
+            for name, temporary in zip(paths, temporaries, strict=True):
                 if name == "report":
                     temporary.write_text(self._page(), encoding="utf-8")
                 elif name.startswith("cleaned-"):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from winnowrec.backtesting.lists import Sample
 from winnowrec.backtesting.page import Figures
-from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.files import PathLike, atomic_paths
 from winnowrec.core.html import grid_table
 from winnowrec.core.significance import Difference, paired_test, paired_tests
 from winnowrec.data import write_table
@@ -69,7 +69,7 @@ class Backtest:
     repeats: bool
     notes: list[str]
     """What was left out or assumed."""
-    sources: list[Path]
+    private: bool
     """The files that were read."""
 
     def __repr__(self) -> str:
@@ -179,7 +179,8 @@ class Backtest:
         spread = pd.DataFrame({n: np.mean([p.spread[n] for p in self.results], 0) for n in names})
         figures = Figures(self.summary, self.periods, spread, self.models, self.k)
         page = figures.page(self.tests, result=self, last=self.results[-1])
-        for name in _FRAMES:
-            write_table(getattr(self, name), Path(folder) / f"{name}.csv")
-        with atomic_path(Path(folder) / "report.html", like=self.sources) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        paths = [Path(folder, name) for name in (*(f"{n}.csv" for n in _FRAMES), "report.html")]
+        with atomic_paths(paths, self.private) as (*tables, report):
+            for name, table in zip(_FRAMES, tables, strict=True):
+                write_table(getattr(self, name), table)
+            report.write_text(page, encoding="utf-8")

@@ -92,7 +92,7 @@ def backtest(
             "occurs earlier" + ("." if repeats else " and that is new to its user. Try --repeats.")
         )
     notes = _notes(data, cuts, found, periods, repeats)
-    result = Backtest([*filter(None, found)], list(models), k, repeats, notes, sources)
+    result = Backtest([*filter(None, found)], list(models), k, repeats, notes, data.private)
     if out is not None:
         result.save(out)
     return result

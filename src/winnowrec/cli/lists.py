@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from winnowrec.cli.output import note, show_table
-from winnowrec.core.files import atomic_path, check_output
+from winnowrec.core.files import atomic_path, check_output, is_private
 from winnowrec.core.locks import locked
 
 if TYPE_CHECKING:
@@ -75,12 +75,12 @@ def shown(model: "Recommender", show: list[str] | None, out: Path | None) -> lis
 def deliver(blocks: Iterable["pd.DataFrame"], out: Path | None, *sources: Path | None) -> None:
     """Write the blocks to `out`, or as CSV to a pipe, or as a table to a terminal.
 
-    The file gets no wider access than `sources` have.
+    `sources` are the files that the rows come from.
     """
     from winnowrec.data import write_table
 
     if out is not None:
-        with atomic_path(out, like=list(sources)) as temporary:
+        with atomic_path(out, is_private(*sources)) as temporary:
             write_table(blocks, temporary)
         note(f"Wrote {out}")
     elif not sys.stdout.isatty():

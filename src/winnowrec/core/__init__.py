@@ -1,5 +1,8 @@
 """What every package uses: errors, files, memory, sparse helpers, metrics and HTML."""
 
-from winnowrec.core.openmp import limit_spinning
+import os
 
-limit_spinning()  # Any import from winnowrec comes here before it reaches torch.
+# PyTorch's idle threads spin for milliseconds by default, and starve each other when another
+# program needs a core. OpenMP reads this when torch is imported, which winnowrec does only later.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")

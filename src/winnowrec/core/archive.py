@@ -13,7 +13,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from winnowrec.core.errors import ModelFileError
-from winnowrec.core.files import PathLike, Sources, atomic_path
+from winnowrec.core.files import PathLike, atomic_path
 from winnowrec.core.memory import check_memory
 from winnowrec.core.migrations import migrate
 
@@ -28,13 +28,13 @@ def write_archive(
     version: int,
     header: Any,
     arrays: Mapping[str, np.ndarray],
-    like: Sources = None,
+    private: bool = False,
 ) -> None:
-    """Replace `path`, whole or not at all, with no wider access than the files in `like` have."""
+    """Replace `path`, whole or not at all. `private` is as for `atomic_path`."""
     content = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     content["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     label = {"kind": kind, "version": version, "checksum": _checksum(content)}
-    with atomic_path(path, like) as temporary:
+    with atomic_path(path, private) as temporary:
         try:
             safetensors.numpy.save_file(content, temporary, {"winnowrec": json.dumps(label)})
         except SafetensorError as error:
@@ -67,7 +67,7 @@ def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
         if _checksum(arrays) != label["checksum"]:
             raise ModelFileError(f"{path} is damaged: its checksum does not match.")
         header = json.loads(arrays.pop("header").tobytes())
-        migrate(kind, label["version"], header, arrays)
+        migrate(kind, label["version"], newest, header, arrays)
         return header, arrays
     except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise ModelFileError(

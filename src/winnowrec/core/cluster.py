@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 def joined(address: str) -> Iterator[ModuleType]:
     """The `ray` module, connected to the running cluster at `address`."""
     if not find_spec("ray"):
-        raise NotSupportedError("A cluster needs Ray: pip install 'winnowrec[ray]'.")
+        raise NotSupportedError("A cluster needs Ray: pip install 'ray[client]'")
     _check_address(address)
     import ray
 
@@ -29,7 +29,10 @@ def joined(address: str) -> Iterator[ModuleType]:
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError) as error:
-            raise SettingsError(f"Cannot join a Ray cluster at {address}: {error}") from None
+            raise SettingsError(
+                f"Cannot join a Ray cluster at {address}: {error}\nHOST:6379 and auto work only "
+                "on a node of the cluster. Elsewhere, install ray[client] and use ray://HOST:10001."
+            ) from None
     try:
         yield ray
     finally:
@@ -66,7 +69,7 @@ def _check_address(address: str) -> None:
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not (parts.hostname and parts.port):
-            raise ValueError("write HOST:PORT, or auto")
+            raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
     except (OSError, ValueError) as error:
         raise SettingsError(f"There is no Ray cluster at {address!r}: {error}.") from None

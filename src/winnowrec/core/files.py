@@ -1,81 +1,162 @@
-"""Writing files whole or not at all, for no wider an audience than their sources have."""
+"""Writing files whole or not at all. A new file is private, and a replaced one keeps its access."""
 
+import ctypes
 import errno
+import glob
 import os
+import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from winnowrec.core.errors import SettingsError
+import psutil
+
+from winnowrec.core.errors import SettingsError, WinnowWarning
 from winnowrec.core.locks import locked
 
 PathLike = str | os.PathLike[str]
-Sources = PathLike | Iterable[object] | None
-"""The files that an output was made from. An entry that names no file is skipped."""
 
 _REPLACE_SECONDS = 10.0  # how long a reader on Windows may hold the file that is being replaced
+_ACCESS_LISTS = {"system.posix_acl_access", "system.nfs4_acl"}
+_SWITCH = ".winnow-switching"
+
+
+def files_of(source: object) -> list[Path]:
+    """The files that a path, a folder or a glob stands for. Any other input stands for none."""
+    if not isinstance(source, str | os.PathLike):
+        return []
+    pattern = glob.escape(os.fspath(source)) if os.path.lexists(source) else os.fspath(source)
+    matches = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207
+    return [file for at in matches for file in (at, *sorted(at.rglob("*"))) if file.is_file()]
+
+
+def is_private(*sources: object) -> bool:
+    """Whether any file of these inputs is closed to the machine's other accounts."""
+    return any(not f.stat().st_mode & stat.S_IROTH for source in sources for f in files_of(source))
 
 
 @contextmanager
-def atomic_path(path: PathLike, like: Sources = None) -> Iterator[Path]:
+def atomic_path(path: PathLike, private: bool = False) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block ends without an error.
 
-    The temporary file has the same name as `path`, in a private folder. A replaced file keeps its
-    owner and permissions, and a new one takes the owner of the first file in `like`. Either way,
-    the result is open to nobody from whom a file in `like` is closed.
+    The temporary file has the same name as `path`. `private` says that the content comes from a
+    private file, so a file that every account may read does not stay so.
     """
-    target = Path(path).resolve()
-    check_output(target)
-    named = [like] if isinstance(like, str | os.PathLike) else like or ()
-    sources = [status for source in named if (status := _status(source))]
+    with atomic_paths([path], private) as (temporary,):
+        yield temporary
+
+
+@contextmanager
+def atomic_paths(paths: Sequence[PathLike], private: bool = False) -> Iterator[list[Path]]:
+    """`atomic_path` for files of one folder that belong together: they are all old or all new."""
+    switch = Path(paths[0]).parent.resolve() / _SWITCH
     try:
-        with locked(target) as scratch:
-            temporary = scratch / "new" / target.name
-            temporary.parent.mkdir(exist_ok=True)
-            temporary.touch()
-            usual = temporary.stat()
-            yield temporary
-            with temporary.open("rb+") as written:
-                os.fsync(written.fileno())
-            _set_access(temporary, usual, _status(target), sources)
-            _replace(temporary, target)
+        with ExitStack() as stack:
+            if len(paths) > 1:
+                stack.enter_context(locked(switch))
+                _settle(switch)
+            moves = {}
+            for target in (Path(path).resolve() for path in paths):
+                check_output(target)
+                moves[stack.enter_context(locked(target)) / target.name] = target
+            yield list(moves)
+            for temporary, target in moves.items():
+                with temporary.open("ab") as written:
+                    os.fsync(written.fileno())
+                _set_access(temporary, target, private)
+            if len(moves) == 1 or not _switch_together(moves, switch):
+                _replace_in_turn(moves)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from error
+        name = os.fspath(paths[0] if len(paths) == 1 else switch.parent)
+        raise OSError(error.errno, os.strerror(error.errno), name) from error
 
 
-def _status(source: object) -> os.stat_result | None:
-    """The status of a file or folder. A pipe's permissions say nothing about its content."""
-    if isinstance(source, str | os.PathLike):
-        with suppress(OSError, ValueError):
-            status = Path(source).stat()
-            if stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
-                return status
-    return None
-
-
-def _set_access(
-    file: Path,
-    usual: os.stat_result,
-    replaced: os.stat_result | None,
-    sources: list[os.stat_result],
-) -> None:
-    if sys.platform == "win32":  # A file there inherits its folder's access list.
+def _set_access(file: Path, target: Path, private: bool) -> None:
+    if sys.platform == "win32":  # There, `_replace` keeps the access list.
         return
-    owner = replaced or next(iter(sources), usual)
-    for ids in ((-1, owner.st_gid), (owner.st_uid, -1)):
-        with suppress(OSError):  # Only root can give a file away.
-            os.chown(file, *ids)
-    mode, group = stat.S_IMODE((replaced or usual).st_mode), file.stat().st_gid
-    for source in filter(None, [replaced, *sources]):
-        others = source.st_mode & 0o007
-        mode &= 0o700 | others | (source.st_mode & 0o070 if source.st_gid == group else others << 3)
-    if mode != stat.S_IMODE(file.stat().st_mode):
+    mode = 0o600
+    if target.exists():
+        old, listed = target.stat(), _access_lists(target)
+        mode = stat.S_IMODE(old.st_mode)
+        for ids in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):  # Only root can give a file away.
+                os.chown(file, *ids)
+        if sys.platform == "linux":
+            for name in _access_lists(file) - listed:  # inherited from the folder
+                os.removexattr(file, name)
+            for name in listed:
+                os.setxattr(file, name, os.getxattr(target, name))
+        if private and mode & stat.S_IROTH:
+            mode &= 0o770 if listed else 0o700
+            message = (
+                f"Every account could read {target}. It now holds data from a private file, so "
+                "they no longer can. To share it, open it to a group: chgrp, then chmod 640."
+            )
+            warnings.warn(message, WinnowWarning, stacklevel=2)
+        if file.stat().st_gid != old.st_gid:  # Another group gets only what everyone has.
+            mode &= ~0o070 | (mode & 0o007) << 3
+    with suppress(PermissionError):  # Some file systems fix every file's permissions.
         file.chmod(mode)
+
+
+def _access_lists(file: Path) -> set[str]:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return _ACCESS_LISTS.intersection(os.listxattr(file))
+    return set()
+
+
+def _switch_together(moves: dict[Path, Path], switch: Path) -> bool:
+    """Replace the files in one step, if the file system has links.
+
+    For a moment each target is a link through `switch/current`, which points first at the old files
+    and then at the new. So a process that is killed at any point leaves one whole set.
+    """
+    if any(target.parent != switch.parent for target in moves.values()):
+        return False
+
+    def point(link: Path, to: Path) -> None:
+        (switch / "link").symlink_to(to)
+        (switch / "link").replace(link)
+
+    try:
+        for folder in (switch, switch / "old", switch / "new"):
+            folder.mkdir()
+        for temporary, target in moves.items():
+            (switch / "new" / target.name).hardlink_to(temporary)
+            if target.exists():
+                (switch / "old" / target.name).hardlink_to(target)
+        point(switch / "current", Path("old"))
+        for target in moves.values():
+            point(target, Path(_SWITCH, "current", target.name))
+        point(switch / "current", Path("new"))
+    except OSError:
+        return False
+    finally:
+        _settle(switch)
+    return True
+
+
+def _settle(switch: Path) -> None:
+    """Turn the links of `_switch_together` back into plain files."""
+    for link in switch.parent.iterdir() if switch.exists() else ():
+        if link.is_symlink() and link.readlink().parts[:1] == (_SWITCH,):
+            link.resolve().replace(link) if link.exists() else link.unlink()
+    shutil.rmtree(switch, ignore_errors=True)
+
+
+def _replace_in_turn(moves: dict[Path, Path]) -> None:
+    """The last of several files is absent meanwhile, so that a mixed set shows as unfinished."""
+    if len(moves) > 1:
+        [*moves.values()][-1].unlink(missing_ok=True)
+    for temporary, target in moves.items():
+        _replace(temporary, target)
 
 
 def _replace(temporary: Path, target: Path) -> None:
@@ -83,7 +164,13 @@ def _replace(temporary: Path, target: Path) -> None:
     deadline = time.monotonic() + _REPLACE_SECONDS
     while True:
         try:
-            temporary.replace(target)
+            if sys.platform == "win32" and target.exists():
+                if not ctypes.windll.kernel32.ReplaceFileW(
+                    str(target), str(temporary), None, 0, None, None
+                ):
+                    raise ctypes.WinError()
+            else:
+                temporary.replace(target)
         except PermissionError:
             if time.monotonic() > deadline:
                 raise SettingsError(
@@ -103,6 +190,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
             raise SettingsError(f"{path} is not a plain file. Name a file to write.")
         if any(p is not None and Path(p).exists() and target.samefile(p) for p in inputs):
             raise SettingsError(f"{path} is also an input. Name another file to write.")
+        if str(target.resolve()) in (mount.mountpoint for mount in psutil.disk_partitions(True)):
+            raise SettingsError(
+                f"{path} is mounted as a single file, so it cannot be replaced whole. Mount its "
+                "folder instead, or name another file."
+            )
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise SettingsError(f"Cannot write {path}: {folder} is not a folder open to writing.")

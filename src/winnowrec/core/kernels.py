@@ -32,6 +32,10 @@ def add_product(
         raise ValueError(f"{left.shape} by {right.shape} does not give {out.shape}.")
     if out.dtype != np.float32 or not out.flags.carray:
         raise ValueError("The sum needs a writable array of 32-bit floats, in row order.")
+    if not _may_compile():
+        product = (left.astype(np.float32) @ right.astype(np.float32)).toarray()
+        out += product if scale is None else product * np.asarray(scale, np.float32)
+        return
     arrays = [out]
     for matrix in (left, right):
         arrays += map(np.ascontiguousarray, (matrix.indptr, matrix.indices))
@@ -41,6 +45,16 @@ def add_product(
     with _compiling:
         loop = _compiled(tuple(array.dtype for array in arrays))
     loop(height, width, *(array.ctypes.data for array in arrays))
+
+
+@cache
+def _may_compile() -> bool:
+    """False where memory may not be made executable, as under systemd's MemoryDenyWriteExecute."""
+    try:
+        binding.check_jit_execution()
+    except OSError:
+        return False
+    return True
 
 
 def _source(dtypes: tuple[np.dtype, ...]) -> ir.Module:

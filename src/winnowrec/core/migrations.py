@@ -24,9 +24,9 @@ Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
 
-def migrate(kind: str, version: int, header: Header, arrays: Arrays) -> None:
+def migrate(kind: str, version: int, newest: int, header: Header, arrays: Arrays) -> None:
     """Change, in place, the content of a file of this kind and format into today's."""
-    for step in _STEPS.get(kind, [])[version - 1 :]:
+    for step in _STEPS.get(kind, [])[version - 1 : newest - 1]:
         step(header, arrays)
 
 

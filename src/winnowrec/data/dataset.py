@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
+from winnowrec.core.files import is_private
 from winnowrec.core.html import small_table
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.edges import Edges, drop_unused_ids
@@ -62,6 +63,8 @@ class Dataset:
     """How the tables were read, as plain JSON values. A model keeps it for later tables."""
     split_at_random: bool = False
     """Whether this is, or comes from, the training set of a split that ignored time."""
+    private: bool = False
+    """Whether any of it comes from a file that is closed to other accounts."""
     _origins: dict[str, Origin]
     _time_problem: str | None = None
 
@@ -106,6 +109,7 @@ class Dataset:
             users, item_ids, kept, ties
         )
         self.directed, self._time_problem = directed, table.facts.get("time_problem")
+        self.private = is_private(events, social, items)
         if items is not None:
             self.catalogue = Catalogue.read(items, Options().after(self.reading))
             self.catalogue.check_overlap(self.items)
@@ -134,7 +138,7 @@ class Dataset:
         data.reading = like.reading if like is not None else {"event_types": [], "goal": []}
         if like is not None:
             data.catalogue, data._time_problem = like.catalogue, like._time_problem
-            data.split_at_random = like.split_at_random
+            data.split_at_random, data.private = like.split_at_random, like.private
         return data
 
     def __len__(self) -> int:

@@ -1,6 +1,7 @@
 """A fitted model, in the caller's ids."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from winnowrec.core.cluster import cluster_map
 from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike
+from winnowrec.core.files import PathLike, is_private
 from winnowrec.core.html import small_table
 from winnowrec.core.metrics import Lists
 from winnowrec.data.catalogue import Catalogue
@@ -353,7 +354,11 @@ class Recommender(Snapshot):
             items = events.catalogue if items is None else items
         rows = given.events(events, strict=True), given.ties(social), given.catalogue(items)
         given.warn_if_unused()
-        return with_rows(self, *rows, [] if trust is None else id_list(trust, "user"))
+        private = is_private(events, social, items) or (
+            isinstance(events, Dataset) and events.private
+        )
+        new = with_rows(self, *rows, [] if trust is None else id_list(trust, "user"))
+        return replace(new, private=True) if private else new
 
     def forget(
         self,
@@ -436,4 +441,4 @@ def load(path: PathLike) -> Recommender:
         wr.load("shop.winnow").recommend("ann")
         ```
     """
-    return Recommender(*read_model(path), origin=Path(path).absolute())
+    return Recommender(*read_model(path), private=is_private(path))

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,8 +29,8 @@ class Snapshot:
     """The model's name and settings, and what was measured on validation."""
     catalogue: Catalogue | None = None
     """The items table, if the fit or an update was given one."""
-    origin: Path | None = None
-    """The file that the model was loaded from. No file written from it gets wider access."""
+    private: bool = False
+    """Whether it holds rows of a private file. It then replaces no file that stays open to all."""
 
     @property
     def graphs(self) -> Graphs:

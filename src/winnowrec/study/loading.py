@@ -1,6 +1,5 @@
 """A study's data sets: each read once, then split and given noise as the runs ask."""
 
-import glob
 import hashlib
 import logging
 import threading
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.core.errors import DataError, SettingsError
+from winnowrec.core.files import files_of
 from winnowrec.data import CATALOGUE, Dataset, inject_noise, load_folder, load_public
 from winnowrec.study.identity import digest
 from winnowrec.study.plan import Condition
@@ -80,9 +80,7 @@ class DatasetLoader:
             entry, home = self.entries[title], self._homes[title]
             names = filter(None, (entry.events, entry.social, entry.test, entry.items))
             for path in [home] if home else [self._folder / name for name in names]:
-                pattern = glob.escape(str(path)) if path.exists() else str(path)
-                for match in map(Path, sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207
-                    found += filter(Path.is_file, [match, *sorted(match.rglob("*"))])
+                found += files_of(path)
         return found
 
     def origin(self, condition: Condition) -> str:

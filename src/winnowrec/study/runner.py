@@ -66,7 +66,7 @@ def run_study(
     folder = file.parent if file else Path()
     cells = plan(study, folder, device)
     if any(cell.setup.space for cell in cells) and not find_spec("optuna"):
-        raise NotSupportedError("Tuning needs Optuna: pip install 'winnowrec[study]'.")
+        raise NotSupportedError("Tuning needs Optuna: pip install optuna")
     if ray is None and not stored_only:
         for name in {cell.setup.model.device for cell in cells}:
             choose_device(name)

@@ -96,7 +96,7 @@ class Store:
     @contextmanager
     def running(self, key: str) -> Iterator[None]:
         """Leave a mark that only the death of the process lets stand."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self._path(key, "started").touch()
         try:
             yield

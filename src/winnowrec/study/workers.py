@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -35,14 +36,15 @@ def cluster(address: str, cpus: int, gpus: float | None) -> Iterator[Workers]:
 @contextmanager
 def _workers(ray: ModuleType, cpus: int, gpus: float | None) -> Iterator[Workers]:
     stop = threading.Event()
-    remote = ray.remote(num_cpus=cpus, max_retries=1)(perform)
+    # Only GPUs that are named here, not in `options`, make Ray end the worker and free its memory.
+    remote = cache(lambda share: ray.remote(num_cpus=cpus, num_gpus=share, max_retries=1)(perform))
     resources = ray.cluster_resources()
 
     def perform_there(job: Job) -> Record | str:
         reserved = _reserved_gpus(job.model.device, gpus, resources.get("GPU", 0))
         if not reserved:  # Ray would let the fit see the node's GPUs all the same
             job = replace(job, model=job.model.replace(device="cpu"))
-        pending = remote.options(num_gpus=reserved).remote(job)
+        pending = remote(reserved).remote(job)
         try:
             while not ray.wait([pending], timeout=0.5)[0]:
                 if stop.is_set():

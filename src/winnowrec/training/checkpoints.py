@@ -151,6 +151,6 @@ def _asides(folder: Path) -> list[Path]:
 
 
 def _move(paths: list[Path], folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
     for path in paths:
         path.replace(folder / path.name)

@@ -13,7 +13,6 @@ import torch
 from winnowrec.core.errors import DataError, NotSupportedError, SettingsError
 from winnowrec.core.files import PathLike
 from winnowrec.core.memory import check_memory, size_text
-from winnowrec.core.openmp import brief_spinning
 from winnowrec.data import Dataset
 from winnowrec.data.io.reading import Table
 from winnowrec.ops.shards import is_leader, process_count
@@ -136,7 +135,7 @@ class Model(Settings):
         data = data if isinstance(data, Dataset) else Dataset(data)
         asked = self.replace(**settings)
         model = asked if resume is False else resumable(asked, data, checkpoint)
-        with standard_torch(), brief_spinning():
+        with standard_torch():
             defended = defence(data, trust, model.defend)
             whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
             device = choose_device(model.device)
@@ -254,4 +253,4 @@ def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recomme
         items, graphs = items.union(catalogue.ids), scorer.graphs
         wider = replace(graphs, events=replace(graphs.events, n_items=len(items)))
         scorer = with_catalogue(scorer, wider, items, catalogue)
-    return Recommender(data.users, items, scorer, info, catalogue)
+    return Recommender(data.users, items, scorer, info, catalogue, data.private)

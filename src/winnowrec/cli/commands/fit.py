@@ -15,7 +15,7 @@ from winnowrec.cli.data_options import Events, Items, Reading, Social, load_data
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
 from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
-from winnowrec.core.files import atomic_path, check_output
+from winnowrec.core.files import check_output
 from winnowrec.core.locks import locked
 from winnowrec.models.registry import model_class
 from winnowrec.settings import gather_settings
@@ -104,10 +104,7 @@ def command(
             except DivergedError:
                 remove_checkpoints(folder)  # They could only diverge again.
                 raise
-            # A model that is replaced keeps the access that its owner gave it, as a server needs.
-            sources = None if out.exists() else [events, social, items]
-            with atomic_path(out, like=sources) as temporary:
-                fitted.save(temporary)
+            fitted.save(out)
             if history_out and len(fitted.history):
                 write_table(fitted.history, history_out)
             elif history_out:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array, hstack
 
-from winnowrec.core.files import PathLike, atomic_path, check_output
+from winnowrec.core.files import PathLike, atomic_paths
 from winnowrec.core.sparse import entry_rows
 from winnowrec.data.ids import Ids
 from winnowrec.recommender.lists.request import Request
@@ -25,10 +24,8 @@ _BLOCK_CELLS = 1 << 21
 
 
 def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Path]:
-    """Write `FILES`. No file is replaced until all are written."""
+    """Write `FILES`. They are all replaced together, or none is."""
     paths = [Path(folder) / name for name in FILES]
-    for path in paths:
-        check_output(path)
     scorer, sparse = model.scorer, model.scorer.sparse_parts
     of_items = [part.targets(model.graphs).T.tocsr() for part in sparse]
     width = scorer.item_vectors.shape[1]
@@ -71,10 +68,7 @@ def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Pat
         "sparse_dimension": sum(terms.shape[1] for terms in of_items),
         "score": " + ".join([_DENSE] * bool(width) + [_SPARSE] * bool(sparse)),
     }
-    with ExitStack() as stack:
-        *tables, description = (
-            stack.enter_context(atomic_path(path, like=model.origin)) for path in paths
-        )
+    with atomic_paths(paths, model.private) as (*tables, description):
         for path, table in zip(tables, (users(), items(), seen()), strict=True):
             _write(path, table)
         description.write_text(json.dumps(about, indent=1) + "\n")

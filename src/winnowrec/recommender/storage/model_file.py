@@ -58,7 +58,7 @@ def write_model(path: PathLike, model: Snapshot) -> None:
         "period": graphs.period,
         "info": model.info,
     }
-    write_archive(path, "model", FORMAT, header, arrays, like=model.origin)
+    write_archive(path, "model", FORMAT, header, arrays, model.private)
 
 
 def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]:
