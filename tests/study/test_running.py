@@ -268,3 +268,21 @@ def test_a_campaign_is_measured_by_its_exposure(study):
     assert exposure[1] == 0
     assert exposure[2] > 0.8
     assert "push-short: exposure" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("reference", ["sharp", "dull"])
+def test_a_pair_of_models_gets_one_answer_and_it_comes_first(study, reference):
+    blurs = {"sharp": 0.0, "dull": 8.0, "blind": 100.0}
+    models = [{"label": label, "settings": {"blur": blur}} for label, blur in blurs.items()]
+    results = run_study(study(*models, reference=reference), "out")
+    leads = results.leads.set_index(["model", "other", "metric"])
+    shared = 0
+    for row in results.comparisons.itertuples():
+        for pair, sign in (((row.model, reference), 1), ((reference, row.model), -1)):
+            if (key := (*pair, row.metric)) in leads.index:
+                lead, shared = leads.loc[key], shared + 1
+                assert (lead["p"], sign * lead["difference"]) == (row.p, row.difference)
+                assert sorted([sign * lead["low"], sign * lead["high"]]) == [row.low, row.high]
+    assert shared >= 4
+    headings = re.findall(r"^## (.*)", Path("out/tables.md").read_text(), re.MULTILINE)
+    assert headings[:2] == ["The best against the runner-up", "Accuracy"]

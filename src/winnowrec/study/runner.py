@@ -7,18 +7,19 @@ import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from winnowrec.core.errors import DataError, NotSupportedError, WinnowError
 from winnowrec.core.files import PathLike, check_output
 from winnowrec.core.migrations import earlier_fingerprints, earlier_rows
+from winnowrec.study.analysis import NOT_RUN, Outcome
 from winnowrec.study.jobs import FitError, FitJob, Job, TuningJob, identity
 from winnowrec.study.loading import DatasetLoader, SplitSummary
 from winnowrec.study.plan import Cell, Condition, plan, tuned_on
-from winnowrec.study.results import FILES, NOT_RUN, Outcome, Results
+from winnowrec.study.results import FILES, Results
 from winnowrec.study.spec import Study, read_study
 from winnowrec.study.store import Record, Store, key_of
 from winnowrec.study.tuning import TrialResult, best, search
@@ -104,17 +105,6 @@ def _check_data(cells: list[Cell], loader: DatasetLoader) -> list[SplitSummary]:
     return summaries
 
 
-class _NotRun(Exception):
-    """The store lacks a fit, and none is to be started."""
-
-
-class _Found(NamedTuple):
-    key: str
-    record: Record
-    fresh: bool = False
-    other_code: bool = False
-
-
 @dataclass
 class _Runner:
     study: Study
@@ -140,7 +130,9 @@ class _Runner:
         outcomes = dict(zip(self.cells, self.workers.map(self._run, self.cells), strict=True))
         # A fit that took the process down with it may do so again, so it waits for the others.
         late = [cell for cell, outcome in outcomes.items() if outcome is None]
-        outcomes.update(zip(late, self.workers.map(self._run_late, late), strict=True))
+        outcomes.update(
+            zip(late, self.workers.map(partial(self._run, late=True), late), strict=True)
+        )
         searches = {cell: s for cell, s in self.searches.items() if not isinstance(s, str)}
         return Results(self.study, list(outcomes.values()), searches, datasets)
 
@@ -150,7 +142,8 @@ class _Runner:
 
         def trial(model: Model) -> dict[str, Any]:
             job = TuningJob(model, rows.train, rows.fingerprints["train"])
-            found = self._obtain(job, cell.condition)
+            found = self._obtain(job, cell)
+            assert found.record
             number, value = next(numbers), found.record.facts["validation"]
             if found.fresh:
                 log.info("Tuning %s: trial %d scored %.4f", cell, number, value)
@@ -165,8 +158,6 @@ class _Runner:
                 usual = trial(model)["search_space"] or space
                 space = {k: v for k, v in usual.items() if k not in model.model_fields_set}
             return search(model, space, self.study.tuning.trials, trial)
-        except _NotRun:
-            return NOT_RUN
         except WinnowError as error:
             return str(error)
 
@@ -175,7 +166,7 @@ class _Runner:
         if cell.setup.space:
             tried = self.searches[tuned_on(study, cell)]
             if isinstance(tried, str):
-                raise _NotRun if tried == NOT_RUN else FitError(tried)
+                raise FitError(tried)
             chosen = best(tried).settings
         model = cell.setup.model.replace(**chosen | dict(cell.point) | {"seed": cell.seed})
         rows, ks = self.loader.prepared(cell.condition), study.cutoffs(sampled=True)
@@ -184,43 +175,37 @@ class _Runner:
         scores = tuple(k for k, on in wanted.items() if on and rows.fake.any() and not cell.point)
         return FitJob(model, rows, study.cutoffs(sampled=False), sampled if ks else None, scores)
 
-    def _run_late(self, cell: Cell) -> Outcome | None:
-        return self._run(cell, late=True)
-
     def _run(self, cell: Cell, late: bool = False) -> Outcome | None:
         try:
             job = self._job(cell)
             if not late and self.store.was_cut_short(key_of(identity(job))):
                 return None
-            key, record, fresh, other_code = self._obtain(job, cell.condition)
-        except _NotRun:
-            return Outcome(cell, error=NOT_RUN)
+            found = self._obtain(job, cell)
         except WinnowError as error:
-            log.info("[%d/%d] %s FAILED: %s", next(self._done), len(self.cells), cell, error)
+            if str(error) != NOT_RUN:
+                log.info("[%d/%d] %s FAILED: %s", next(self._done), len(self.cells), cell, error)
             return Outcome(cell, error=str(error))
-        metric, facts = self.study.metrics[0], record.facts
-        how = f"{facts['seconds']:.1f} s" if fresh else "stored"
+        assert found.record
+        metric, (facts, per_user) = self.study.metrics[0], found.record
+        how = f"{facts['seconds']:.1f} s" if found.fresh else "stored"
         notes = "".join(f" Warning: {note}" for note in facts["warnings"])
-        log.info(
-            "[%d/%d] %s: %s %.4f (%s)%s",
-            *(next(self._done), len(self.cells), cell, metric, facts["metrics"][metric]),
-            *(how, notes),
-        )
-        shown = {name: record.per_user[name] for name in self.study.metrics}
-        return Outcome(cell, key, Record(facts, shown), fresh=fresh, other_code=other_code)
+        result = f"{metric} {facts['metrics'][metric]:.4f} ({how}){notes}"
+        log.info("[%d/%d] %s: %s", next(self._done), len(self.cells), cell, result)
+        shown = {name: per_user[name] for name in self.study.metrics}
+        return found._replace(record=Record(facts, shown))
 
-    def _obtain(self, job: Job, condition: Condition) -> _Found:
+    def _obtain(self, job: Job, cell: Cell) -> Outcome:
         """The job's record. One that other code made is reported, but never spares a fit."""
         about = identity(job)
         key = key_of(about)
         with self._locks.setdefault(key, threading.Lock()):  # two cells can be the same job
             if record := self.store.get(key):
-                return _Found(key, record)
+                return Outcome(cell, key, record)
             if self.stored_only:
-                other = self.store.find(about, job.model, self._names(condition))
+                other = self.store.find(about, job.model, self._names(cell.condition))
                 if other and (record := self.store.get(other)):
-                    return _Found(other, record, other_code=True)
-                raise _NotRun
+                    return Outcome(cell, other, record, other_code=True)
+                raise WinnowError(NOT_RUN)
             announced, self._announced = self._announced, True
             if not announced and self.store.has_other_code(key):
                 log.info(
@@ -233,14 +218,12 @@ class _Runner:
                     raise FitError(made)
                 if made.facts["code"] != about["code"]:
                     raise FitError("The node that ran this fit has another version of the code.")
-                made.facts["rows"] = [
-                    self.loader.origin(condition),
-                    " ".join(about["data"].values()),
-                ]
+                origin = self.loader.origin(cell.condition)
+                made.facts["rows"] = [origin, " ".join(about["data"].values())]
                 made.facts["changed"] = changed_settings(job.model)
                 made.facts["search_space"] = {k: [*v] for k, v in job.model.search_space.items()}
                 self.store.put(key, made)
-        return _Found(key, made, fresh=True)
+        return Outcome(cell, key, made, fresh=True)
 
     def _names_of_rows(self, condition: Condition) -> list[str]:
         """Each name that a run may have for these rows. A trial's is of the training rows alone."""
