@@ -18,6 +18,7 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/circles.py winnowrec
 
 # The site goes to site/. A broken link or reference fails the build.
 docs: $(VENV)/.development
