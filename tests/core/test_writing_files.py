@@ -113,7 +113,9 @@ def test_a_replaced_file_keeps_its_access_list_and_gains_none(tmp_path, on):
     assert (found, mode_of(path)) == ([acl] if on == "file" else [], 0o640)
 
 
-@pytest.mark.parametrize("way", ["update", "fit", "glob", "folder", "split", "load"])
+@pytest.mark.parametrize(
+    "way", ["update", "fit", "glob", "folder", "closed folder", "split", "load"]
+)
 def test_a_public_model_does_not_publish_a_private_files_rows(tmp_path, way):
     (parts := tmp_path / "parts").mkdir()
     rows = wr.synthetic(users=30, items=20, interactions=200, ties=10).events
@@ -122,14 +124,16 @@ def test_a_public_model_does_not_publish_a_private_files_rows(tmp_path, way):
     path.chmod(0o644)
     wr.load(path).update(table).save(path)
     assert mode_of(path) == 0o644
-    table.chmod(0o600)
+    parts.chmod(0o700) if way == "closed folder" else table.chmod(0o600)
     if way == "update":
         model = wr.load(path).update(table)
     elif way == "load":
         wr.load(path).save(tmp_path / "private")
         model = wr.load(tmp_path / "private")
     else:
-        data = wr.Dataset({"glob": parts / "*.parquet", "folder": parts}.get(way, table))
+        data = wr.Dataset(
+            {"glob": parts / "*.parquet", "folder": parts, "closed folder": parts}.get(way, table)
+        )
         model = wr.Popular().fit(data.split()[0] if way == "split" else data)
     with pytest.warns(WinnowWarning, match="Every account could read"):
         model.save(path)

@@ -139,3 +139,10 @@ def test_one_pass_keeps_more_than_the_core(here):
         for key in ("min_count_once", "min_count")
     ]
     assert sizes == [5, 4]
+
+
+def test_a_data_set_takes_every_option_of_the_reader(here):
+    Path("log.csv").write_text("user,item,event\nu,a,purchase\nu,b,zap\nv,a,zap\nv,b,purchase\n")
+    keys = {"events": "log.csv", "role": ["zap=interest"], "goal": "purchase"}
+    (entry,) = read_study({"data": keys, "models": {"name": "popular"}}).data
+    assert len(DatasetLoader([entry], Path(), None).tables("log.csv").rows) == 4

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # These show on both the light and the dark page.
 COLOURS = ("#2f7fb8", "#d9661f", "#2a9d6a", "#b85fa8", "#c4a000", "#54b8d6", "#d1394d", "#7f8690")
-BLUE, ORANGE, GREEN, GREY = 0, 1, 2, 7
+BLUE, ORANGE, GREY = 0, 1, 7
 """Values for a series' `style`."""
 
 _DASHES = ((), (4, 2), (1, 2), (5, 2, 1, 2))
@@ -73,8 +73,6 @@ def line_chart(
     lines: list[Line],
     marks: Mapping[float, str] | None = None,
     form: str = ".4g",
-    *,
-    log: bool = False,
 ) -> Markup:
     """Lines with error bars, or empty text if no dot has a value.
 
@@ -84,7 +82,6 @@ def line_chart(
         lines: The series.
         marks: Labels for the x axis, by position. Without them, x is a count.
         form: The format of the y axis, such as ".0%".
-        log: Whether the x axis is logarithmic.
     """
     lines = [ln._replace(dots=[d for d in ln.dots if math.isfinite(d.y)]) for ln in lines]
     lines = [line for line in lines if line.dots]
@@ -105,14 +102,10 @@ def line_chart(
                 markevery=marked if len(x) > _MAX_MARKERS else None,
             )
             axes.vlines(x, y - error, y + error, color=colour, linewidth=1)
-        if log:
-            axes.set_xscale("log")
-            axes.minorticks_off()
-            axes.xaxis.set_major_formatter("{x:,.0f}")
-        elif not marks:
-            axes.locator_params("x", integer=True)
         if marks:
             axes.set_xticks(list(marks), _ticks(marks.values()))
+        else:
+            axes.locator_params("x", integer=True)
         axes.set_xlabel(axis)
         _value_axis(axes, "y", form)
     return _figure(title, drawing, lines)

@@ -35,8 +35,10 @@ def files_of(source: object) -> list[Path]:
 
 
 def is_private(*sources: object) -> bool:
-    """Whether any file of these inputs is closed to the machine's other accounts."""
-    return any(not f.stat().st_mode & stat.S_IROTH for source in sources for f in files_of(source))
+    """Whether any file or folder of these inputs is closed to the machine's other accounts."""
+    folders = [Path(s) for s in sources if isinstance(s, str | os.PathLike) and os.path.isdir(s)]  # noqa: PTH112
+    paths = [*folders, *(file for source in sources for file in files_of(source))]
+    return any(not path.stat().st_mode & stat.S_IROTH for path in paths)
 
 
 @contextmanager

@@ -21,8 +21,7 @@ from winnowrec.study.spec import READING, DataEntry
 
 log = logging.getLogger(__name__)
 
-_FILTERS = {"min_rating", "min_count"}
-_LAYOUT = {"format", "directed"} | {key for key in DataEntry.model_fields if key.endswith("_col")}
+_LAYOUT = {"format", "directed"} | {key for key in READING if key.endswith("_col")}
 _SPLITS = {"random": "at random", "user": "of each user's rows", "time": "latest rows"}
 _PUBLISHED_SPLIT = {"douban-book"}  # of the data sets that are downloaded
 
@@ -100,7 +99,7 @@ class DatasetLoader:
             if not (tables.rows.event_types or _by_time(entry, tables)):
                 tables = Tables(*(t.with_events(t.interactions) for t in tables if t is not None))
             if tables.test is not None and (entry.test_share or entry.split_by):
-                if tables.rows.event_types or entry.order_col:
+                if tables.rows.event_types or dict(entry)["order_col"]:
                     raise SettingsError(
                         f"{title}: to split these events anew, give them as one file."
                     )
@@ -188,7 +187,7 @@ def _home(entry: DataEntry, folder: Path, local: Path | None) -> Path | None:
 
 
 def _read(entry: DataEntry, folder: Path, home: Path | None) -> Tables:
-    reading = entry.model_dump(include=_FILTERS | _LAYOUT | READING, exclude_none=True)
+    reading = entry.model_dump(include=READING, exclude_none=True)
     if entry.events:
         social = folder / entry.social if entry.social else None
         items = folder / entry.items if entry.items else None

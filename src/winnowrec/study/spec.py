@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_type_hints
 
 import numpy as np
 import pydantic
@@ -16,11 +16,16 @@ from winnowrec.core.files import PathLike
 from winnowrec.core.metrics import ranking_metrics
 from winnowrec.data import NOISE_KINDS
 from winnowrec.data.datasets.noise import PUSH_KINDS
+from winnowrec.data.io.columns import Options
 from winnowrec.evaluation.sampled import PREFIX, sampled_metrics
 
 _MAX_BYTES = 1 << 20
-READING = {"event_col", "order_col", "goal", "sep", "encoding", "date_format"}
-_OF_OWN_FILES = {"social", "test", "items", *READING}
+_OPTIONS: dict[str, Any] = {
+    n: (t, None) for n, t in get_type_hints(Options).items() if n != "earlier"
+}
+READING = {*_OPTIONS, "min_count", "directed"}
+_OF_OWN_FILES = {"social", "test", "items", "event_col", "order_col", "goal", "role"}
+_OF_OWN_FILES |= {"sep", "encoding", "date_format"}
 
 
 def _printable(text: str) -> str:
@@ -101,7 +106,12 @@ class Seeds(_Table):
         return [Repeat(*(s[n % len(s)] for s in lists)) for n in range(max(map(len, lists)))]
 
 
-class DataEntry(_Table):
+_Reading: Any = pydantic.create_model("_Reading", __base__=_Table, **_OPTIONS)
+
+
+class DataEntry(_Reading):
+    """A data set, with any of the reader's options."""
+
     label: Label = ""
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
     folder: str | None = None
@@ -111,23 +121,9 @@ class DataEntry(_Table):
     items: str | None = None
     test_share: float | None = Field(None, gt=0, lt=1)
     split_by: Literal["random", "user", "time"] | None = None
-    min_rating: float | None = None
     min_count: int | None = Field(None, ge=1)
     min_count_once: int | None = Field(None, ge=1)
     directed: bool | None = None
-    user_col: str | None = None
-    item_col: str | None = None
-    rating_col: str | None = None
-    time_col: str | None = None
-    event_col: str | None = None
-    order_col: str | None = None
-    goal: Annotated[list[str], BeforeValidator(_listed)] | None = None
-    social_user_col: str | None = None
-    friend_col: str | None = None
-    format: str | None = None
-    sep: str | None = None
-    encoding: str | None = None
-    date_format: str | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
