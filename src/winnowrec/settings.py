@@ -25,11 +25,10 @@ def read_config(name_or_path: PathLike) -> dict[str, Any]:
         name_or_path: A file's path, or one of `config_names()`.
 
     Returns:
-        The settings by name. The key `model`, if there is one, names the model.
+        The settings by name. The key `model` names the model, and `ratings` is `Dataset`'s.
 
     Example:
-        >>> settings = read_config("dcdsr-yelp")
-        >>> model = wr.model(settings.pop("model"), **settings)
+        >>> wr.fit("events.csv", "follows.csv", **read_config("dcdsr-yelp"))
     """
     path = _find(name_or_path)
     if path.stat().st_size > _LARGEST_FILE:

@@ -106,7 +106,7 @@ def test_a_suspect_pair_loses_all_its_rows(made, found):
         ("event,timestamp view,1 purchase,2 purchase,9 purchase,9", [[4, 3]]),
         ("rating 1 5 5", []),
         ("timestamp,colour 1,red 1,blue 1,blue 1,red", [[3, 2], [4, 1]]),
-        ("event,timestamp buy,1 dislike,2 dislike,2", [[3, 2]]),
+        ("event,timestamp buy,3 dislike,2 dislike,2", [[3, 2]]),
     ],
 )
 def test_a_duplicate_equals_an_earlier_row_in_every_cell_and_has_a_time(

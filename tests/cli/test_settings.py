@@ -59,6 +59,7 @@ def test_every_shipped_config_makes_a_model():
     assert papers <= set(config_names())
     for name in config_names():
         settings = read_config(name)
+        assert settings.pop("ratings") == "likes"
         assert name.startswith(wr.model(settings.pop("model"), **settings).name)
     with pytest.raises(wr.SettingsError, match="Did you mean dcdsr-yelp"):
         read_config("dcdsr_yelp")

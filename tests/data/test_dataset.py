@@ -51,7 +51,7 @@ def test_repeats_merge_and_never_straddle_a_split(tmp_path):
 
 def test_a_repeated_pair_has_its_first_row_best_rating_and_earliest_time():
     rows = [(1, 2, 1, 5), (1, 1, 2, 9), (1, 1, 4, 7), (1, 1, 3, 8)]
-    edges = Dataset(table(rows, "user item rating timestamp")).interactions
+    edges = Dataset(table(rows, "user item plays timestamp")).interactions
     assert [a.tolist() for a in (edges.column("row"), edges.rating, edges.time)] == [
         [2, 1],
         [4, 1],
@@ -108,7 +108,8 @@ def test_every_row_has_the_fate_that_a_plain_loop_gives(seed, directed):
         min_count=3,
         directed=directed,
     )
-    core = {(u, i) for u, i, rating in events if rating >= 1}
+    rejected = {pair for pair, last in {(u, i): r for u, i, r in events}.items() if last < 1}
+    core = {(u, i) for u, i, _ in events} - rejected
     for _ in events:
         users, items = Counter(u for u, _ in core), Counter(i for _, i in core)
         core = {(u, i) for u, i in core if min(users[u], items[i]) >= 3}
@@ -116,7 +117,9 @@ def test_every_row_has_the_fate_that_a_plain_loop_gives(seed, directed):
     edges, seen = data.to_frame().to_numpy()[:, :2].tolist(), set()
     for (u, i, rating), edge, fate in zip(events, *vars(data.event_rows).values(), strict=True):
         if rating < 1 or (u, i) not in core:
-            assert (edge, fate) == (-1, Fate.BELOW_MIN_COUNT if rating else Fate.BELOW_MIN_RATING)
+            overruled = (u, i) in rejected and u in users and i in items
+            cause = Fate.OVERRULED if overruled else Fate.BELOW_MIN_COUNT
+            assert (edge, fate) == (-1, cause if rating else Fate.BELOW_MIN_RATING)
         else:
             assert (edges[edge], fate) == ([u, i], Fate.REPEAT if (u, i) in seen else Fate.KEPT)
             seen.add((u, i))

@@ -51,6 +51,12 @@ def test_events_are_what_a_plain_loop_gives(seed):
     steps = np.diff(np.nan_to_num(events.time, nan=9))
     assert (steps[~events.first_of_pair[1:]] >= 0).all()
     liked = (frame.event == "view") | (frame.event == "buy") & (frame.rating > 0)
+    against = (frame.event == "return") | (frame.event == "buy") & (frame.rating == 0)
+    opinions = frame.assign(against=against)[against | liked & frame.rating.gt(0)]
+    latest = opinions.sort_values(["time", "against"], na_position="first").groupby(
+        ["user", "item"]
+    )
+    liked &= ~frame.join(latest.against.last(), ["user", "item"]).against.eq(True)
     rows, pairs = data.event_rows, data.to_frame()[["user", "item"]].to_numpy()
     first = liked & ~frame.assign(liked=liked).duplicated(["user", "item", "liked"])
     np.testing.assert_array_equal(rows.fate == Fate.KEPT, first)
@@ -98,13 +104,13 @@ def test_ratings_and_quantities_beside_types():
 
 
 def test_rejections_follow_selections_and_splits():
-    rows = "u,a,5,1", "u,b,1,2", "u,c,5,3", "v,a,5,4", "w,d,1,5", "u,a,1,6", "u,c,5,7", "v,b,2,"
+    rows = "u,a,5,1", "u,b,1,2", "u,c,5,3", "v,a,5,4", "w,d,1,5", "u,a,1,0", "u,c,5,7", "v,b,2,"
     data = Dataset(table("user item rating timestamp", *rows), min_rating=4)
     assert (len(data), len(data.users), len(data.items), len(data.to_frame())) == (3, 3, 4, 3)
     assert sorted(data.select(np.array([1, 0, 0], bool)).events.column("row")) == [1, 2, 5, 6]
     assert len(data.without_social().events) == 8
     past, future = data.split(0.3, by="time")
-    assert sorted(future.events.column("row")) == [6, 7]
+    assert sorted(future.events.column("row")) == [5, 7]
     assert (len(past.events), past.split_at_random) == (6, False)
     train, test = data.split(0.34)
     assert {2, 5, 8} <= set(train.events.column("row"))

@@ -55,7 +55,7 @@ def advised(source):
         ("event-types/events.csv", 3, "user item event_type"),
         ("guests/retail.csv", 2, "CustomerID StockCode Quantity InvoiceDate"),
         ("unused-columns/retail.csv", 2, "CustomerID StockCode Quantity InvoiceDate"),
-        ("unused-columns/reviews.json", 3, "reviewerID asin overall unixReviewTime"),
+        ("unused-columns/reviews.json", 2, "reviewerID asin overall unixReviewTime"),
     ],
 )
 def test_files_that_need_no_flag(name, likes, columns):

@@ -33,7 +33,10 @@ def test_a_union_keeps_each_event_as_often_as_either_side_has_it(first, second):
 @quick
 @given(ROWS)
 def test_the_matrix_and_the_pairs_hold_each_liked_pair_once(rows):
-    liked = sorted({row[:2] for row in rows if row[3] <= Role.INTEREST})
+    opinions = sorted(row for row in rows if row[3] in (Role.TAKEN, Role.REJECTED))
+    latest = {row[:2]: row[3] for row in opinions}  # by time, and then a rejection
+    liked = {row[:2] for row in rows if row[3] <= Role.INTEREST}
+    liked = sorted(pair for pair in liked if latest.get(pair) != Role.REJECTED)
     found = events(rows)
     assert list(zip(*found.matrix.nonzero(), strict=True)) == liked
     assert found.matrix.nnz == found.matrix.sum() == len(liked)

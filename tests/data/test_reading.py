@@ -58,11 +58,11 @@ def pairs(data):
         "user_id:token\titem_id:token\nu1\ta\nu1\tb\nu2\ta\n",
         ",user,item\n0,u1,a\n1,u1,b\n2,u2,a\n",
         "u1,a\nu1,b\nu2,a\n",
-        "u1;a;4,5\nu1;b;3,5\nu2;a;1,5\n",
+        "u1;a;4,5\nu1;b;3,5\nu2;a;2,5\n",
         "Sales report\nuser, item\nu1, a\nu1, b\nu2, a\n",
         "\ufeffu1,a\nu1,b\nu2,a\n",
         "Export\nu1|a\nu1|b\nu2|a\n",
-        "# some pairs\nu1 a 5\nu1   b 4 \n  u2 a 1\n",
+        "# some pairs\nu1 a 5\nu1   b 4 \n  u2 a 3\n",
     ],
 )
 def test_layouts_give_the_same_data(file, content):
@@ -235,7 +235,7 @@ def test_ids_damaged_by_a_spreadsheet_get_a_warning(file, damaged):
 
 
 def test_ratings_as_people_write_them(file):
-    data = Dataset(file("user;item;rating\n1;1;4,5\n1;2;TRUE\n1;3;\n1;4;１.25\n"))
+    data = Dataset(file("user;item;rating\n1;1;4,5\n1;2;TRUE\n1;3;\n1;4;１.25\n"), ratings="likes")
     np.testing.assert_array_equal(data.interactions.rating, [4.5, 1, np.nan, 1.25])
     assert data.report.events.unrated == 1
     assert Dataset(file("user,item,label\n1,1,EMI\n"), rating_col="").interactions.rating is None

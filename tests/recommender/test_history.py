@@ -39,18 +39,25 @@ def test_event_weights_follow_their_definition(seed):
     after = [(user == user[e]) & (item == item[e]) & (np.arange(90) > e) for e in range(90)]
     repeats = np.array([(later & events.liked).sum() for later in after]) * events.liked
     rating = np.array([1 - 2 * later_than(events.rating, r) / 90 for r in events.rating])
+    acted, rejected = events.columns["role"] != Role.SHOWN, events.role == Role.REJECTED
+    against = events.ones(rejected).toarray()[user, item] > 0
+    holds = (events.role == events.columns["role"]) & ~against
     expected = np.zeros(events.shape)
     for e in range(90):
-        steps = later_than(time[user == user[e]], time[e]) - 0.5
+        steps = later_than(time[(user == user[e]) & acted], time[e]) - acted[e] / 2
         age = later_than(time, time[e]) / PERIOD
         halvings = [0, *(steps / history.STEP_HALF_LIVES), *(age / history.AGE_HALF_LIVES)]
-        own = rating[(user == user[e]) & (repeats == 0)]
+        own = rating[(user == user[e]) & (repeats == 0) & (holds | rejected)]
+        above = rating[e] - own.sum() / (len(own) + 2)
         kinds = [
             events.liked[e] and not repeats[e],
             repeats[e] ** -0.5 if repeats[e] else 0,
-            0 if repeats[e] else rating[e] - own.sum() / (len(own) + 2),
-            events.columns["role"][e] == Role.REJECTED,
-            *(kind[e] == code and code not in kind[after[e]] for code in (0, 1)),
+            0 if repeats[e] else above * holds[e] + min(above, 0) * rejected[e],
+            rejected[e],
+            *(
+                holds[e] and kind[e] == code and code not in kind[after[e] & holds]
+                for code in (0, 1)
+            ),
         ]
         expected[user[e], item[e]] += np.array(kinds) @ weights @ 0.5 ** np.array(halvings)
     found = History.of(events, Scales.of(events, PERIOD)).weighed(weights)

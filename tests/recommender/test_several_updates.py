@@ -12,7 +12,10 @@ START = 1_700_000_000
 
 
 def log(timed):
-    """Rows with repeats and types, in which new users and items keep coming."""
+    """Rows with repeats and types, in which new users and items keep coming.
+
+    Only times say whether a return came before or after a purchase, so there are none without.
+    """
     random, reach = np.random.default_rng(1), np.linspace(0.5, 1, 900)
     rows = pd.DataFrame(
         {
@@ -21,7 +24,11 @@ def log(timed):
             "event": random.choice(["view", "purchase", "return"], 900, p=[0.3, 0.65, 0.05]),
         }
     )
-    return rows.assign(timestamp=START + 60 * np.arange(900)) if timed else rows
+    return (
+        rows.assign(timestamp=START + 60 * np.arange(900))
+        if timed
+        else rows.replace("return", "view")
+    )
 
 
 def events_of(model):

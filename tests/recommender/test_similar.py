@@ -34,13 +34,19 @@ def test_similarity_is_the_mean_cosine_times_the_evidence_of_both():
     assert np.allclose(found.score, np.sort(wanted)[::-1][:5], atol=1e-6)
 
 
-def test_a_perfect_cosine_from_one_user_loses_to_a_fair_one_from_many():
+def test_a_perfect_cosine_from_two_users_loses_to_a_fair_one_from_many():
     vectors = np.array([[1, 0], [1, 0], [1, 1]], np.float32)
-    scorer = Scorer([Factors(items=vectors)], Graphs(held_by([50, 1, 40])))
+    scorer = Scorer([Factors(items=vectors)], Graphs(held_by([50, 2, 40])))
     assert listed(Space.of(scorer, "item"), 0) == [2, 1]
     assert listed(
         Space.of(replace(scorer, graphs=replace(scorer.graphs, unlisted=np.array([2]))), "item"), 0
     ) == [1]
+
+
+def test_an_item_with_one_user_is_like_no_other():
+    scorer = Scorer([Factors(items=np.ones((3, 2)))], Graphs(held_by([50, 1, 2])))
+    assert listed(Space.of(scorer, "item"), 0) == [2]
+    assert listed(Space.of(scorer, "item"), 1) == [0, 2]
 
 
 def test_of_two_equally_close_items_the_one_that_follows_is_first():

@@ -41,6 +41,7 @@ def test_a_model_gives_the_lists_that_it_gave(path, saved_again, tmp_path):
         assert_same_lists(model.recommend(asked, k=5, where="price<20"), cheap)
     request = {"history": {"new": then["history"]}, "friends": {"new": then["friends"]}}
     assert_same_lists(model.recommend(["new"], k=5, **request), new)
+    model.info.get("reading", {}).pop("roles", None)  # which the migration adds
     assert {key: model.info[key] for key in then["info"]} == then["info"]
 
 

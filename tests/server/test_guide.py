@@ -75,7 +75,7 @@ def test_the_guide_runs(cli, serving, wait_for, tmp_path, monkeypatch):
         answers = [json.loads(curl(server.http, words).text) for words in lines[at + 1 :]]
         assert [(a["source"], len(a["items"])) for a in answers] == [
             ("model", 5),
-            ("history+friends", 5),
+            ("history", 5),
         ]
         best = answers[0]["items"][0]["item"]
         write_today("eve,dune")

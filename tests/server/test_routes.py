@@ -52,7 +52,7 @@ def test_known_users_get_the_librarys_lists_precomputed_or_not(http, model, k):
     ("body", "unknown"),
     [
         ({"history": ["i1", "i2", "gone", 7]}, {"history": 2}),
-        ({"friends": ["u1", "ghost"]}, {"friends": 1}),
+        ({"friends": ["u1", "ghost"]}, {}),
         ({"user": "a/b?ü", "history": ["i1"], "friends": ["u1"]}, {"user": 1}),
         ({"user": "u2", "history": ["i9"], "friends": ["u2"], "deny": ["i3", "x"]}, {"deny": 1}),
         ({"user": "u2", "allow": ["i3", "i4", "i5"], "deny": ["i4"]}, {}),
@@ -61,13 +61,22 @@ def test_known_users_get_the_librarys_lists_precomputed_or_not(http, model, k):
 )
 def test_new_users_and_filters(http, model, body, unknown):
     answer, user = http.post("/recommend", json=body).json(), body.get("user", "new")
-    rows = {name: {user: body[name]} for name in ("history", "friends") if name in body}
+    rows = {name: {user: body[name]} for name in ("history",) if name in body}
     assert_same(
         answer, model.recommend(user, **rows, allow=body.get("allow"), deny=body.get("deny"))
     )
     assert (answer["user"], answer["unknown"]) == (body.get("user"), unknown)
     if body:
         assert http.get("/recommend", params=body).json() == answer
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [("/recommend", {}), ("/rank", {"items": ["i1", "i2", "i3"]}), ("/explain", {"item": "i2"})],
+)
+def test_naming_a_friend_tells_nothing_of_them(http, path, body):
+    answers = [http.post(path, json=body | {"friends": [name]}) for name in ("u1", "u2", "ghost")]
+    assert {answer.text for answer in answers} == {http.post(path, json=body).text}
 
 
 def test_an_empty_allow_list_gives_an_empty_list(http):
@@ -82,7 +91,7 @@ def test_similar_items(http, model):
 def test_explanations_add_up_and_name_no_friend(http, model):
     assert any(reason.kind == "friend" for reason in model.explain("u1", "i9").reasons)
     known = http.get("/explain", params={"user": "u1", "item": "i9"})
-    new = http.post("/explain", json={"friends": ["u2", "u3"], "item": "i2"})
+    new = http.post("/explain", json={"user": "u2", "history": ["i7"], "item": "i2"})
     assert known.json()["score"] == pytest.approx(model.explain("u1", "i9").score)
     for answer in (known.json(), new.json()):
         assert sum(reason["value"] for reason in answer["reasons"]) == pytest.approx(

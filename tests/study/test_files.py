@@ -125,7 +125,9 @@ def test_a_folder_gives_its_own_split_or_a_seeded_one(here, made):
 
 def test_a_download_is_filtered_and_split_by_the_study(made, monkeypatch):
     events = made.events.assign(rating=made.events.index % 5 + 1)
-    public = PublicData(*Dataset(events, made.social, directed=True).split(), "credit", "terms")
+    public = PublicData(
+        *Dataset(events, made.social, directed=True, ratings="likes").split(), "credit", "terms"
+    )
     monkeypatch.setattr(loading, "load_public", lambda name: public)
     expected = Dataset(events[events.rating >= 3], made.social, directed=True).split(seed=2)
     assert prints(split({"name": "filmtrust", "min_rating": 3}, 2)) == prints(expected)

@@ -25,6 +25,7 @@ def data():
 
 def from_config(name):
     settings = read_config(name)
+    del settings["ratings"]
     return wr.model(settings.pop("model"), **settings)
 
 

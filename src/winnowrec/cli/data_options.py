@@ -36,8 +36,10 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "encoding": (str | None, "NAME", "The encoding of a text file that is not UTF-8."),
     "date_format": (str | None, "FORMAT", "The form of the dates, such as %d/%m/%Y."),
     "min_rating": (float | None, "X", "Rows rated below this are rejections, not likes."),
+    "ratings": (str | None, "likes", "Count every rating as a like, the bad ones too."),
     "min_count": (int | None, "N", "Keep users and items with at least N interactions (k-core)."),
     "directed": (bool, None, "Ties run one way, from user to friend."),
+    "items_are_users": (bool | None, None, "Whether an id names the same person in both columns."),
 }
 
 
@@ -56,6 +58,7 @@ def reading_options(
     for name in names:
         kind, metavar, text = _FLAGS[name]
         flag = "--" + name.replace("_", "-")
+        flag += f"/--no-{flag[2:]}" if kind == bool | None else ""
         option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading tables")
         parameters.append(
             inspect.Parameter(
@@ -69,7 +72,11 @@ def reading_options(
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         flags = {name: arguments.pop(name) for name in names}
-        given = {k: v for k, v in flags.items() if v is not None and v is not False and v != []}
+        given = {
+            k: v
+            for k, v in flags.items()
+            if v not in (None, []) and (v or _FLAGS[k][0] is not bool)
+        }
         command(**arguments, reading=given)
 
     wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -50,7 +50,7 @@ Out = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file to write."),
 ]
-WHOLE_GRAPH_FLAGS = ("min_count", "directed", "goal")
+WHOLE_GRAPH_FLAGS = ("min_count", "directed", "goal", "items_are_users")
 """Reading flags that the fit has settled."""
 
 _SHOWN = 500  # rows on a terminal

@@ -75,6 +75,15 @@ def read_archive(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
         ) from error
 
 
+def read_header(path: PathLike) -> Any:
+    """The header alone, neither checked nor migrated. None if there is no such archive."""
+    try:
+        with safetensors.safe_open(os.fspath(path), "numpy") as file:
+            return json.loads(file.get_tensor("header").tobytes())
+    except (SafetensorError, FileNotFoundError, ValueError):
+        return None
+
+
 def _checksum(arrays: Arrays) -> int:
     total = 0
     for name, array in sorted(arrays.items()):

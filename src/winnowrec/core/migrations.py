@@ -41,7 +41,13 @@ def _model_1_to_2(header: Header, arrays: Arrays) -> None:
 
 
 def _model_2_to_3(header: Header, arrays: Arrays) -> None:
-    """Format 3 only adds columns of events, and fields of parts that have defaults."""
+    """Format 3 adds distrust, columns of events, and fields of parts that have defaults."""
+    header["distrust"] = None
+    # A type of unknown meaning counted as interest, and must go on doing so in later tables.
+    reading, roles = header["info"].get("reading") or {}, arrays.get("events.columns.role")
+    if roles is not None and "events.columns.event" in arrays:
+        codes = np.unique(arrays["events.columns.event"][roles == 1])
+        reading["roles"] = {reading["event_types"][code]: "interest" for code in codes if code >= 0}
 
 
 def _checkpoint_1_to_2(header: Header, arrays: Arrays) -> None:

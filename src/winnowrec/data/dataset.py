@@ -24,6 +24,7 @@ from winnowrec.data.ids import Ids, encode
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.data.io.columns import Options, ReadOptions
 from winnowrec.data.io.reading import Rows, Table, read_rows
+from winnowrec.data.pairs import Pairs
 from winnowrec.data.report import Report, RowFates, TableReport
 from winnowrec.data.splits import holdout_mask, times_of
 from winnowrec.data.tables import EventTable, Origin, TieTable
@@ -43,6 +44,8 @@ class Dataset:
         goal: The event types that lists are to predict.
         min_count: Keep only users and items with at least this many interactions.
         directed: Ties run one way, from user to friend.
+        items_are_users: Whether an item and a user with one id are the same, as in a table of who
+            follows whom. Unset, the fit decides from the pairs, and asks if they do not say.
         reading: Another data set's `reading`, which decides what the other keywords leave open.
         **keywords: Those of `ReadOptions`, such as `user_col`, `min_rating` and `date_format`.
 
@@ -57,6 +60,8 @@ class Dataset:
     """Every event, with repeats and with those that are no likes."""
     ties: Edges | None
     """A mutual tie is stored once, with source < target."""
+    distrust: Pairs | None = None
+    """The rows of the social table whose value is zero or less."""
     directed: bool
     catalogue: Catalogue | None = None
     reading: dict[str, Any]
@@ -77,6 +82,7 @@ class Dataset:
         goal: str | Sequence[str] | None = None,
         min_count: int | None = None,
         directed: bool = False,
+        items_are_users: bool | None = None,
         reading: Mapping[str, Any] | None = None,
         **keywords: Unpack[ReadOptions],
     ) -> None:
@@ -96,6 +102,8 @@ class Dataset:
         users, (user, *tied) = encode([table.ids[0], *ends], table.integer[0])
         item_ids, kept = table.gathered(users, user, min_count)
         self._origins, self.reading = {"events": table.origin()}, table.reading()
+        if items_are_users is not None:
+            self.reading["items_are_users"] = bool(items_are_users)
         if not kept.liked.any():
             counts = self._origins["events"].report.lines("interaction")
             raise DataError("\n".join(["No interaction is left.", *counts]))
@@ -103,6 +111,8 @@ class Dataset:
         if friends:
             friends.placeholders = table.placeholders
             ties = friends.merged(users, tied[0], tied[1], mutual=not directed)
+            if len(friends.distrust):
+                self.distrust = Pairs.among(users, users, friends.distrust)
             self._origins["social"] = friends.origin()
             self.reading["tables"]["social"] = friends.layout()
         self.users, self.items, self.events, self.ties = drop_unused_ids(
@@ -139,6 +149,7 @@ class Dataset:
         if like is not None:
             data.catalogue, data._time_problem = like.catalogue, like._time_problem
             data.split_at_random, data.private = like.split_at_random, like.private
+            data.distrust = None if ties is None else like.distrust
         return data
 
     def __len__(self) -> int:

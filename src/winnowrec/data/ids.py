@@ -73,6 +73,11 @@ def _other_spelling(text: str | None) -> str | None:
     return match[1] if match[2] else text + ".0"
 
 
+def whole_spelling(text: str) -> str:
+    """7 for 7.0, and any other id as it is."""
+    return match[1] if "." in text and (match := _WHOLE.fullmatch(text)) else text
+
+
 class Ids:
     """An ordered set of ids. `integer` says that the caller gave them, and gets them, as ints."""
 

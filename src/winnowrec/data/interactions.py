@@ -28,6 +28,7 @@ class Role(IntEnum):
 # What a row holds in a column that its own table lacked.
 _ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0}
 _ABSENT |= {"row": 0, "update": 0, "undated": 0}
+_ORDERING = {"time", "order", "event", "update"}  # what decides the latest opinion
 _IDENTITY = ("rating", "role", "event", "order", "time")  # what tells the events of a pair apart
 
 
@@ -44,7 +45,7 @@ class Interactions:
     | `order` | The place in the user's history, where there is no clock |
     | `rating` | A rating or an amount, or NaN |
     | `event` | The position of the event's type among the data set's types, or -1 |
-    | `role` | A `Role`. Without the column, every event is `TAKEN` |
+    | `role` | A `Role`. Without the column, all are `TAKEN`. `role` has those that hold |
     | `row` | The table's data row, counted from 1, or 0 for a generated event |
     | `update` | In a model: the update that brought it, 0 for the fit, -1 if the fit left it out |
     | `undated` | In a model: 1 if it came without a time, and was given that of its update |
@@ -107,10 +108,31 @@ class Interactions:
             return self.columns[name]
         return np.full(len(self), _ABSENT[name], None if _ABSENT[name] is np.nan else np.int8)
 
+    @cached_property
+    def role(self) -> np.ndarray:
+        """Each event's role, now that the latest opinion of its pair holds.
+
+        A pair whose latest opinion is a rejection has no likes, and any other has no rejections:
+        the overruled events count as only shown. Of two at one moment, the rejection holds, as a
+        return does. Ratings with no clock are in the order of their rows.
+        """
+        role = self.column("role")
+        if not (rejected := role == Role.REJECTED).any():
+            return role
+        pair = np.cumsum(self.first_of_pair) - 1
+        against = np.bincount(pair, rejected) > 0
+        at = np.flatnonzero(against[pair] & (rejected | (role == Role.TAKEN)))
+        clocks = [self.columns[n][at] for n in ("update", "order", "time") if n in self.columns]
+        tie = rejected[at] if self.columns.keys() & {"time", "order", "event"} else at
+        keys = [tie, *(np.nan_to_num(clock, nan=-np.inf) for clock in clocks), pair[at]]
+        latest = at[np.lexsort(keys)][np.roll(firsts(pair[at]), -1)]
+        against[pair[latest]] = rejected[latest]
+        return np.where(rejected == against[pair], role, np.int8(Role.SHOWN))
+
     @property
     def liked(self) -> np.ndarray:
-        """Which events are likes."""
-        return self.column("role") <= Role.INTEREST
+        """Which events are likes that hold."""
+        return self.role <= Role.INTEREST
 
     @cached_property
     def matrix(self) -> csr_array:
@@ -145,8 +167,11 @@ class Interactions:
         return replace(pairs, columns=merged)
 
     def only(self, *names: str) -> Self:
-        """The same events with only these columns."""
-        return replace(self, columns={n: v for n, v in self.columns.items() if n in names})
+        """The same events with only these columns. Roles are settled if their order is lost."""
+        columns = {name: values for name, values in self.columns.items() if name in names}
+        if "role" in columns and (self.columns.keys() - columns.keys()) & _ORDERING:
+            columns["role"] = self.role
+        return replace(self, columns=columns)
 
     def without(self, *names: str) -> Self:
         """The same events without these columns."""

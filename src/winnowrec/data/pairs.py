@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.data.ids import Ids
-from winnowrec.data.interactions import Interactions
+from winnowrec.data.interactions import Interactions, Role
 
 
 class Pairs(NamedTuple):
@@ -41,10 +41,23 @@ class Pairs(NamedTuple):
         renumbered = events.without("row").reindexed(positions[0], positions[1], shape)
         return cls(labels[0], labels[1], renumbered)
 
+    def select(self, mask: np.ndarray) -> "Pairs":
+        """The events where `mask` is true, and only their ids."""
+        if mask.all():
+            return self
+        return Pairs.among(Ids(self.users), Ids(self.items), self.events.select(mask))
+
     def placed(self, users: Ids, items: Ids) -> Interactions:
         """The events by their positions among these ids, without those that name another id."""
         shape = len(users), len(items)
         return self.events.reindexed(users.find(self.users), items.find(self.items), shape)
+
+
+def with_distrust(ties: Interactions, distrust: Interactions) -> Interactions:
+    """The ties, and as rejections the pairs in which one user distrusts the other."""
+    if not len(distrust):
+        return ties
+    return ties.joined(distrust.with_columns(role=np.full(len(distrust), Role.REJECTED, np.int8)))
 
 
 def _codes(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:

@@ -24,6 +24,8 @@ class Fate(IntEnum):
     NO_USER = 10
     NO_ITEM = 11
     UNKNOWN_TYPE = 12
+    BAD_RATING = 13
+    OVERRULED = 14  # a like of a pair whose latest opinion is a rejection
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ _CAUSES = {
     "no_item": "skipped: no item",
     "not_positive": "not counted as liked: value of zero or less",
     "below_min_rating": "not counted as liked: rating missing or below --min-rating",
+    "bad_rating": "not counted as liked: a bad rating (see --min-rating and --ratings)",
+    "overruled": "not counted as liked: the user later rejected the item",
     "rejected": "not counted as liked: a dislike, return or other rejection",
     "shown": "not counted as liked: only shown, skipped or taken back",
     "unknown_type": "not counted as liked: a type of unknown meaning (see --role)",
@@ -80,6 +84,8 @@ class TableReport:
     no_item: int = 0
     not_positive: int = 0
     below_min_rating: int = 0
+    bad_rating: int = 0
+    overruled: int = 0
     rejected: int = 0
     shown: int = 0
     unknown_type: int = 0

@@ -9,9 +9,10 @@ import numpy as np
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data.interactions import Role
-from winnowrec.data.io.columns import listed
+from winnowrec.data.io.columns import is_amount, is_opinion, listed, plain_name
 
 MAX_TYPES = 100
+_BAD, _MANY_RATINGS = 0.4, 100
 
 # Usual names of event types, as `_word` spells them. Of the goals, the first group found wins.
 _GOALS = (
@@ -104,16 +105,38 @@ def type_roles(types: Sequence[str], reading: Mapping[str, Any]) -> tuple[np.nda
     return role, np.array([role is None for role in found])
 
 
-def apply_ratings(
-    role: np.ndarray, rating: np.ndarray, min_rating: float | None, is_amount: bool
-) -> np.ndarray:
+def bad_rating(where: str, name: str, rating: np.ndarray) -> float:
+    """The highest rating that is a bad opinion: two fifths of the scale. 0 if there is no scale.
+
+    A column that is not called a rating may count something. It is a scale only if it runs to
+    between 3 and 10, and most of it lies in the upper part, as opinions do and counts do not.
+    """
+    given, named = rating[rating > 0], is_opinion(name)
+    if not len(given) or (rating < 0).any() or (is_amount(name) and plain_name(name) != "score"):
+        return 0.0
+    top = float(np.quantile(given, 0.999, method="higher"))
+    share = float((given <= _BAD * top).mean())
+    if named and top <= 10 and share > 2 / 3 and len(given) >= _MANY_RATINGS:
+        raise DataError(
+            f"{where}: {share:.0%} of column {listed([name])} is {_BAD * top:g} or less, of "
+            f"{top:g}. If those are bad opinions, add --min-rating with the lowest good one. If "
+            "the column counts something, add --ratings likes."
+        )
+    is_scale = (named and top <= 10) or (share < 0.5 and (top <= 100 if named else 3 <= top <= 10))
+    return _BAD * top if is_scale else 0.0
+
+
+def apply_ratings(role: np.ndarray, rating: np.ndarray, reading: Mapping[str, Any]) -> np.ndarray:
     """Change the roles, in place, by the ratings. Returns the rows that their rating rejects.
 
     A log fills the rating of a view with 0, and gives a cart a quantity. Neither is an opinion.
     """
+    min_rating, line = reading.get("min_rating"), reading.get("bad_rating", 0)
     taken, interest = role == Role.TAKEN, role == Role.INTEREST
-    judged = taken | interest & ((rating < 0) if is_amount else (rating != 0) & ~np.isnan(rating))
-    low = judged & (rating <= 0 if min_rating is None else rating < min_rating)
+    judged = taken | interest & (
+        (rating < 0) if reading.get("amounts") else (rating != 0) & ~np.isnan(rating)
+    )
+    low = judged & (rating <= line if min_rating is None else rating < min_rating)
     role[judged] = Role.TAKEN
     role[low] = Role.REJECTED
     return low

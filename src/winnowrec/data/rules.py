@@ -6,7 +6,7 @@ import numpy as np
 
 from winnowrec.core.sparse import firsts, key_pairs, pair_keys
 from winnowrec.data.edges import Edges
-from winnowrec.data.interactions import Interactions
+from winnowrec.data.interactions import Interactions, Role
 from winnowrec.data.report import Fate, RowFates
 
 
@@ -111,6 +111,9 @@ def row_fates(
 ) -> RowFates:
     """Tie each row that is a like to its interaction, and mark all but the first as repeats."""
     likes = events.only("row", "role")
+    fate[likes.columns["row"][~likes.liked & (events.column("role") <= Role.INTEREST)] - 1] = (
+        Fate.OVERRULED
+    )
     likes = likes if (liked := likes.liked).all() else likes.select(liked)
     rows, first = likes.columns["row"] - 1, likes.first_of_pair
     edge = np.full(len(fate), -1, np.int32)

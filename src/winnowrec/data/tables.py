@@ -142,6 +142,9 @@ def _example(column: Column) -> str:
 class TieTable(_Table):
     """A table of who knows whom."""
 
+    distrust: Interactions
+    """The rows whose value is zero or less, once `merged` has run."""
+
     def __init__(self, table: Any, options: Options, whole: bool = True) -> None:
         super().__init__(table, "social", options, whole)
         if "rating" in (cells := self._take_ids(self.source.columns())):
@@ -154,6 +157,8 @@ class TieTable(_Table):
         nobody = self._is_placeholder("user", users, np.append(user, friend))
         self.fate[nobody.reshape(2, -1).any(axis=0)] = Fate.NO_USER
         ties, self.rows = rules.merge_ties(user, friend, self.fate, mutual)
+        against = self.fate == Fate.NOT_POSITIVE
+        self.distrust = Interactions.of(user[against], friend[against], (len(users),) * 2)
         return ties
 
 
@@ -280,15 +285,20 @@ class EventTable(_Table):
         """Give each row its role, and its fate if it is no like."""
         role = np.zeros(len(self.fate), np.int8) if by_type is None else by_type
         if (rating := self.columns.get("rating")) is not None:
-            min_rating = self.rules["min_rating"]
-            low = roles.apply_ratings(role, rating, min_rating, self.rules["amounts"])
-            if min_rating is None:
-                self.fate[low] = Fate.NOT_POSITIVE
+            source, settled = self.source, "tables" in self.rules or "bad_rating" in self.rules
+            if not settled and self.rules["min_rating"] is None and not source.is_matrix:
+                name, opinions = (
+                    source.name("rating") * source.header,
+                    rating[role <= Role.INTEREST],
+                )
+                self.rules["bad_rating"] = roles.bad_rating(source.where, name, opinions)
+            low = roles.apply_ratings(role, rating, self.rules)
+            if self.rules["min_rating"] is None:
+                self.fate[low] = np.where(rating[low] > 0, Fate.BAD_RATING, Fate.NOT_POSITIVE)
                 self._warn_of_zeros("They count as rejections. --min-rating moves that line.")
             else:
-                if by_type is None:
-                    low |= np.isnan(rating)
-                role[low], self.fate[low] = Role.REJECTED, Fate.BELOW_MIN_RATING
+                unrated = np.isnan(rating) & (by_type is None)  # no like, and no rejection either
+                role[unrated], self.fate[low | unrated] = Role.SHOWN, Fate.BELOW_MIN_RATING
         if role.any():
             self.columns["role"] = role
 

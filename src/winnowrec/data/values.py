@@ -60,7 +60,7 @@ def event_columns(
         columns["rating"] = rating = read_numbers(
             column, lambda at: f"Rating {at + 1}", None, "Correct it."
         )
-        roles.apply_ratings(role, rating, reading.get("min_rating"), reading.get("amounts", False))
+        roles.apply_ratings(role, rating, reading)
     if role.any():
         columns["role"] = role
     return columns

@@ -55,12 +55,12 @@ def scored_rows(model: Recommender, test: Dataset, repeats: bool = False) -> Sco
     An event that the model has seen, in its fit or in an update, is no test of it.
     """
     graphs, events = model.graphs, test.events
-    goals = events.ones(events.column("role") == Role.TAKEN).tocoo()
+    goals = events.ones(events.role == Role.TAKEN).tocoo()
     users, items = model.users.find(test.users.labels), model.items.find(test.items.labels)
     known = (users >= 0) & (np.diff(graphs.seen.indptr)[users] > 0)
     fresh = events.without("event").with_columns(row=np.arange(len(events)))
     placed = fresh.reindexed(users, items, graphs.shape)
-    unseen = events.column("role") == Role.TAKEN
+    unseen = events.role == Role.TAKEN
     unseen[placed.columns["row"][known_events(graphs.events, placed)]] = False
     items[np.bincount(graphs.seen.indices, minlength=graphs.shape[1])[items] == 0] = -1
     retired = np.isin(items, [] if graphs.unlisted is None else graphs.unlisted)

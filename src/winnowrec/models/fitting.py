@@ -12,7 +12,14 @@ from winnowrec.models.registry import model_class
 from winnowrec.recommender import Recommender
 from winnowrec.training import Model
 
-_READING = {*ReadOptions.__annotations__, "goal", "min_count", "directed", "reading"}
+_READING = {
+    *ReadOptions.__annotations__,
+    "goal",
+    "min_count",
+    "directed",
+    "items_are_users",
+    "reading",
+}
 
 
 def fit(

@@ -10,14 +10,16 @@ import pandas as pd
 
 from winnowrec.core.cluster import cluster_map
 from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike, is_private
+from winnowrec.core.files import PathLike, check_output, is_private
 from winnowrec.core.html import small_table
+from winnowrec.core.locks import locked
 from winnowrec.core.metrics import Lists
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
-from winnowrec.recommender.changes.forgetting import without
+from winnowrec.recommender.changes.forgetting import forgetting
+from winnowrec.recommender.changes.lasting import with_erasures_of
 from winnowrec.recommender.changes.updating import with_rows
 from winnowrec.recommender.edge import frames
 from winnowrec.recommender.edge.inputs import (
@@ -37,7 +39,7 @@ from winnowrec.recommender.lists.item_table import MaxPer, Where
 from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.snapshot import Snapshot
 from winnowrec.recommender.storage.exporting import export
-from winnowrec.recommender.storage.model_file import read_model, write_model
+from winnowrec.recommender.storage.model_file import read_info, read_model, write_model
 
 _NO_ITEMS = np.empty(0, np.int64)
 
@@ -258,7 +260,8 @@ class Recommender(Snapshot):
     ) -> pd.DataFrame:
         """Whom each user may know or want to follow, from ties and taste together.
 
-        A list never holds the user, a present friend or a suspect account.
+        A list never holds the user, a present friend, a suspect account, or someone who
+        distrusts them or whom they distrust.
 
         Args:
             users: One known user or several. Without it, everyone.
@@ -371,7 +374,8 @@ class Recommender(Snapshot):
         """A recommender without these users and items, their events and their ties.
 
         A user's own vector goes too. What the fit learned from their events stays mixed into the
-        items' vectors and links until the next fit. No update brings a forgotten item back.
+        items' vectors and links until the next fit. Neither an update nor a model that is saved
+        over this one brings back a forgotten item, or a forgotten user's earlier rows.
 
         Args:
             user: One user or several.
@@ -394,7 +398,7 @@ class Recommender(Snapshot):
             + ([] if more is None else id_list(more, what))
             for what, one, more in (("user", user, users), ("item", item, items))
         ]
-        return without(self, *labels)
+        return forgetting(self, *labels)
 
     def export(self, folder: PathLike, *, repeats: bool = False) -> list[Path]:
         """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON.
@@ -416,6 +420,8 @@ class Recommender(Snapshot):
     def save(self, path: PathLike) -> None:
         """Write the model as one file, whole or not at all.
 
+        Whatever was forgotten from a model in that file stays forgotten.
+
         Args:
             path: The file, which `load` reads.
 
@@ -424,7 +430,9 @@ class Recommender(Snapshot):
             model.save("shop.winnow")
             ```
         """
-        write_model(path, self)
+        check_output(path)
+        with locked(path):
+            write_model(path, with_erasures_of(self, read_info(path)))
 
 
 def load(path: PathLike) -> Recommender:

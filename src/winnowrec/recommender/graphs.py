@@ -25,6 +25,8 @@ class Graphs:
     """True for each account that is never to be discounted."""
     unlisted: np.ndarray | None = None
     """The positions of items that no list holds, such as those that are not available."""
+    distrust: csr_array | None = None
+    """Users by users. Neither of such a pair is suggested to the other."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -62,7 +62,7 @@ class Query:
         """These users by items, with an entry for each of their own that no list may hold."""
         if "role" not in self.events.columns and not self.repeats:
             return self.history
-        role = self.events.column("role")
+        role = self.events.role
         return self.events.ones((role == Role.REJECTED) | (role == Role.TAKEN) & (not self.repeats))
 
     def select(self, rows: np.ndarray | slice) -> Self:

@@ -48,8 +48,10 @@ class Snapshot:
 
     @cached_property
     def items_are_users(self) -> bool:
-        """As in a table of who follows whom."""
-        return items_are_users(self.users, self.items, self.graphs.seen)
+        """As in a table of who follows whom. The fit decides it; without its word, the pairs do."""
+        if "items_are_users" in self.info:
+            return self.info["items_are_users"]
+        return bool(items_are_users(self.users, self.items, self.graphs.seen))
 
     @cached_property
     def engine(self) -> Engine:

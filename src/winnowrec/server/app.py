@@ -1,8 +1,10 @@
 """The routes. Ids travel in the query or the body, since one may hold a slash."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -24,11 +26,17 @@ from winnowrec.server.metrics import Measured, Metrics
 from winnowrec.server.queries import parameters, read_query
 from winnowrec.server.watching import Watcher
 
+log = logging.getLogger(__name__)
+
 Result = TypeVar("Result")
+Asker = TypeVar("Asker", bound=schemas.Person)
 Handler = Callable[[Any], Awaitable[Response]]
 
 _THREADS = 4  # More jobs than this wait their turn, which bounds memory.
 _NO_OTHERS = "This server names no other users. --show-friends allows it."
+_NO_FRIENDS = (
+    "Requests name `friends`, who are skipped: their items would show. See --show-friends."
+)
 
 
 def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = False) -> ASGIApp:
@@ -40,20 +48,31 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
 
     batcher: Batcher = Batcher(lambda requests: compute(watcher.current.recommend, requests))
 
+    def discreet(request: Asker) -> Asker:
+        """The request without its friends, whose items a list would show, unless allowed."""
+        if request.friends and not show_friends:
+            warn_of_friends()
+            request.friends = []
+        return request
+
+    warn_of_friends = cache(partial(log.warning, _NO_FRIENDS))  # once
+
     @_route(app, "/recommend", schemas.ListAnswer, {"user": "ann"})
     async def recommend(request: schemas.ListRequest) -> Response:
         """The best items for a known user, or for anyone from their history and friends.
 
         A user of whom nothing is known gets popular items.
         """
-        answer, precomputed = watcher.current.look_up(request) or await batcher.submit(request)
+        answer, precomputed = watcher.current.look_up(request) or await batcher.submit(
+            discreet(request)
+        )
         metrics.count_list(answer["source"], precomputed)
         return reply(answer)
 
     @_route(app, "/rank", schemas.RankAnswer, {"user": "ann", "items": ["dune", "emma"]})
     async def rank(request: schemas.RankRequest) -> Response:
         """Your own candidates, such as the results of a search, in the best order for a user."""
-        return reply(await compute(watcher.current.rank, request))
+        return reply(await compute(watcher.current.rank, discreet(request)))
 
     @_route(app, "/similar", schemas.SimilarAnswer, {"item": "dune"})
     async def similar(request: schemas.SimilarRequest) -> Response:
@@ -74,7 +93,7 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
     @_route(app, "/explain", schemas.ExplainAnswer, {"user": "ann", "item": "emma"})
     async def explain(request: schemas.ExplainRequest) -> Response:
         """What led to an item for a user. Friends are named only with --show-friends."""
-        return reply(await compute(watcher.current.explain, request, show_friends))
+        return reply(await compute(watcher.current.explain, discreet(request), show_friends))
 
     @app.get("/health")
     async def health() -> Response:

@@ -51,7 +51,9 @@ class Event(Message):
 class Person(Message):
     user: Id | None = Field(None, description="A known user, whose rows join those given here.")
     history: list[Id | Event] = _list("What the user did, oldest first.", MAX_HISTORY, [])
-    friends: list[Id] = _list("Known users who are the user's friends.", MAX_FRIENDS, [])
+    friends: list[Id] = _list(
+        "The user's friends. Skipped without --show-friends.", MAX_FRIENDS, []
+    )
 
 
 class Limited(Message):

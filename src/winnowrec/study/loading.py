@@ -74,7 +74,7 @@ class DatasetLoader:
 
     def files(self, *titles: str) -> list[Path]:
         """Every local file that may be read, for these data sets or for all."""
-        found = []
+        found: list[Path] = []
         for title in titles or self.entries:
             entry, home = self.entries[title], self._homes[title]
             names = filter(None, (entry.events, entry.social, entry.test, entry.items))
@@ -198,6 +198,7 @@ def _read(entry: DataEntry, folder: Path, home: Path | None) -> Tables:
         return Tables(rows, Dataset(folder / entry.test, **loose) if entry.test else None)
     if home is not None:
         if entry.name in CATALOGUE:
+            reading.setdefault("ratings", "likes")  # as when it is downloaded
             reading.setdefault("directed", CATALOGUE[entry.name].directed)
         train, test = load_folder(home, **reading)
         stems = {file.name.partition(".")[0].lower() for file in home.iterdir()}

@@ -140,6 +140,7 @@ def _config(entry: ModelEntry, kind: type[Model], data: DataEntry, folder: Path)
         return {}
     name = entry.config.replace("{data}", data.name or data.title)
     settings = dict(read_config(str(folder / name) if name.lower().endswith(".toml") else name))
+    settings.pop("ratings", None)  # A study says that of its data, for all of its models.
     if not issubclass(kind, model_class(meant := settings.pop("model", entry.name))):
         raise SettingsError(f"The config {name} is for {meant}, not {entry.name}.")
     return settings

@@ -97,7 +97,7 @@ class Fold:
     def hold_out(self, share: float, by: By) -> "Fold | None":
         """This fold with `share` of its events held out. None if too few of those can be scored."""
         mask = held_events(self.events, share, by, self.seed)
-        held = pair_weights(self.events, mask & (self.events.column("role") == Role.TAKEN))
+        held = pair_weights(self.events, mask & (self.events.role == Role.TAKEN))
         fold = replace(self, events=self.events.select(~mask), held=held, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 

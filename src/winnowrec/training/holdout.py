@@ -47,11 +47,11 @@ def held_events(events: Interactions, share: float, by: By, seed: int) -> np.nda
         return (steps_back(events) < np.maximum(np.round(share * sizes), 1)) & (sizes > 1)
     if "role" not in events.columns and events.first_of_pair.all():
         return holdout_mask(events, share, by, seed)
-    # A chosen pair goes whole, or its views would give it away. Only a rejection of it stays.
-    taken = events.column("role") == Role.TAKEN
+    # A chosen pair goes whole, or its views would give it away.
+    taken = events.role == Role.TAKEN
     pairs = events.only().select(taken).pairs()
     if not len(pairs):
         return taken
     chosen = pairs.select(holdout_mask(pairs, share, by, seed))
     keys = pair_keys(events.user, events.item), pair_keys(chosen.user, chosen.item)
-    return np.isin(*keys) & (events.column("role") != Role.REJECTED)
+    return np.isin(*keys)

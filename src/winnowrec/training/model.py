@@ -21,6 +21,7 @@ from winnowrec.recommender import Bias, Graphs, Part, Recommender, Scorer
 from winnowrec.recommender.changes.repeats import with_repeats
 from winnowrec.recommender.changes.updating import with_catalogue
 from winnowrec.recommender.edge.inputs import IdFilter
+from winnowrec.recommender.lists.selves import decide_items_are_users
 from winnowrec.training.checkpoints import Checkpoints, changed_settings, resumable
 from winnowrec.training.cost import Cost
 from winnowrec.training.defence import Defence, defence
@@ -135,6 +136,7 @@ class Model(Settings):
         data = data if isinstance(data, Dataset) else Dataset(data)
         asked = self.replace(**settings)
         model = asked if resume is False else resumable(asked, data, checkpoint)
+        same_ids = decide_items_are_users(data)
         with standard_torch():
             defended = defence(data, trust, model.defend)
             whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
@@ -151,13 +153,15 @@ class Model(Settings):
             "settings": final.model.model_dump(mode="json", exclude={"device"}),
             "winnowrec": version("winnowrec"),
             "directed": data.directed,
+            "items_are_users": same_ids,
             "reading": data.reading,
             "discounted": defended.counts,
             "validation": None,
             "history": final.history,
         }
         events, (discounted, trusted, _) = data.events.without("row"), defended
-        graphs = Graphs(events, data.social, whole.period, discounted, trusted)
+        distrust = data.distrust and data.distrust.placed(data.users, data.users).matrix
+        graphs = Graphs(events, data.social, whole.period, discounted, trusted, distrust=distrust)
         scorer = Scorer(final.parts, graphs, final.visitors)
         return _recommender(data, with_repeats(scorer), about | final.report | info)
 

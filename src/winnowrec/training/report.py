@@ -42,6 +42,6 @@ def validation_report(fold: Fold, score: float, of_newcomers: float | None) -> d
         report |= {"known_users": score, "new_users": cold, "share_of_new_users": share}
     if fold.holds_latest:
         assert fold.held is not None
-        taken = fold.events.ones(fold.events.column("role") == Role.TAKEN)
+        taken = fold.events.ones(fold.events.role == Role.TAKEN)
         report["repeats"] = fold.held.multiply(taken).nnz / fold.held.nnz
     return report

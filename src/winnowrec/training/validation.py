@@ -58,8 +58,8 @@ class Validation:
         query = Query.of(self.graphs, users, self.repeats)
         if self.viewed or "role" not in (columns := query.events.columns):
             return query
-        role = np.where(columns["role"] == Role.INTEREST, np.int8(Role.TAKEN), columns["role"])
-        return replace(query, events=replace(query.events, columns={**columns, "role": role}))
+        role = np.where(query.events.role == Role.INTEREST, np.int8(Role.TAKEN), columns["role"])
+        return replace(query, events=query.events.with_columns(role=role))
 
     @cached_property
     def population(self) -> np.ndarray:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from winnowrec.evaluation import Evaluation
 
 
-@reading_options(without=("social_user_col", "friend_col", "min_count", "directed"))
+@reading_options(
+    without=("social_user_col", "friend_col", "min_count", "directed", "items_are_users")
+)
 def command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
     test: Annotated[Path, typer.Argument(metavar="TEST", help="Held-out interactions.")],

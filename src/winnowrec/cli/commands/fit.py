@@ -84,20 +84,25 @@ def command(
             budget=budget,
             defend=defend,
         )
+        if ratings := settings.pop("ratings", None):
+            reading.setdefault("ratings", ratings)
         chosen = model_class(str(settings.pop("model", "auto")))(**settings)
         fit = partial(chosen.fit, trust=trust, checkpoint=folder, resume=resume)
 
         from winnowrec.data import Dataset, write_table
         from winnowrec.ops.shards import is_leader
+        from winnowrec.recommender.changes.lasting import data_without_erased
+        from winnowrec.recommender.storage.model_file import read_info
         from winnowrec.training.checkpoints import remove_checkpoints
 
+        replaced = read_info(out)
         if not is_leader():
             logging.getLogger("winnowrec").setLevel(logging.ERROR)
             warnings.simplefilter("ignore")
-            fit(Dataset(events, social, items=items, **reading))
+            fit(data_without_erased(Dataset(events, social, items=items, **reading), replaced))
             return
         _check_outputs(out, history_out, [events, social, items, trust, config])
-        data = load_dataset(events, social, reading, items=items)
+        data = data_without_erased(load_dataset(events, social, reading, items=items), replaced)
         with locked(folder):
             try:
                 fitted = fit(data)

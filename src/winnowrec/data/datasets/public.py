@@ -49,7 +49,10 @@ class PublicData(NamedTuple):
 
 
 def load_public(name: str, *, seed: int = 0) -> PublicData:
-    """Download a data set, once, and give its own split or else a seeded 80/20 one."""
+    """Download a data set, once, and give its own split or else a seeded 80/20 one.
+
+    As in the papers that use these sets, every rating counts as a like.
+    """
     entry = CATALOGUE.get(name)
     if entry is None or not entry.files:
         known = ", ".join(name for name, entry in CATALOGUE.items() if entry.files)
@@ -65,9 +68,9 @@ def load_public(name: str, *, seed: int = 0) -> PublicData:
     elif name == "douban-movie":
         with TemporaryDirectory() as folder, zipfile.ZipFile(paths[0]) as archive:
             tables = [archive.extract(f"douban/{t}.txt", folder) for t in ("ratings", "trusts")]
-            split = Dataset(*tables, directed=entry.directed).split(0.2, seed=seed)
+            split = Dataset(*tables, directed=entry.directed, ratings="likes").split(0.2, seed=seed)
     else:
-        split = Dataset(*paths, directed=entry.directed).split(0.2, seed=seed)
+        split = Dataset(*paths, directed=entry.directed, ratings="likes").split(0.2, seed=seed)
     return PublicData(*split, entry.credit, entry.terms)
 
 

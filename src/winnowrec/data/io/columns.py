@@ -77,6 +77,8 @@ class ReadOptions(TypedDict, total=False):
         encoding: The encoding of a text file that is not UTF-8.
         date_format: The form of the dates, as for `strptime`.
         min_rating: Rows rated below this are rejections, not likes.
+        ratings: "likes" counts every positive rating as a like, as the papers' protocols do. By
+            default, one in the lowest two fifths of its scale is a rejection.
         role: What an event type means, as in "preview=interest", or a list of such. The roles are
             taken, interest, shown and rejected.
     """
@@ -94,6 +96,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     date_format: str | None
     min_rating: float | None
+    ratings: str | None
     role: str | Sequence[str] | None
 
 
@@ -114,6 +117,7 @@ class Options:
     sep: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    ratings: str | None = None
     role: str | Sequence[str] | None = None
     goal: str | Sequence[str] | None = None
     earlier: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -124,6 +128,8 @@ class Options:
             raise SettingsError(f"--format is one of {', '.join(FORMATS)}; not {self.format!r}.")
         if self.min_rating is not None and not math.isfinite(self.min_rating):
             raise SettingsError(f"--min-rating must be a finite number, not {self.min_rating}.")
+        if self.ratings not in (None, "likes"):
+            raise SettingsError(f"--ratings can only be likes, not {self.ratings!r}.")
         if self.date_format is not None and "%" not in self.date_format:
             raise SettingsError(
                 f"--date-format is written as for strptime, such as %d/%m/%Y; "
@@ -166,6 +172,7 @@ class Options:
         given = {name: getattr(self, name) for name in ("format", "encoding", "date_format")}
         given["sep"] = self.separator
         given["min_rating"] = None if self.min_rating is None else float(self.min_rating)
+        given["bad_rating"] = 0.0 if self.ratings else None
         rules = {"event_types": [], "goal": [], "min_rating": None, **self.earlier}
         rules |= {name: value for name, value in given.items() if value is not None}
         told = dict(text.rpartition("=")[::2] for text in _several(self.role))
@@ -230,6 +237,11 @@ def plain_name(name: str) -> str:
 def is_amount(name: str) -> bool:
     """Whether a rating column of this name counts something, as `Quantity` does."""
     return plain_name(name) in f"{_AMOUNTS} value amount price".split()
+
+
+def is_opinion(name: str) -> bool:
+    """Whether a rating column of this name holds opinions, as `Stars` does."""
+    return plain_name(name) in " ".join(_USUAL["events"]["rating"][:2]).split()
 
 
 def _named(names: Sequence[str], name: str) -> list[int]:

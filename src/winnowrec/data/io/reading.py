@@ -16,7 +16,7 @@ from winnowrec.data.io.cells import read_id_cells
 from winnowrec.data.io.columns import Options, candidates, id_parts, listed
 from winnowrec.data.io.headerless import EMAIL, mostly
 from winnowrec.data.io.sources import open_source
-from winnowrec.data.pairs import Pairs
+from winnowrec.data.pairs import Pairs, with_distrust
 from winnowrec.data.tables import EventTable, TieTable
 
 log = logging.getLogger(__name__)
@@ -125,6 +125,7 @@ def read_pairs(
         edges = ties.merged(users, ends[0], ends[1], mutual=False)
         items, report = users, ties.report()
         events = Interactions.of(edges.source, edges.target, (len(users),) * 2, row=edges.row)
+        events = with_distrust(events, ties.distrust)
     else:
         table = EventTable(source, options, strict, whole=strict)
         users, (user,) = encode(table.ids[:1], table.integer[0])

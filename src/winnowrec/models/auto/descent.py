@@ -10,7 +10,7 @@ from winnowrec.models.auto.blend import Blend, Share, Slot
 from winnowrec.models.auto.examples import Examples
 from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
-from winnowrec.recommender.features.history import AGES, LIKE, STEPS
+from winnowrec.recommender.features.history import AGES, LIKE, RATING, REJECTION, STEPS
 from winnowrec.recommender.features.trends import FEATURES
 
 _RATE, _BATCH = 0.08, 128
@@ -21,6 +21,7 @@ _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcs
 _RECENT = {(LIKE, decay): 0.3 for decay in (0, STEPS[1], STEPS[2], AGES[2])} | {WHOLE: 0.3}
 _LASTING = {(LIKE, 0): 1.0, WHOLE: 1.0}
 _LATELY = [FEATURES.index(f"users, half-life {half_life}") for half_life in (0.25, 1)]
+_RATING = FEATURES.index("rating")
 _MIN_SIZE = 0.2  # of a term beside its plain part; a rarer term is not scaled up further
 
 
@@ -129,6 +130,8 @@ class Blender(nn.Module):
         evidence = float(examples.evidence[rows].sum())
         floors = torch.tensor([slot.member.floor for slot in self.slots])[self.slot_of]
         floor = torch.where(self.start["weights"] > 0, floors, -torch.inf)
+        kinds = torch.tensor([kind for slot in self.slots for kind, _ in slot.terms])
+        floor[kinds == RATING], ceiling = 0, torch.where(kinds == REJECTION, 0, torch.inf)
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
         for step in range(steps):
             batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:_BATCH]])
@@ -137,7 +140,9 @@ class Blender(nn.Module):
             optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
             optimiser.step()
             optimiser.zero_grad()
-            self.change["weights"].data.clamp_(min=floor - self.start["weights"])
+            self.change["weights"].data.clamp_(floor - self.start["weights"], ceiling)
+            for name in ("trend", "shared_trend"):  # a bad rating must not lift an item
+                self.change[name].data[_RATING].clamp_(min=0)
 
     @torch.no_grad()
     def influence(self, examples: Examples) -> Tensor:

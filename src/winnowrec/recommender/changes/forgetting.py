@@ -5,11 +5,13 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data.ids import Ids
 from winnowrec.data.io.columns import listed
 from winnowrec.recommender.changes.carrying import shrunk
+from winnowrec.recommender.changes.erasures import ERASED, Erasures, share_label
 from winnowrec.recommender.parts.context import Removal, rows_of
 from winnowrec.recommender.snapshot import Model
 
@@ -17,6 +19,33 @@ log = logging.getLogger(__name__)
 
 FORGOTTEN = "forgotten_items"
 """The key of `info` that lists the items which no update may bring back."""
+
+
+def forgetting(model: Model, users: list[str], items: list[str]) -> Model:
+    """`without`, with a record by which the users' rows are skipped if they come again."""
+    gone = model.info.get(FORGOTTEN, [])
+    _warn_of_unknown(model.users, users, "user")
+    _warn_of_unknown(model.items, [i for i in model.items.spelled(items) if i not in gone], "item")
+    record = Erasures.of(model.info).plus(users + _lone_shares(model, users), model.graphs.now)
+    result = without(model, users, items)
+    return replace(result, info=result.info | {ERASED: record.by_salt}) if record else result
+
+
+def _lone_shares(model: Model, users: list[str]) -> list[str]:
+    """Labels for the users' rows of the updates without times that had nobody else's.
+
+    Any other table is known again by the rows that stay.
+    """
+    events = model.graphs.events
+    update, theirs = events.column("update"), np.isin(events.user, model.users.find(users))
+    undated = np.isnan(events.column("time")) | (events.column("undated") > 0)
+    labels = []
+    for number in np.setdiff1d(update[theirs & undated & (update > 0)], update[~theirs]):
+        rows = undated & (update == number)
+        for user in np.unique(events.user[rows]):
+            items = model.items.labels[events.item[rows & (events.user == user)]]
+            labels.append(share_label(model.users.labels[user], items))
+    return labels
 
 
 def without(model: Model, users: list[str], items: list[str]) -> Model:
@@ -27,11 +56,9 @@ def without(model: Model, users: list[str], items: list[str]) -> Model:
     """
     old, gone = model.graphs, dict.fromkeys(model.info.get(FORGOTTEN, []))
     items = model.items.spelled(items)
-    keep_user = _kept(model.users, users, "user")
-    keep_item = _kept(model.items, [item for item in items if item not in gone], "item")
     as_items = users if model.items_are_users else []
-    found = model.items.find(as_items)
-    keep_item[found[found >= 0]] = False
+    keep_user = ~np.isin(np.arange(len(model.users)), model.users.find(users))
+    keep_item = ~np.isin(np.arange(len(model.items)), model.items.find(items + as_items))
     events = old.events.select(keep_user[old.events.user] & keep_item[old.events.item])
     if not events.liked.any():
         raise DataError("That would leave the model with no interaction. Delete its file instead.")
@@ -45,7 +72,8 @@ def without(model: Model, users: list[str], items: list[str]) -> Model:
     new = replace(
         old,
         events=events.reindexed(user_to, item_to, (len(user_at), len(item_at))),
-        social=None if old.social is None else old.social[user_at][:, user_at].sorted_indices(),
+        social=_among(old.social, user_at),
+        distrust=_among(old.distrust, user_at),
         discounted=rows_of(old.discounted, user_at),
         trusted=rows_of(old.trusted, user_at),
         unlisted=None if unlisted is None else unlisted[unlisted >= 0],
@@ -68,11 +96,11 @@ def without(model: Model, users: list[str], items: list[str]) -> Model:
     )
 
 
-def _kept(ids: Ids, labels: list[str], what: str) -> np.ndarray:
-    found = ids.find(labels)
-    if unknown := [labels[at] for at in np.flatnonzero(found < 0)]:
+def _among(graph: csr_array | None, users: np.ndarray) -> csr_array | None:
+    return None if graph is None else graph[users][:, users].sorted_indices()
+
+
+def _warn_of_unknown(ids: Ids, labels: list[str], what: str) -> None:
+    if unknown := [labels[at] for at in np.flatnonzero(ids.find(labels) < 0)]:
         message = f"The model does not have {len(unknown):,} of the {len(labels):,} {what}s"
         warnings.warn(f"{message}: {listed(unknown)}.", WinnowWarning, stacklevel=4)
-    keep = np.ones(len(ids), bool)
-    keep[found[found >= 0]] = False
-    return keep

@@ -10,6 +10,7 @@ from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.graphs import Graphs
 
 _CLOCKS = ("time", "order")
+_AFTER_ALL_UPDATES = 1 << 30
 
 
 def as_latest(
@@ -29,6 +30,8 @@ def as_latest(
         place = np.maximum(events.column("row") * undated, 1) + undated
         after = np.nanmax(order, initial=graphs.last_order) + place
         columns["order"] = np.where(np.isnan(order), after, order)
+    if in_order and ("role" in stored or "role" in columns):  # its opinions are the latest
+        columns["update"] = _AFTER_ALL_UPDATES + events.column("row").astype(np.int32) * undated
     if "event" in stored and reading and reading.get("goal"):
         event, goal = events.column("event"), reading["event_types"].index(reading["goal"][0])
         untyped = (event < 0) & (events.column("role") == Role.TAKEN)

@@ -16,7 +16,7 @@ def with_repeats(scorer: Scorer) -> Scorer:
     The part ranks a user's own items by how often and how lately they took them.
     """
     events, scales = scorer.graphs.events, scorer.graphs.scales
-    taken = events.only().select(events.column("role") == Role.TAKEN)
+    taken = events.only().select(events.role == Role.TAKEN)
     if taken.first_of_pair.all() or any(part.for_repeats for part in scorer.parts):
         return scorer
     assert scales is not None

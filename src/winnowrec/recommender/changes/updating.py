@@ -10,13 +10,14 @@ from scipy.sparse import csr_array
 
 from winnowrec.abuse import assess
 from winnowrec.core.errors import WinnowWarning
-from winnowrec.core.sparse import grown, ones_at
+from winnowrec.core.sparse import grown
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
-from winnowrec.data.interactions import Interactions
+from winnowrec.data.interactions import Interactions, Role
 from winnowrec.data.io.columns import listed
 from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.changes import carrying
+from winnowrec.recommender.changes.erasures import Erasures, share_label
 from winnowrec.recommender.changes.forgetting import FORGOTTEN
 from winnowrec.recommender.changes.merging import new_events, with_events
 from winnowrec.recommender.graphs import Graphs
@@ -38,6 +39,8 @@ def with_rows(
 ) -> Model:
     """The model with these rows too. New users and items are placed after the known ones."""
     events, social = events or Pairs.of([], []), social or Pairs.of([], [])
+    if erasures := Erasures.of(model.info):
+        events, social = _without_erased(model, erasures, events, social)
     named = [*events.items, *([] if table is None else table.ids.labels.tolist())]
     forgotten = model.info.get(FORGOTTEN)
     gone = Ids(forgotten).find(named) >= 0 if forgotten else np.zeros(len(named), bool)
@@ -50,10 +53,14 @@ def with_rows(
     old, given = model.graphs, events.placed(users, items)
     fresh = new_events(old.events, given)
     joined = with_events(old, fresh, model.reading)
-    ties = _with_ties(old.social, social, users, model.directed)
+    ends = social.placed(users, users)
+    ends = ends.select(ends.user != ends.item)
+    against = ends.ones(ends.role == Role.REJECTED)
+    ties = _changed(old.social, ends.matrix, against, model.directed)
+    distrust = _changed(old.distrust, against, ends.matrix, directed=True)
     trusted = _trusted(old.trusted, users, trust)
     discounted = _marks(old.discounted, len(users)) & ~trusted
-    new = Graphs(joined, ties, old.period, trusted=_or_none(trusted))
+    new = Graphs(joined, ties, old.period, trusted=_or_none(trusted), distrust=distrust)
     added = {
         "interactions": int(new.seen.nnz - old.seen.nnz),
         "users": len(users) - len(model.users),
@@ -86,6 +93,43 @@ def with_catalogue(scorer: Scorer, new: Graphs, items: Ids, catalogue: Catalogue
         if any(part.scores_new_items for part in scorer.parts):
             attributes = catalogue.features(items)
     return carrying.grown(scorer, Growth(scorer.graphs, new, attributes))
+
+
+def _without_erased(
+    model: Snapshot, erasures: Erasures, events: Pairs, social: Pairs
+) -> tuple[Pairs, Pairs]:
+    """The rows, less those that forgotten users had before they were forgotten.
+
+    Rows without a time, as all ties are, count as earlier unless the table is wholly new.
+    """
+    skipped = erasures.covers(
+        events.users, events.items if model.items_are_users else None, events.events
+    )
+    untied = erasures.covers(social.users, social.items, social.events)
+    undated = skipped & np.isnan(events.events.column("time"))
+    doubt = (undated.any() or untied.any()) and not (skipped & ~undated).any()
+    if doubt and not _comes_again(model, erasures, events, social, undated):
+        skipped, untied = skipped & ~undated, np.zeros_like(untied)
+    if skipped.any() or untied.any():
+        counts = f"{skipped.sum():,}", f"{untied.sum():,}"
+        log.info("Skipped the earlier rows of forgotten users: events %s, ties %s.", *counts)
+    return events.select(~skipped), social.select(~untied)
+
+
+def _comes_again(
+    model: Snapshot, erasures: Erasures, events: Pairs, social: Pairs, undated: np.ndarray
+) -> bool:
+    """Whether the model has been given any of these rows before."""
+    graphs, given = model.graphs, events.placed(model.users, model.items)
+    ties = social.placed(model.users, model.users).matrix
+    theirs = events.events.select(undated)
+    items = np.split(np.array(events.items, object)[theirs.item], theirs.indptr[1:])[:-1]
+    shares = [share_label(*own) for own in zip(events.users, items, strict=True) if len(own[1])]
+    return bool(
+        len(new_events(graphs.events, given)) < len(given)
+        or (graphs.social is not None and graphs.social.multiply(ties).nnz)
+        or np.isfinite(erasures.until(shares)).any()
+    )
 
 
 def _marks(old: np.ndarray | None, count: int) -> np.ndarray:
@@ -132,15 +176,16 @@ def _merged(model: Snapshot, table: Catalogue | None) -> Catalogue | None:
     return table if model.catalogue is None else model.catalogue.merged(table)
 
 
-def _with_ties(old: csr_array | None, new: Pairs, users: Ids, directed: bool) -> csr_array | None:
-    square = len(users), len(users)
-    ties = None if old is None else grown(old, square)
-    if not len(new.events):
-        return ties
-    ends = new.placed(users, users)
-    given = ones_at(ends.user, np.where(ends.user == ends.item, -1, ends.item), square)
-    given = given if directed else given.maximum(given.T)
-    return (given if ties is None else ties.maximum(given)).sorted_indices()
+def _changed(
+    old: csr_array | None, added: csr_array, removed: csr_array, directed: bool
+) -> csr_array | None:
+    """A graph of users with these edges added, and those that an update contradicts removed."""
+    if not directed:
+        added, removed = added.maximum(added.T), removed.maximum(removed.T)
+    if old is None:
+        return added.sorted_indices() if added.nnz else None
+    kept = csr_array(grown(old, added.shape) > removed, dtype=np.float32)
+    return kept.maximum(added).sorted_indices()
 
 
 def _warn(message: str) -> None:

@@ -14,10 +14,9 @@ from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import id_text
 from winnowrec.data.interactions import Interactions
-from winnowrec.data.io.columns import Options, ReadOptions, candidates, id_parts, listed, plain_name
-from winnowrec.data.io.reading import Table, read_ids, read_pairs
-from winnowrec.data.io.sources import open_source
-from winnowrec.data.pairs import Pairs
+from winnowrec.data.io.columns import Options, ReadOptions, id_parts, listed
+from winnowrec.data.io.reading import Table, filter_columns, read_ids, read_pairs
+from winnowrec.data.pairs import Pairs, with_distrust
 from winnowrec.recommender.edge.records import Entry, history_pairs
 from winnowrec.recommender.edge.resolver import Resolver, Rules
 from winnowrec.recommender.lists.request import Audience, Filters
@@ -163,9 +162,7 @@ class Inputs:
         entries: dict[str, list[Entry]] = {user: [] for user in users}
         for user, own in zip(users, given.values(), strict=True):
             entries[user] += texts(own, "item") if _is_table(own) else _entries(own)
-        if self.options.min_rating is not None:
-            reading = {**reading, "min_rating": self.options.min_rating}
-        return history_pairs(entries, reading)
+        return history_pairs(entries, self.options.rules)
 
     def ties(self, given: Any) -> Pairs | None:
         """Users and their friends, in the same forms."""
@@ -176,6 +173,8 @@ class Inputs:
                 return None
             square = len(given.users), len(given.users)
             ties = Interactions.of(given.ties.source, given.ties.target, square)
+            if given.distrust is not None:
+                ties = with_distrust(ties, given.distrust.placed(given.users, given.users))
             return Pairs.among(given.users, given.users, ties)
         if _by_user(given, "social"):
             return _pairs_by_user(given, "friend")
@@ -205,16 +204,14 @@ class Inputs:
         if not (isinstance(given, str | os.PathLike | Mapping) or _is_table(given)):
             return texts(given, what)
         self.used = True
-        options = replace(self.options.beside(), format=None, user_col=None, item_col=None)
-        source = open_source(given, what, options)
-        users = candidates(source.names, "user", "user", options)
-        users = [at for at in users if plain_name(source.names[at]) != "id"]
-        if self.options.user_col in source.names:
-            users = [source.names.index(self.options.user_col)]
-        if what == "user" or not set(users) - {source.parts[what]}:
-            return read_ids(given, what, options)
-        user_col, item_col = (source.names[at] for at in (users[0], source.parts[what]))
-        return self.candidates(given, replace(options, user_col=user_col, item_col=item_col))
+        options = replace(self.options.beside(), format=None, item_col=None)
+        if what == "item":
+            user_col, item_col = filter_columns(given, options, self.model.users)
+            if user_col is not None:
+                return self.candidates(
+                    given, replace(options, user_col=user_col, item_col=item_col)
+                )
+        return read_ids(given, what, replace(options, user_col=None))
 
     def _warn_of_unknown(self, what: str) -> None:
         """Count, once, the ids that the resolver has skipped."""

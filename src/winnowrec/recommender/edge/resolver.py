@@ -92,7 +92,8 @@ class Resolver:
             events = events.without("row").reindexed(places(history.users, labels), item, shape)
             audience = replace(audience, history=events)
         if friends is not None:
-            first, second = friends.events.user, friends.events.item
+            ties = friends.events.select(friends.events.liked)
+            first, second = ties.user, ties.item
             user = places(friends.users, labels)[first]
             friend = self.find("user", friends.items, "friends", second)[second]
             if not model.directed:

@@ -35,40 +35,45 @@ class History:
     """Events by the first four kinds.
 
     `LIKE` is 1 for the latest like of a pair. `REPEAT` is 1 / sqrt(k) for the k-th like before
-    that. `RATING` is the percentile less the user's usual one. `REJECTION` is 1 or 0.
+    that. `RATING` is the percentile less the user's usual one. `REJECTION` is 1 or 0. The
+    events of a rejected pair have no type and no `RATING` above 0, so nothing counts for it.
     """
     types: np.ndarray
     """The type of the latest event of each pair and type, and -1 for the other events."""
     decays: np.ndarray
     """Events by `DECAYS`."""
     idle: np.ndarray
-    """The age of each user's latest event."""
+    """The age of the latest thing that each user did. Being shown an item is not one."""
 
     @classmethod
     def of(cls, events: Interactions, scales: Scales) -> "History":
         ages, users = scales.age(events), events.shape[0]
         decays = np.ones((len(events), DECAYS), np.float32)
-        decays[:, STEPS] = halved(steps_back(events)[:, None], STEP_HALF_LIVES)
+        role, acted = events.role, events.column("role") != Role.SHOWN
+        decays[:, STEPS] = halved(steps_back(events, acted)[:, None], STEP_HALF_LIVES)
         decays[:, AGES] = halved(ages[:, None], AGE_HALF_LIVES)
         pair, liked = np.cumsum(events.first_of_pair), events.liked
         kinds = np.zeros((len(events), FIRST_TYPE), np.float32)
         later = _later_in_run(pair[liked])
         kinds[liked, LIKE] = later == 0
         kinds[liked, REPEAT] = (later > 0) / np.sqrt(np.maximum(later, 1))
-        kinds[:, REJECTION] = events.column("role") == Role.REJECTED
+        kinds[:, REJECTION] = rejected = role == Role.REJECTED
+        holds = (role == events.column("role")) & ~np.isin(pair, pair[rejected])
         if events.rating is not None:
             rating = scales.rating(events)
-            rated = ~np.isnan(rating) & (kinds[:, REPEAT] == 0)
+            rated = ~np.isnan(rating) & (kinds[:, REPEAT] == 0) & (holds | rejected)
             user, rating = events.user[rated], rating[rated]
             usual = np.bincount(user, rating, users) / (np.bincount(user, minlength=users) + 2)
-            kinds[rated, RATING] = rating - usual[user]
-        types = events.column("event").astype(np.int32)
+            kinds[rated, RATING] = np.minimum(
+                rating - usual[user], np.where(holds[rated], np.inf, 0)
+            )
+        types = np.where(holds, events.column("event"), np.int32(-1))
         if "event" in events.columns:
             order = np.lexsort((types, pair))
             types[order[_later_in_run(pair[order] << 16 | (types[order] + 1)) > 0]] = -1
-        idle = np.zeros(users, np.float32)
-        active = np.diff(events.indptr) > 0
-        idle[active] = np.minimum.reduceat(ages, events.indptr[:-1][active])
+        idle = np.full(users, np.inf, np.float32)
+        np.minimum.at(idle, events.user[acted], ages[acted])
+        idle[np.isinf(idle)] = 0
         return cls(events, kinds, types, decays, idle)
 
     def kind(self, row: int) -> np.ndarray:
@@ -115,13 +120,15 @@ def in_sequence(events: Interactions) -> tuple[np.ndarray, np.ndarray]:
     return order, np.any([firsts(key[order]) for key in keys], axis=0)
 
 
-def steps_back(events: Interactions) -> np.ndarray:
-    """How many of the user's events follow each event. Those of one moment share the mean."""
+def steps_back(events: Interactions, counted: np.ndarray | None = None) -> np.ndarray:
+    """How many of the user's `counted` events follow each. Those of one moment share the mean."""
     order, begins = in_sequence(events)
-    starts = np.flatnonzero(begins)
-    sizes = np.diff(starts, append=len(order))
+    counts = np.ones(len(order), bool) if counted is None else counted[order]
+    before = np.append(0, np.cumsum(counts))
+    bounds, moment = before[np.flatnonzero(np.append(begins, True))], np.cumsum(begins) - 1
+    middles = (bounds[moment] + bounds[moment + 1] + counts) / 2
     steps = np.empty(len(order), np.float32)
-    steps[order] = events.indptr[events.user + 1] - np.repeat(starts + (sizes + 1) / 2, sizes)
+    steps[order] = before[events.indptr[events.user + 1]] - middles
     return steps
 
 

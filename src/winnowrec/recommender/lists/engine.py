@@ -143,7 +143,7 @@ class Engine:
             mark[item == audience.as_items[row]] = _SEEN
         if (unlisted := self.scorer.graphs.unlisted) is not None:
             mark[np.isin(item, unlisted)] = _UNAVAILABLE
-        mark[among(query.events.ones(query.events.column("role") == Role.REJECTED))] = _REJECTED
+        mark[among(query.events.ones(query.events.role == Role.REJECTED))] = _REJECTED
         return score, mark
 
     def explain(self, audience: Audience, item: int, k: int, repeats: bool = False) -> Explained:

@@ -32,6 +32,12 @@ class Walks:
     counts: np.ndarray
     """1 for each account, or 0 if it is discounted."""
     directed: bool
+    distrust: csr_array | None = None
+
+    @cached_property
+    def _barred(self) -> csr_array:
+        """Whom each user is never offered: present friends, and either side of a distrust."""
+        return self.ties if self.distrust is None else self.ties + self.distrust + self.distrust.T
 
     @cached_property
     def _followers(self) -> csr_array:
@@ -95,7 +101,7 @@ class Walks:
         for start in range(0, len(users), _BLOCK):
             walks = self.reach(block := users[start : start + _BLOCK])
             for row, user in enumerate(block.tolist()):
-                known = np.append(_row(self.ties, user)[0], user)
+                known = np.append(_row(self._barred, user)[0], user)
                 is_open[known] = False
                 rows = [_row(walk, row) for walk in walks]
                 tops = [_strongest(at, values * is_open[at], count) for at, values in rows]
@@ -136,7 +142,8 @@ class People:
         return np.zeros(self.graphs.seen.shape[0], bool) if discounted is None else discounted
 
     def _walks_on(self, ties: csr_array) -> Walks:
-        return Walks(ties, self.graphs.seen, (~self._suspect).astype(np.float32), self.directed)
+        graphs, counts = self.graphs, (~self._suspect).astype(np.float32)
+        return Walks(ties, graphs.seen, counts, self.directed, graphs.distrust)
 
     @cached_property
     def _walks(self) -> Walks:
@@ -164,9 +171,9 @@ class People:
     def suggest(self, users: np.ndarray, k: int, banned: np.ndarray | None = None) -> Lists:
         """The best `k` people for each of these users, all by position.
 
-        A list never holds the user, someone they are tied to already, a discounted account or
-        one that is `banned`. A score is the estimated chance that the user's next tie is to that
-        person.
+        A list never holds the user, someone they are tied to already or at odds with, a discounted
+        account or one that is `banned`. A score is the estimated chance that the user's next tie
+        is to that person.
         """
         closed = self._suspect.copy()
         if banned is not None:

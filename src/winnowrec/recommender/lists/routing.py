@@ -80,7 +80,7 @@ class Router:
         if alone.any():
             alone &= query.history @ self._shared_with_others <= np.where(own > 1, own, 0)
         if alone.any():  # an item that was only viewed is itself a candidate
-            alone[query.events.user[query.events.column("role") == Role.INTEREST]] = False
+            alone[query.events.user[query.events.role == Role.INTEREST]] = False
         return alone
 
     def scorer_for(self, source: int) -> Scorer:

@@ -1,36 +1,61 @@
 """Whether the items are the users, as in a table of who follows whom."""
 
+import logging
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import entry_rows
+from winnowrec.core.errors import DataError
+from winnowrec.data.dataset import Dataset
 from winnowrec.data.ids import Ids
+from winnowrec.data.io.columns import listed
 
-_SAMPLE = 500
-_MIN_EXPECTED = 5  # pairs of a user with their own number, if the numbers had no connection
+log = logging.getLogger(__name__)
+
+_SAMPLE = 2000
+_CODE = r"\D{0,8}\d+"
+_MIN_EXPECTED = 5  # pairs of a user with their own id, if the ids had no connection
 _MIN_MUTUAL, _MUTUAL_LIFT = 10, 5
 
 
-def items_are_users(users: Ids, items: Ids, matrix: csr_array) -> bool:
-    """Whether an item and a user with the same id are one.
+def decide_items_are_users(data: Dataset) -> bool:
+    """The caller's word, or else what the pairs say. If they do not say, it is a question."""
+    found = data.reading.get("items_are_users")
+    if found is None and (found := items_are_users(data.users, data.items, data.matrix)) is None:
+        shared = data.users.labels.intersection(data.items.labels)
+        raise DataError(
+            f"Ids such as {listed(shared[:3].tolist())} are both users and items. Add "
+            "--items-are-users if they are the same people, or else --no-items-are-users."
+        )
+    if found:
+        log.info("The items are the users, so nobody is listed for themselves.")
+    return found
 
-    Names that many items share with users settle it. Users and items that are both numbered share
-    ids by accident, so numbers need more: nobody takes their own number though chance would have
-    it, or pairs are returned far more often than by chance.
+
+def items_are_users(users: Ids, items: Ids, matrix: csr_array) -> bool | None:
+    """Whether an item and a user with the same id are one. None if the pairs do not say.
+
+    They are if many ids are shared, and either nobody takes their own id though chance would have
+    it, or pairs are returned far more often than by chance. Without such evidence, shared names
+    are the same people and shared numbers are not. Codes such as A7 may be either.
     """
-    sample = items.labels[:: len(items) // _SAMPLE + 1]
-    shared = sample[users.find(sample) >= 0]
-    if 4 * len(shared) < len(sample):
+    fewer, more = sorted((users, items), key=len)
+    sample = fewer.labels[:: len(fewer) // _SAMPLE + 1]
+    shared = sample[more.find(sample) >= 0]
+    if 4 * len(shared) < len(sample) or len(shared) < 2:
         return False
     own = items.find(users.labels)
-    if not shared.str.fullmatch(r"-?\d+").all():
-        return True
-    both = np.flatnonzero(own >= 0)
-    square = matrix[both][:, own[both]]
-    given, taken = np.diff(square.indptr), np.bincount(square.indices, minlength=len(both))
-    expected = float(given.astype(float) @ taken) / max(1, square.nnz)
-    selves = np.count_nonzero(entry_rows(square) == square.indices)
-    if expected >= _MIN_EXPECTED and 50 * selves < expected:
-        return True
+    square = matrix[own >= 0][:, own[own >= 0]]
+    expected = float(square.sum(axis=1, dtype=float) @ square.sum(axis=0)) / max(1, square.nnz)
+    selves = np.count_nonzero(square.diagonal())
     mutual = square.multiply(square.T).nnz - selves
-    return mutual >= max(_MIN_MUTUAL, _MUTUAL_LIFT * expected**2)
+    if (
+        mutual >= max(_MIN_MUTUAL, _MUTUAL_LIFT * expected**2)
+        or shared.str.fullmatch(_CODE).mean() < 0.5
+    ):
+        return True
+    if expected >= _MIN_EXPECTED or selves:
+        return bool(20 * selves < expected)
+    if shared.str.fullmatch(r"-?\d+").all():
+        return False
+    return True if 2 * mutual >= square.nnz > 0 else None

@@ -17,6 +17,7 @@ from winnowrec.recommender.scorer import Scorer
 _BLOCK_SCORES = 1 << 22
 _MIN_SCORE = 1e-6  # a smaller one is rounding
 _HALF_EVIDENCE = 10  # with so many interactions, a row's own evidence counts half
+_FEWEST_USERS = 2  # an item with one user only looks like that user's other items
 _ORDER_SHARE = 0.3  # of the similarity by behaviour
 _ATTRIBUTE_SHARE = 0.2  # of the score of an item with ample evidence
 _TIE_BREAK = 0.05  # of the similarity by attributes, which goes to the better known item
@@ -47,6 +48,8 @@ class Space:
     """Links between the items that were taken one after the other."""
     features: csr_array | None = None
     """Items by attributes, in rows of unit length."""
+    fewest: int = 1
+    """A row with fewer interactions is not like any other by behaviour."""
 
     @classmethod
     def of(cls, scorer: Scorer, what: str, features: csr_array | None = None) -> Self:
@@ -57,7 +60,13 @@ class Space:
         if what == "item":
             order = next((p.sequels for p in scorer.parts if p.sequels is not None), None)
             return cls(
-                graphs.holders, graphs.counted.matrix, vectors, scorer.hidden, order, features
+                graphs.holders,
+                graphs.counted.matrix,
+                vectors,
+                scorer.hidden,
+                order,
+                features,
+                _FEWEST_USERS,
             )
         hidden = None if graphs.discounted is None else np.flatnonzero(graphs.discounted)
         return cls(graphs.seen, graphs.holders, vectors, hidden)
@@ -93,7 +102,7 @@ class Space:
             links = take_rows(self.order, some).toarray()
             links /= np.maximum(links.max(axis=1, keepdims=True), _MIN_SCORE)
             scores += _ORDER_SHARE * (links - scores)
-        scores *= own * self.evidence
+        scores *= own * self.evidence * (row_counts(self.rows) >= self.fewest)
         if self.features is not None:
             shared = (take_rows(self.features, some) @ self._by_attribute).toarray()
             scores *= 1 - _ATTRIBUTE_SHARE

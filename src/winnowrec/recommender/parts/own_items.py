@@ -35,13 +35,13 @@ class OwnItems(Counted):
             return super().history(query)
         if not query.repeats:
             return csr_array(query.history.shape, dtype=np.float32)
-        taken = query.events.ones(query.events.column("role") == Role.TAKEN)
+        taken = query.events.ones(query.events.role == Role.TAKEN)
         return csr_array(super().history(query).multiply(taken))
 
     def scores_by_history(
         self, query: Query, histories: list[csr_array], items: np.ndarray
     ) -> np.ndarray:
         if self.taken:
-            taken = query.described.by_pair(query.events.column("role") == Role.TAKEN).data > 0
+            taken = query.described.by_pair(query.events.role == Role.TAKEN).data > 0
             histories = [with_data(history, history.data * taken) for history in histories]
         return super().scores_by_history(query, histories, items)

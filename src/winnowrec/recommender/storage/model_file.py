@@ -1,12 +1,13 @@
 """The model file: which arrays hold a recommender, and how they are narrowed without loss."""
 
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.archive import Arrays, read_archive, write_archive
+from winnowrec.core.archive import Arrays, read_archive, read_header, write_archive
 from winnowrec.core.errors import ModelFileError
 from winnowrec.core.files import PathLike
 from winnowrec.core.sparse import LARGEST_HALF
@@ -53,6 +54,7 @@ def write_model(path: PathLike, model: Snapshot) -> None:
         "items": {"labels": model.items.labels.tolist(), "integer": model.items.integer},
         "events": _put_events(graphs.events, arrays),
         "social": put("social", graphs.social),
+        "distrust": put("distrust", graphs.distrust),
         "parts": [put_part(number, part) for number, part in enumerate(scorer.parts)],
         "visitors": scorer.visitors and put_part("visitors", scorer.visitors),
         "period": graphs.period,
@@ -89,6 +91,7 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
             _get_events(header["events"], arrays, len(users), len(items)),
             get(header["social"]),
             get(header["period"]),
+            distrust=get(header["distrust"]),
             **{name: arrays.get(name) for name in _MARKS},
         )
         visitors = header["visitors"] and get_part(header["visitors"])
@@ -98,6 +101,11 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
         return users, items, scorer, dict(header["info"]), catalogue
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise ModelFileError(f"{path} is damaged: its parts do not fit together.") from error
+
+
+def read_info(path: PathLike) -> dict[str, Any]:
+    """The `info` of the model in this file. It is empty if the file holds none."""
+    return (read_header(path) or {}).get("info", {}) if Path(path).is_file() else {}
 
 
 def _put_events(events: Interactions, arrays: Arrays) -> list[str]:
@@ -139,7 +147,7 @@ def _check_shapes(scorer: Scorer) -> None:
     marks = [marks for marks in (graphs.discounted, graphs.trusted) if marks is not None]
     checks = [
         users and items,
-        graphs.social is None or has_shape(graphs.social, users, users),
+        *(m is None or has_shape(m, users, users) for m in (graphs.social, graphs.distrust)),
         graphs.unlisted is None or np.isin(graphs.unlisted, np.arange(items)).all(),
         *(mark.dtype == bool and mark.shape == (users,) for mark in marks),
         *(part.fits(users, items) and _weights_fit(part, graphs) for part in parts),

@@ -1,0 +1,82 @@
+"""Keeping erasures when another model takes the place of the file that holds them."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from winnowrec.core.errors import DataError
+from winnowrec.core.sparse import row_counts
+from winnowrec.data.dataset import Dataset
+from winnowrec.data.edges import drop_unused_ids
+from winnowrec.data.pairs import Pairs
+from winnowrec.recommender.changes.erasures import ERASED, Erasures
+from winnowrec.recommender.changes.forgetting import FORGOTTEN, without
+from winnowrec.recommender.changes.updating import with_rows
+from winnowrec.recommender.snapshot import Model
+
+log = logging.getLogger(__name__)
+
+
+def data_without_erased(data: Dataset, replaced: Mapping[str, Any]) -> Dataset:
+    """The data for a fit, less what was erased from the model whose `info` is `replaced`."""
+    erasures, forgotten = Erasures.of(replaced), replaced.get(FORGOTTEN, [])
+    if not erasures and not forgotten:
+        return data
+    users, events, ties = data.users.labels.tolist(), data.events, data.ties
+    items = data.items.labels.tolist() if replaced.get("items_are_users") else None
+    skipped = erasures.covers(users, items, events) | np.isin(
+        events.item, data.items.find(forgotten)
+    )
+    lost = 0
+    if ties is not None:
+        erased = np.isfinite(erasures.until(users))
+        kept = ~erased[ties.source] & ~erased[ties.target]
+        ties, lost = ties.select(kept), int((~kept).sum())
+    if not skipped.any() and not lost:
+        return data
+    log.info(
+        "Skipped what was forgotten from the model that this one replaces: events %s, ties %s.",
+        *(f"{skipped.sum():,}", f"{lost:,}"),
+    )
+    rest = drop_unused_ids(data.users, data.items, events.select(~skipped), ties)
+    if not rest[2].liked.any():
+        raise DataError("No interaction is left: all were forgotten from the model to be replaced.")
+    left = Dataset.from_edges(*rest, directed=data.directed, like=data)
+    left.catalogue = data.catalogue and data.catalogue.without(forgotten)
+    return left
+
+
+def with_erasures_of(model: Model, replaced: Mapping[str, Any]) -> Model:
+    """The model with the erasures of the one whose `info` is `replaced`, as well as its own."""
+    own, graphs = Erasures.of(model.info), model.graphs
+    missing = Erasures.of(replaced).beyond(own)
+    gone = [
+        item for item in replaced.get(FORGOTTEN, []) if item not in model.info.get(FORGOTTEN, [])
+    ]
+    if not missing and not gone:
+        return model
+    users = model.users.labels.tolist()
+    items = model.items.labels.tolist() if model.items_are_users else []
+    events = graphs.events
+    covered = missing.covers(users, None, events)
+    tied = False if graphs.social is None else row_counts(graphs.social) + graphs.social.sum(0) > 0
+    leaving = (np.bincount(events.user, covered, len(users)) > 0) | tied
+    leaving &= np.isfinite(missing.until(users))
+    labels = [*model.users.labels[leaving]]
+    if items:
+        labels += [
+            *model.items.labels[
+                np.unique(events.item[missing.covers(users, items, events) & ~covered])
+            ]
+        ]
+    later = events.without("update", "undated").select(leaving[events.user] & ~covered)
+    rows = Pairs.among(model.users, model.items, later)
+    if labels or gone:
+        log.info("The file that this model replaces has erasures, which it now gets too.")
+        model = without(model, list(dict.fromkeys(labels)), gone)
+    record = own.merged(missing).by_salt
+    model = replace(model, info=model.info | ({ERASED: record} if record else {}))
+    return with_rows(model, rows, None, None, []) if len(later) else model
