@@ -45,3 +45,5 @@ class Abuse:
     """The largest first. No account is in two, and a flagged account may be in none."""
     evidence: Callable[[int], str] = field(repr=False)
     """What stands out about an account, in plain sentences. Empty if nothing does."""
+    weights: np.ndarray | None = None
+    """For each event, what doubt leaves of its weight. None if all count fully."""

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import firsts, of_arrays, pair_keys, row_entries
+from winnowrec.core.sparse import firsts, of_arrays, pair_keys, row_entries, with_data
 
 
 class Role(IntEnum):
@@ -27,7 +27,7 @@ class Role(IntEnum):
 
 # What a row holds in a column that its own table lacked.
 _ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0}
-_ABSENT |= {"row": 0, "update": 0, "undated": 0}
+_ABSENT |= {"row": 0, "update": 0, "undated": 0, "weight": 1}
 _ORDERING = {"time", "order", "event", "update"}  # what decides the latest opinion
 _IDENTITY = ("rating", "role", "event", "order", "time")  # what tells the events of a pair apart
 
@@ -47,6 +47,7 @@ class Interactions:
     | `event` | The position of the event's type among the data set's types, or -1 |
     | `role` | A `Role`. Without the column, all are `TAKEN`. `role` has those that hold |
     | `row` | The table's data row, counted from 1, or 0 for a generated event |
+    | `weight` | What the event counts for, from 0 to 1. Without the column, 1 |
     | `update` | In a model: the update that brought it, 0 for the fit, -1 if the fit left it out |
     | `undated` | In a model: 1 if it came without a time, and was given that of its update |
     """
@@ -102,6 +103,11 @@ class Interactions:
     def rating(self) -> np.ndarray | None:
         return self.columns.get("rating")
 
+    @property
+    def weight(self) -> np.ndarray:
+        """What each event counts for."""
+        return self.column("weight")
+
     def column(self, name: str) -> np.ndarray:
         """A column, with every cell missing if these events do not have it."""
         if name in self.columns:
@@ -146,6 +152,14 @@ class Interactions:
             some = some.only().select(first)
         return of_arrays(np.ones(len(some), np.float32), some.item, some.indptr, self.n_items)
 
+    def heaviest(self, mask: np.ndarray) -> csr_array:
+        """`ones`, with the highest weight among those events of each pair."""
+        if "weight" not in self.columns:
+            return self.ones(mask)
+        some = self.only("weight").select(mask)
+        highest = np.maximum.reduceat(some.weight, np.flatnonzero(some.first_of_pair))
+        return with_data(some.ones(), highest.astype(np.float32))
+
     @property
     def first_of_pair(self) -> np.ndarray:
         """Marks the first event of each pair."""
@@ -180,6 +194,12 @@ class Interactions:
     def with_columns(self, **columns: np.ndarray) -> Self:
         """The same events with these columns added or replaced."""
         return replace(self, columns={**self.columns, **columns})
+
+    def weighted(self, weights: np.ndarray | None) -> Self:
+        """The same events with these weights, which need no column if they are all 1."""
+        if weights is None or (weights == 1).all():
+            return self.without("weight")
+        return self.with_columns(weight=weights.astype(np.float32))
 
     def select(self, mask: np.ndarray) -> Self:
         """The events where `mask` is true. Users and items keep their positions."""

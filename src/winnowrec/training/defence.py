@@ -20,6 +20,8 @@ class Defence(NamedTuple):
     trusted: np.ndarray | None = None
     counts: dict[str, Any] | None = None
     """For the model's `info`. It names no account, so that a user can be forgotten."""
+    weights: np.ndarray | None = None
+    """As `Abuse.weights`."""
 
 
 def defence(data: Dataset, trust: IdFilter | None, defend: bool) -> Defence:
@@ -42,10 +44,10 @@ def defence(data: Dataset, trust: IdFilter | None, defend: bool) -> Defence:
     abuse = assess(data.events, data.social, trusted)
     theirs = abuse.flagged[data.events.user]
     if not abuse.flagged.any() or not data.events.liked[~theirs].any():
-        return Defence(None, marks)
+        return Defence(None, marks, weights=abuse.weights)
     counts = {
         "accounts": int(abuse.flagged.sum()),
         "rows": int(theirs.sum()),
         "groups": len(abuse.groups),
     }
-    return Defence(abuse.flagged, marks, counts)
+    return Defence(abuse.flagged, marks, counts, abuse.weights)

@@ -15,12 +15,11 @@ from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
 from winnowrec.training.weights import (
     WEIGHT,
+    counted_events,
     emphasis,
     interaction_trust,
     multiplied,
-    pair_weights,
     tie_trust,
-    weighted_events,
 )
 
 _MIN_HELD = 5  # with fewer held-out rows there is no validation
@@ -53,7 +52,7 @@ class Fold:
     @cached_property
     def weighted(self) -> csr_array:
         """`matrix` with each pair's weight in place of its ones."""
-        return pair_weights(self.events, self.events.liked) if self.has_weights else self.matrix
+        return self.events.heaviest(self.events.liked) if self.has_weights else self.matrix
 
     @property
     def has_weights(self) -> bool:
@@ -74,10 +73,15 @@ class Fold:
 
     @classmethod
     def whole(
-        cls, data: Dataset, seed: int = 0, share: float = 0.1, discounted: np.ndarray | None = None
+        cls,
+        data: Dataset,
+        seed: int = 0,
+        share: float = 0.1,
+        discounted: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> "Fold":
         """All events but those of `discounted` accounts, with periods of `share` of them."""
-        events = weighted_events(data, discounted)
+        events = counted_events(data.events.without("row").weighted(weights), discounted)
         attributes = None if data.catalogue is None else data.catalogue.features(data.items)
         period = (share or 0.1) * len(events)
         return cls(
@@ -97,7 +101,7 @@ class Fold:
     def hold_out(self, share: float, by: By) -> "Fold | None":
         """This fold with `share` of its events held out. None if too few of those can be scored."""
         mask = held_events(self.events, share, by, self.seed)
-        held = pair_weights(self.events, mask & (self.events.role == Role.TAKEN))
+        held = self.events.heaviest(mask & (self.events.role == Role.TAKEN))
         fold = replace(self, events=self.events.select(~mask), held=held, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 

@@ -139,7 +139,9 @@ class Model(Settings):
         same_ids = decide_items_are_users(data)
         with standard_torch():
             defended = defence(data, trust, model.defend)
-            whole = Fold.whole(data, model.seed, model.validation, defended.discounted)
+            whole = Fold.whole(
+                data, model.seed, model.validation, defended.discounted, defended.weights
+            )
             device = choose_device(model.device)
             model._check(whole, device)
             model.warn_of_unused(model.unused(whole))
@@ -159,7 +161,10 @@ class Model(Settings):
             "validation": None,
             "history": final.history,
         }
-        events, (discounted, trusted, _) = data.events.without("row"), defended
+        events, (discounted, trusted) = (
+            data.events.without("row").weighted(defended.weights),
+            defended[:2],
+        )
         distrust = data.distrust and data.distrust.placed(data.users, data.users).matrix
         graphs = Graphs(events, data.social, whole.period, discounted, trusted, distrust=distrust)
         scorer = Scorer(final.parts, graphs, final.visitors)

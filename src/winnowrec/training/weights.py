@@ -10,8 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.cleanness import judge_interactions, judge_ties
-from winnowrec.core.sparse import with_data
-from winnowrec.data import Dataset, Interactions, Role
+from winnowrec.data import Interactions, Role
 from winnowrec.recommender.features.history import halved
 from winnowrec.recommender.features.scales import Scales
 
@@ -19,27 +18,9 @@ WEIGHT = "weight"
 _MIN_WEIGHT = 0.05  # of an old interaction, so that an old item keeps its neighbours
 
 
-def event_weights(data: Dataset, discounted: np.ndarray | None) -> np.ndarray:
-    """How far to believe each event, from 0 to 1: not at all if its account is discounted."""
-    believed = np.ones(len(data.users), bool) if discounted is None else ~discounted
-    return believed[data.events.user].astype(np.float32)
-
-
-def weighted_events(data: Dataset, discounted: np.ndarray | None) -> Interactions:
-    """The events that count, with their weights."""
-    events, weights = data.events.without("row"), event_weights(data, discounted)
-    if not weights.all():
-        events, weights = events.select(weights > 0), weights[weights > 0]
-    return events if (weights == 1).all() else _with_weights(events, weights)
-
-
-def pair_weights(events: Interactions, mask: np.ndarray) -> csr_array:
-    """Users by items, with the highest weight among each pair's events where `mask` is true."""
-    if WEIGHT not in events.columns:
-        return events.ones(mask)
-    some = events.only(WEIGHT).select(mask)
-    highest = np.maximum.reduceat(some.columns[WEIGHT], np.flatnonzero(some.first_of_pair))
-    return with_data(some.ones(), highest)
+def counted_events(events: Interactions, discounted: np.ndarray | None) -> Interactions:
+    """The events of the accounts that are not discounted."""
+    return events if discounted is None else events.select(~discounted[events.user])
 
 
 def multiplied(events: Interactions, factors: np.ndarray) -> Interactions:

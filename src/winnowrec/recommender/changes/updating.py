@@ -74,8 +74,9 @@ def with_rows(
     if (share := since["interactions"] / max(1, new.seen.nnz)) > _REFIT_FROM:
         _warn(f"{share:.0%} of this model's interactions came by updates. Fit it again soon.")
     if (len(fresh) or added["ties"]) and model.info.get("settings", {}).get("defend", False):
-        flagged = assess(joined, ties, trusted).flagged
-        discounted = _with_suspects(discounted, flagged, joined, users)
+        abuse = assess(joined, ties, trusted)
+        discounted = _with_suspects(discounted, abuse.flagged, joined, users)
+        new = replace(new, events=joined.weighted(abuse.weights))
     new = replace(new, discounted=_or_none(discounted))
     scorer = with_catalogue(model.scorer, new, items, catalogue)
     if (retired := scorer.graphs.unlisted) is not None:

@@ -34,12 +34,13 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
     table = np.zeros((events.n_items, len(FEATURES)), np.float32)
     likes = events.select(events.liked)
     last = np.roll(likes.first_of_pair, -1)  # a user counts once for an item, at their latest like
-    item, user, ages = likes.item[last], likes.user[last], scales.age(likes)
+    user, ages = likes.user[last], scales.age(likes)
 
-    def put(name: str, weights: np.ndarray | None, of: np.ndarray = item) -> None:
-        table[:, FEATURES.index(name)] = np.log1p(np.bincount(of, weights, events.n_items))
+    def put(name: str, counts: np.ndarray | float, of: np.ndarray = last) -> None:
+        sums = np.bincount(likes.item[of], counts * likes.weight[of], events.n_items)
+        table[:, FEATURES.index(name)] = np.log1p(sums)
 
-    put("users", None)
+    put("users", 1)
     if scales.timed:
         for half_life in HALF_LIVES:
             put(f"users, half-life {half_life:g}", halved(ages[last], half_life))
@@ -65,10 +66,10 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
         )
         table[:, FEATURES.index("rating")] = sums / (counts + 3)
     if not (taken := likes.column("role") == Role.TAKEN).all():
-        put("goal", None, likes.item[taken])
-        put("goal lately", halved(ages[taken], 1), likes.item[taken])
+        put("goal", 1, taken)
+        put("goal lately", halved(ages[taken], 1), taken)
     if not last.all():
-        put("repeats", None, likes.item[~last])
+        put("repeats", 1, ~last)
     # These let the worth of one more user rise or level off. They are squares that straighten out.
     for name, source in (("users", "users"), ("users lately", "users, half-life 1")):
         logs = table[:, FEATURES.index(source)]
@@ -87,4 +88,5 @@ def users_lately(events: Interactions) -> np.ndarray:
     recent = liked = events.liked
     if events.time is not None and len(times := events.time[liked & ~np.isnan(events.time)]):
         recent = liked & (events.time >= np.quantile(times, 1 - LATELY, method="lower"))
-    return np.bincount(events.ones(recent).indices, minlength=events.n_items).astype(np.float32)
+    pairs = events.heaviest(recent)
+    return np.bincount(pairs.indices, pairs.data, events.n_items).astype(np.float32)

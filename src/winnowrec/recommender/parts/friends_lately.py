@@ -23,7 +23,7 @@ class FriendsLately(Counted):
     @classmethod
     def of(cls, events: Interactions, scales: Scales) -> Self:
         recent = events.select(events.liked & (scales.age(events) < 4))
-        entries = halved(scales.age(recent), 1), (recent.user, recent.item)
+        entries = halved(scales.age(recent), 1) * recent.weight, (recent.user, recent.item)
         links = csr_array(entries, events.shape, dtype=np.float32)
         return cls(links=scale_rows(links, (1 + links.sum(axis=1)) ** -0.5))
 

@@ -59,11 +59,13 @@ def transition_links(
     order = order[np.argsort(moment + np.random.default_rng(0).random(len(order)))]
     user, item = likes.user[order], likes.item[order]
     recency = halved(scales.age(likes)[order], _HALF_LIFE) if scales.timed else np.ones(len(order))
+    weight = likes.weight[order]
+    recency = recency * weight
     square = events.n_items, events.n_items
     counts = csr_array(square, dtype=np.float32)
     for step in range(1, window + 1):
         at = np.flatnonzero((user[:-step] == user[step:]) & (item[:-step] != item[step:]))
-        weights = (recency[at] * step**-0.5).astype(np.float32)
+        weights = (recency[at] * weight[at + step] * step**-0.5).astype(np.float32)
         weights[moment[at] == moment[at + step]] *= (1 + backward) / 2
         counts += csr_array((weights, (item[at], item[at + step])), square)
     counts = csr_array(counts + counts.T * np.float32(backward))
