@@ -69,7 +69,7 @@ def test_repeated_ids_keep_every_value():
     }
     with pytest.warns(WinnowWarning, match="1 of 3 items have several rows: 'a'"):
         table = Catalogue.read(rows)
-    assert cells(table) == {"tag": ["x|y", "x", None], "available": ["false", "false", None]}
+    assert cells(table) == {"tag": ["x|y", "x", None], "available": ["true", "false", None]}
 
 
 def test_faults_are_named(catalogue):

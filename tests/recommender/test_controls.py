@@ -47,7 +47,8 @@ def first(k, wanted, lists=EVERYTHING):
         (["brand=b0", "brand=b1", "price >= 9"], "brand in ['b0', 'b1'] and price >= 9"),
         (["genres=x", "price<30"], "genres.str.contains('x') and price < 30"),
         ({"price": 3}, "price == 3"),
-        ("added>2024-10", "added > '2024-10'"),
+        ("added>=2024-10", "added >= '2024-10-01'"),
+        ("added>2024-10", "added > '2024-10-31'"),
         ({"title": "The book of 7"}, "item == 'i7'"),
     ],
 )

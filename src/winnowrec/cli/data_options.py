@@ -31,6 +31,8 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "order_col": (str | None, "COLUMN", "Numbers that order each user's rows, without a time."),
     "social_user_col": (str | None, "COLUMN", "The social table's user column."),
     "friend_col": (str | None, "COLUMN", "The social table's friend column."),
+    "items_id_col": (str | None, "COLUMN", "The items table's column of ids."),
+    "available_col": (str | None, "COLUMN", "The items table's column of stock; '' for none."),
     "format": (str | None, "FORM", "csv, tsv, parquet, jsonl, adjacency, no-header or unquoted."),
     "sep": (str | None, "TEXT", "The separator of a text file."),
     "encoding": (str | None, "NAME", "The encoding of a text file that is not UTF-8."),
@@ -54,6 +56,8 @@ def reading_options(
         return functools.partial(reading_options, without=without)
     signature = inspect.signature(command, eval_str=True)
     parameters = [p for p in signature.parameters.values() if p.name != "reading"]
+    if "items" not in signature.parameters:
+        without = (*without, "items_id_col", "available_col")
     names = [name for name in _FLAGS if name not in without]
     for name in names:
         kind, metavar, text = _FLAGS[name]

@@ -42,6 +42,8 @@ def _model_1_to_2(header: Header, arrays: Arrays) -> None:
 
 def _model_2_to_3(header: Header, arrays: Arrays) -> None:
     """Format 3 adds distrust, columns of events, and fields of parts that have defaults."""
+    if "catalogue" in arrays:  # It knew no times, and only one spelling of numbers and tags.
+        arrays["catalogue.untyped"] = np.zeros(0, np.uint8)
     header["distrust"] = None
     # A type of unknown meaning counted as interest, and must go on doing so in later tables.
     reading, roles = header["info"].get("reading") or {}, arrays.get("events.columns.role")

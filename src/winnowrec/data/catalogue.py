@@ -1,4 +1,4 @@
-"""What is known of the items themselves: categories, tags, numbers, text and availability."""
+"""What is known of the items: categories, tags, numbers, times, text and availability."""
 
 import difflib
 import hashlib
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,31 +17,28 @@ import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.core.sparse import take_rows
-from winnowrec.data.attributes import (
-    TEXT,
-    Features,
-    Kind,
-    as_text,
-    features_of,
-    kind_of,
-    without_gap_marks,
-)
+from winnowrec.data.attributes import Features, as_text, features_of
 from winnowrec.data.ids import Ids, encode, ids_text
+from winnowrec.data.io.arrays import mask
+from winnowrec.data.io.cells import _TOTAL
 from winnowrec.data.io.columns import Options, listed
+from winnowrec.data.io.reader import TableReader
 from winnowrec.data.io.reading import Table
 from winnowrec.data.io.sources import open_source
+from winnowrec.data.kinds import NUMBER, TEXT, Kind, bare_name, has, join, split_at, typed
+from winnowrec.data.stock import AVAILABLE, availability
 
 log = logging.getLogger(__name__)
 
-AVAILABLE = "available"
-_YES, _NO = ("true", "yes", "y", "t", "in stock"), ("false", "no", "n", "f", "out of stock")
+_DELETED = "deleted"  # in `available`, for an item that a full table no longer had
+_FULL, _PARTIAL = 0.8, 0.5  # shares of the stored items, above and below which a new table is clear
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalogue:
     """An items table, with one row for each item.
 
-    Cells are kept as text, as they were given, and `|` separates several values.
+    Each column has a type. Its cells are kept as text, and `|` separates several values.
 
     Example:
         ```python
@@ -56,7 +54,7 @@ class Catalogue:
 
     @classmethod
     def read(cls, source: "Table | Catalogue", options: Options | None = None) -> "Catalogue":
-        """Read a table with an `item` column and any others, whose kinds are found.
+        """Read a table with an `item` column and any others, whose types are found.
 
         Args:
             source: A path or a table. A `Catalogue` is returned as it is.
@@ -67,25 +65,27 @@ class Catalogue:
         """
         if isinstance(source, Catalogue):
             return source
-        where, labels, integer, columns = _read_columns(source, options or Options())
-        named = pc.greater(pc.binary_length(labels), 0).fill_null(False)
-        if skipped := len(labels) - named.true_count:
-            _warn(f"{where}: skipped {skipped:,} of {len(labels):,} rows, which have no item id.")
-            labels, columns = labels.filter(named), {n: c.filter(named) for n, c in columns.items()}
-        if AVAILABLE in columns:
-            columns[AVAILABLE] = _flags(where, columns[AVAILABLE], labels)
+        options = options or Options()
+        table = open_source(source, "items", options.beside())
+        where, (labels, integer, columns) = table.where, _read_columns(table)
+        if (flags := availability(where, columns, labels, options)) is not None:
+            columns[AVAILABLE] = flags
         ids, (row,) = encode([pa.chunked_array([labels], pa.string())], integer)
         if len(repeated := np.flatnonzero(np.bincount(row) > 1)):
             _warn(
                 f"{where}: {len(repeated):,} of {len(ids):,} items have several rows: "
                 f"{listed(ids.labels[repeated[:13]].tolist())}. Each item keeps the values of all "
-                "its rows." + " Its last row says whether it is available." * (AVAILABLE in columns)
+                "its rows." + " It is available if any row is." * (AVAILABLE in columns)
             )
-        columns = {
-            name: _one_row_each(cells, row, len(ids), join=name != AVAILABLE)
-            for name, cells in columns.items()
-        }
-        catalogue = cls(ids, columns, {n: _kind(n, cells) for n, cells in columns.items()})
+        unsure = table.separator if table.separator in (";", "\t") else None
+        columns, kinds = _with_types(columns, options.rules | {"separator": unsure}, where)
+        for name, cells in columns.items():
+            columns[name] = cells = _one_row_each(cells, row, len(ids))
+            if name == AVAILABLE:
+                columns[name] = pc.replace_substring_regex(cells, r".*\|.*", "true")
+            elif kinds[name] == Kind.CATEGORY and has(cells, r"\|").any():
+                kinds[name] = Kind.TAGS
+        catalogue = cls(ids, columns, kinds)
         log.info("%s: %s", where, catalogue.summary())
         return catalogue
 
@@ -96,7 +96,7 @@ class Catalogue:
         return f"Catalogue({self.summary()})"
 
     def summary(self) -> str:
-        """The number of items, and each column's kind and count of empty cells."""
+        """The number of items, and each column's type and count of empty cells."""
         columns = [
             f"{name} ({self.kinds[name]}" + (f", {c.null_count:,} empty)" if c.null_count else ")")
             for name, c in self.columns.items()
@@ -118,7 +118,7 @@ class Catalogue:
     @cached_property
     def title(self) -> str | None:
         """The column that names the items for a person, if there is one."""
-        names = [name for name in self.columns if re.search("title|name$", name, re.IGNORECASE)]
+        names = [name for name in self.columns if re.search("(?i)title|name$", bare_name(name))]
         texts = [name for name, kind in self.kinds.items() if kind == Kind.TEXT]
         return next(iter([name for name in names if name in texts] + texts), None)
 
@@ -127,7 +127,7 @@ class Catalogue:
         if name in self.columns:
             return name
         for column in self.columns:
-            if column.casefold() == str(name).casefold():
+            if str(name).casefold() in (column.casefold(), bare_name(column).casefold()):
                 return column
         names = list(self.columns)
         raise SettingsError(f"The items table has no column {name!r}. {nearest(str(name), names)}")
@@ -136,8 +136,8 @@ class Catalogue:
         """Marks those of `items` that the `available` column retires."""
         if AVAILABLE not in self.columns:
             return np.zeros(len(items), bool)
-        retired = pc.equal(self.columns[AVAILABLE], "false").fill_null(False)
-        return np.append(retired.to_numpy(zero_copy_only=False), False)[self.ids.find(items.labels)]
+        retired = mask(pc.not_equal(self.columns[AVAILABLE], "true"))
+        return np.append(retired, False)[self.ids.find(items.labels)]
 
     @cached_property
     def _features(self) -> Features:
@@ -172,8 +172,8 @@ class Catalogue:
         for name, cells in self.columns.items():
             if self.kinds[name] == Kind.CONTROL:
                 found[name] = pc.equal(cells, "true")
-            elif self.kinds[name] == Kind.NUMBER and not _any(cells, r"\|"):
-                found[name] = cells.cast(pa.float64() if _any(cells, "[.eE+]") else pa.int64())
+            elif self.kinds[name] == Kind.NUMBER and has(cells.drop_null(), NUMBER).all():
+                found[name] = cells.cast(pa.float64() if has(cells, "[.eE+]").any() else pa.int64())
         return found
 
     def to_frame(self) -> pd.DataFrame:
@@ -181,21 +181,63 @@ class Catalogue:
         columns = {name: self._typed(name).to_pandas() for name in self.columns}
         return pd.DataFrame({"item": self.ids.take(np.arange(len(self))), **columns})
 
-    def merged(self, newer: "Catalogue") -> "Catalogue":
-        """This table with the items, columns and filled cells of a newer one."""
+    def merged(self, newer: "Catalogue", mode: str | None = None) -> "Catalogue":
+        """This table after a newer one. Columns that the newer one lacks stay as they are.
+
+        Args:
+            newer: The newer table.
+            mode: With "full", its cells replace the stored ones even if they are empty, and items
+                that it lacks are retired. With "changes", only its filled cells count. By default
+                its share of the items and columns decides, and an unclear case is a `DataError`.
+        """
+        own = {name.casefold(): name for name in self.columns}
+        names = {own.get(name.casefold(), name): name for name in newer.columns}
+        full = mode == "full" or (mode is None and self._is_replaced_by(newer))
         ids = self.ids.union(newer.ids)
-        places = [
-            pa.array(at, mask=at < 0) for at in (t.ids.find(ids.labels) for t in (newer, self))
-        ]
+        new_at, old_at = (table.ids.find(ids.labels) for table in (newer, self))
         columns, kinds = {}, {}
-        for name in dict.fromkeys([*self.columns, *newer.columns]):
-            layers = zip((newer, self), places, strict=True)
-            cells = pc.coalesce(
-                *(t.columns[name].take(at) for t, at in layers if name in t.columns)
-            )
-            stays = self.kinds.get(name) in (Kind.TAGS, Kind.TEXT)
-            columns[name], kinds[name] = cells, self.kinds[name] if stays else _kind(name, cells)
+        for name in dict.fromkeys([*self.columns, *names]):
+            old, new = self._at(name, old_at), newer._at(names.get(name, name), new_at)
+            kind = self.kinds.get(name) or newer.kinds[names[name]]
+            if kind == Kind.TAGS and newer.kinds.get(names.get(name, name)) != Kind.TAGS:
+                for mark in ";,":  # A few rows are too few to show their own type.
+                    new = new if has(old, mark).any() else split_at(new, mark)
+            cells = pc.if_else(new_at >= 0, new, old) if full and name in names else None
+            columns[name] = pc.coalesce(new, old) if cells is None else cells
+            if name in names and kind not in (Kind.TAGS, Kind.TEXT, Kind.CONTROL):
+                columns[name], kind, _ = typed(name, columns[name])
+            kinds[name] = kind
+        if full and (AVAILABLE in columns or (new_at < 0).any()):
+            flags = columns.get(AVAILABLE, pa.nulls(len(ids), TEXT))
+            was = mask(pc.equal(flags, _DELETED))
+            columns[AVAILABLE] = pc.if_else(new_at < 0, _DELETED, pc.if_else(was, None, flags))
+            kinds[AVAILABLE] = Kind.CONTROL
+            if gone := ids.labels[(new_at < 0) & ~was].tolist():
+                log.info(f"Retired {len(gone):,} items that the table lacks: {listed(gone)}.")
         return Catalogue(ids, columns, kinds)
+
+    def _at(self, name: str, rows: np.ndarray) -> pa.Array:
+        if name not in self.columns:
+            return pa.nulls(len(rows), TEXT)
+        return self.columns[name].take(pa.array(rows, mask=rows < 0))
+
+    def _is_replaced_by(self, newer: "Catalogue") -> bool:
+        """Whether a newer table is the whole of this one. In doubt, it is a question."""
+        current = ~mask(pc.equal(self._at(AVAILABLE, np.arange(len(self))), _DELETED))
+        kept = newer.ids.find(self.ids.labels[current]) >= 0
+        own, given = ({name.casefold() for name in t.columns} - {AVAILABLE} for t in (self, newer))
+        if 2 * len(own & given) <= len(own) or kept.sum() <= _PARTIAL * len(kept):
+            log.info(
+                "The items table lacks many of the model's items or columns, so it is taken as "
+                "changes. If it is the whole table, add --items-mode full."
+            )
+            return False
+        if kept.mean() < _FULL:
+            raise DataError(
+                f"The items table has {kept.sum():,} of the model's {len(kept):,} items. Add "
+                "--items-mode full to retire the others, or --items-mode changes to keep them."
+            )
+        return True
 
     def without(self, labels: Sequence[str]) -> "Catalogue":
         """This table without these items' rows."""
@@ -232,11 +274,11 @@ class Catalogue:
             raise ValueError("the items table cannot be read") from error
         first, *kinds = (column.metadata[b"kind"].decode() for column in batch.schema)
         names = batch.schema.names[1:]
-        return cls(
-            Ids(batch.column(0).to_pylist(), first == "integer"),
-            dict(zip(names, batch.columns[1:], strict=True)),
-            dict(zip(names, map(Kind, kinds), strict=True)),
-        )
+        ids = Ids(batch.column(0).to_pylist(), first == "integer")
+        columns = dict(zip(names, batch.columns[1:], strict=True))
+        if "catalogue.untyped" in arrays:
+            return cls(ids, *_with_types(columns, {}, None))
+        return cls(ids, columns, dict(zip(names, map(Kind, kinds), strict=True)))
 
 
 def nearest(wrong: str, known: Sequence[str]) -> str:
@@ -247,11 +289,8 @@ def nearest(wrong: str, known: Sequence[str]) -> str:
     return f"It has {listed(known) or 'none'}."
 
 
-def _read_columns(
-    source: Table, options: Options
-) -> tuple[str, pa.Array, bool, dict[str, pa.Array]]:
-    """The table's name, its ids, whether they were integers, and its other columns as text."""
-    table = open_source(source, "items", options.beside())
+def _read_columns(table: TableReader) -> tuple[pa.Array, bool, dict[str, pa.Array]]:
+    """The ids of the rows that are items, whether they were integers, and the other columns."""
     cells = table.read(range(len(table.names)))
     at, columns = table.parts["item"], {}
     integer = pa.types.is_integer(cells[at].type) or not len(cells[at])
@@ -262,50 +301,39 @@ def _read_columns(
             raise DataError(f"{table.where} has two columns named {name!r}. Rename one.")
         if number != at:
             chunks = [as_text(chunk) for chunk in cells[number].chunks]
-            columns[name] = without_gap_marks(pa.chunked_array(chunks, TEXT).combine_chunks())
-    return table.where, labels.combine_chunks(), integer, columns
+            columns[name] = pa.chunked_array(chunks, TEXT).combine_chunks()
+    labels = labels.combine_chunks()
+    totals = has(labels, f"(?i)^({_TOTAL.pattern})$")
+    if totals.any():  # Further up, a row with every cell filled is an item of that name.
+        totals[:-1] &= np.any([mask(cells.is_null())[:-1] for cells in columns.values()], axis=0)
+    kept = has(labels, "(?s).") & ~totals
+    if skipped := len(labels) - kept.sum():
+        why = "are totals or have no item id" if totals.any() else "have no item id"
+        _warn(f"{table.where}: skipped {skipped:,} of {len(labels):,} rows, which {why}.")
+    return labels.filter(kept), integer, {name: c.filter(kept) for name, c in columns.items()}
 
 
-def _kind(name: str, cells: pa.Array) -> Kind:
-    return Kind.CONTROL if name == AVAILABLE else kind_of(name, cells)
+def _with_types(
+    columns: Mapping[str, pa.Array], reading: Mapping[str, Any], where: str | None
+) -> tuple[dict[str, pa.Array], dict[str, Kind]]:
+    """The columns in their types' spelling, and the types. With `where`, doubts are warnings."""
+    spelled, kinds = dict(columns), dict.fromkeys(columns, Kind.CONTROL)
+    for name, cells in columns.items():
+        if name != AVAILABLE:
+            spelled[name], kinds[name], doubt = typed(name, cells, reading)
+            if doubt and where:
+                _warn(f"{where}: column {name!r} {doubt}")
+    return spelled, kinds
 
 
-def _any(cells: pa.Array, pattern: str) -> bool:
-    return pc.match_substring_regex(cells, pattern).true_count > 0
-
-
-def _flags(where: str, cells: pa.Array, labels: pa.Array) -> pa.Array:
-    """The `available` column as "true" and "false". A number is a count of stock."""
-    coded, flags = cells.dictionary_encode(), []
-    for cell in coded.dictionary.to_pylist():
-        word = cell.casefold().replace("_", " ")
-        if re.fullmatch(r"-?\d+(\.\d*)?", word):
-            word = "true" if float(word) > 0 else "false"
-        if word not in _YES + _NO:
-            item = labels[pc.index(cells, cell).as_py()].as_py()
-            raise DataError(
-                f"{where}, item {item!r}, column 'available': {listed([cell])} is neither true "
-                "nor false. Write true or false, yes or no, or the number in stock."
-            )
-        flags.append("true" if word in _YES else "false")
-    return pa.array(flags, TEXT).take(coded.indices)
-
-
-def _one_row_each(cells: pa.Array, row: np.ndarray, count: int, join: bool) -> pa.Array:
-    """One cell for each item: the distinct filled cells of its rows joined, or else the last."""
+def _one_row_each(cells: pa.Array, row: np.ndarray, count: int) -> pa.Array:
+    """One cell for each item: the distinct filled cells of its rows, joined."""
     if len(row) == count:
         return cells.take(np.argsort(row))
-    filled = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
-    if join:
-        codes = cells.take(filled).dictionary_encode().indices.to_numpy()
-        filled = filled[~pd.DataFrame({"row": row[filled], "cell": codes}).duplicated().to_numpy()]
-    filled = filled[np.argsort(row[filled], kind="stable")]
-    starts = np.searchsorted(row[filled], np.arange(count + 1))
-    empty = starts[1:] == starts[:-1]
-    if not join:
-        return cells.take(filled).take(pa.array(starts[1:] - 1, mask=empty))
-    lists = pa.LargeListArray.from_arrays(starts, cells.take(filled), mask=pa.array(empty))
-    return pc.binary_join(lists, pa.scalar("|", TEXT))
+    codes = cells.dictionary_encode().indices.fill_null(-1).to_numpy()
+    first = np.flatnonzero(~pd.DataFrame({"row": row, "cell": codes}).duplicated().to_numpy())
+    first = first[np.argsort(row[first], kind="stable")]
+    return join(row[first], cells.take(first), count)
 
 
 def _warn(message: str) -> None:

@@ -121,7 +121,8 @@ class Dataset:
         self.directed, self._time_problem = directed, table.facts.get("time_problem")
         self.private = is_private(events, social, items)
         if items is not None:
-            self.catalogue = Catalogue.read(items, Options().after(self.reading))
+            named = Options(items_id_col=options.items_id_col, available_col=options.available_col)
+            self.catalogue = Catalogue.read(items, named.after(self.reading))
             self.catalogue.check_overlap(self.items)
         if friends and not self._ties_reach_events():
             warnings.warn(

@@ -327,6 +327,7 @@ class Recommender(Snapshot):
         social: UserRows | None = None,
         *,
         items: Table | Catalogue | None = None,
+        items_mode: str | None = None,
         trust: IdFilter | None = None,
         **reading: Unpack[ReadOptions],
     ) -> "Recommender":
@@ -337,8 +338,10 @@ class Recommender(Snapshot):
         Args:
             events: New events. A `Dataset` brings its ties and its items table too.
             social: New ties.
-            items: New and changed rows of the items table. Its `available` column retires items
-                and brings them back.
+            items: The whole items table, or its changed rows and columns. Its `available` column
+                retires items and brings them back.
+            items_mode: "full" if `items` replaces the stored table, so that the items it lacks are
+                retired, or "changes". By default its share of the items and columns decides.
             trust: Accounts never to discount as suspect: a list, or a file with one on each line.
 
         Returns:
@@ -360,7 +363,7 @@ class Recommender(Snapshot):
         private = is_private(events, social, items) or (
             isinstance(events, Dataset) and events.private
         )
-        new = with_rows(self, *rows, [] if trust is None else id_list(trust, "user"))
+        new = with_rows(self, *rows, [] if trust is None else id_list(trust, "user"), items_mode)
         return replace(new, private=True) if private else new
 
     def forget(

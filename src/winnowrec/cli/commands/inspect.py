@@ -24,6 +24,7 @@ def command(
 ) -> None:
     """Show how the tables are read: counts, columns, and every merged or skipped row."""
     from winnowrec.data import Dataset
+    from winnowrec.data.io.columns import listed
 
     data = Dataset(events, social, items=items, **reading)
     facts = _facts(data)
@@ -41,6 +42,20 @@ def command(
             for name, spread in facts["degrees"].items()
         ),
     )
+    if (catalogue := data.catalogue) is not None and catalogue.columns:
+        show("")
+        show_table(
+            ["items table", "type", "empty", "example"],
+            (
+                [
+                    name,
+                    catalogue.kinds[name],
+                    f"{cells.null_count:,}",
+                    listed(cells.drop_null()[:1].to_pylist()),
+                ]
+                for name, cells in catalogue.columns.items()
+            ),
+        )
 
 
 def _facts(data: "Dataset") -> dict[str, Any]:
@@ -65,6 +80,7 @@ def _facts(data: "Dataset") -> dict[str, Any]:
         "density": len(data) / (len(data.users) * len(data.items)),
         "degrees": degrees,
         "catalogue": None if data.catalogue is None else len(data.catalogue),
+        "item_columns": None if data.catalogue is None else dict(data.catalogue.kinds),
         "fingerprint": data.fingerprint(),
         **asdict(data.report),
     }

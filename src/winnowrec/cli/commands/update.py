@@ -18,7 +18,11 @@ def command(
     events: Annotated[Path | None, typer.Argument(metavar="[EVENTS]", help="New events.")] = None,
     social: Social = None,
     items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="New and changed rows of the items table.")
+        Path | None, typer.Option(metavar="FILE", help="The whole items table, or changes to it.")
+    ] = None,
+    items_mode: Annotated[
+        str | None,
+        typer.Option(metavar="MODE", help="full, which retires the items it lacks, or changes."),
     ] = None,
     trust: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Accounts never to discount, one id a line.")
@@ -32,7 +36,9 @@ def command(
     lists.rewrite(
         model,
         out,
-        lambda fitted: fitted.update(events, social, items=items, trust=trust, **reading),
+        lambda fitted: fitted.update(
+            events, social, items=items, items_mode=items_mode, trust=trust, **reading
+        ),
         events,
         social,
         items,

@@ -72,6 +72,8 @@ class ReadOptions(TypedDict, total=False):
         order_col: A column of numbers that orders each user's rows, where there is no clock.
         social_user_col: The social table's user column.
         friend_col: The social table's friend column.
+        items_id_col: The items table's column of ids.
+        available_col: The items table's column that says whether an item is in stock.
         format: "csv", "tsv", "parquet", "jsonl", "adjacency", "no-header" or "unquoted".
         sep: The separator of a text file.
         encoding: The encoding of a text file that is not UTF-8.
@@ -91,6 +93,8 @@ class ReadOptions(TypedDict, total=False):
     order_col: str | None
     social_user_col: str | None
     friend_col: str | None
+    items_id_col: str | None
+    available_col: str | None
     format: str | None
     sep: str | None
     encoding: str | None
@@ -120,6 +124,8 @@ class Options:
     ratings: str | None = None
     role: str | Sequence[str] | None = None
     goal: str | Sequence[str] | None = None
+    items_id_col: str | None = None
+    available_col: str | None = None
     earlier: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """How an earlier table was read: a `Dataset.reading`. It decides what the fields leave open."""
 
@@ -171,6 +177,7 @@ class Options:
         """How values are read: the earlier reading, with what these options change in it."""
         given = {name: getattr(self, name) for name in ("format", "encoding", "date_format")}
         given["sep"] = self.separator
+        given |= {"items_id_col": self.items_id_col, "available_col": self.available_col}
         given["min_rating"] = None if self.min_rating is None else float(self.min_rating)
         given["bad_rating"] = 0.0 if self.ratings else None
         rules = {"event_types": [], "goal": [], "min_rating": None, **self.earlier}
@@ -192,7 +199,7 @@ class Options:
 
     def column(self, kind: str, part: str) -> str | None:
         """The column that the caller named for a part, if any."""
-        chosen = None if kind == "items" else getattr(self, _option(kind, part), None)
+        chosen = getattr(self, _option(kind, part), None)
         return None if chosen is None else str(chosen)
 
     def recalled(self, kind: str) -> Mapping[str, Any]:
@@ -201,6 +208,8 @@ class Options:
 
     def recalled_name(self, kind: str, part: str) -> str | None:
         """The name that a part's column had in the earlier table, if that had a header."""
+        if kind == "items" and self.earlier.get("items_id_col"):
+            return str(self.earlier["items_id_col"])
         table = self.recalled("social" if kind == "social" else "events")
         if not table.get("header") or part not in table["parts"]:
             return self.item_col if kind == "items" else None
@@ -212,6 +221,8 @@ def _several(given: str | Sequence[str] | None) -> list[str]:
 
 
 def _option(kind: str, part: str) -> str:
+    if kind == "items":
+        return "items_id_col"
     return f"social_{part}_col" if kind == "social" and part != "friend" else f"{part}_col"
 
 
@@ -281,7 +292,7 @@ def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dic
         return {ids[0]: 0}
 
     def advice(*parts: str) -> str:
-        if len(ids) == 1:
+        if len(ids) == 1 and kind != "items":
             return f"Name the column of ids {ids[0]!r}."
         if (kind, *parts) == ("social", "rating"):
             return "Keep only one of them."

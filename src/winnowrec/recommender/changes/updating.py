@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.abuse import assess
-from winnowrec.core.errors import WinnowWarning
+from winnowrec.core.errors import SettingsError, WinnowWarning
 from winnowrec.core.sparse import grown
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
@@ -36,6 +36,7 @@ def with_rows(
     social: Pairs | None,
     table: Catalogue | None,
     trust: list[str],
+    items_mode: str | None = None,
 ) -> Model:
     """The model with these rows too. New users and items are placed after the known ones."""
     events, social = events or Pairs.of([], []), social or Pairs.of([], [])
@@ -49,7 +50,7 @@ def with_rows(
     people = [*events.users, *social.users, *social.items]
     users = model.users.union(Ids(list(dict.fromkeys(people))))
     items = model.items.union(Ids(list(dict.fromkeys(compress(named, ~gone)))))
-    catalogue = _merged(model, None if table is None else table.without(skipped))
+    catalogue = _merged(model, None if table is None else table.without(skipped), items_mode)
     old, given = model.graphs, events.placed(users, items)
     fresh = new_events(old.events, given)
     joined = with_events(old, fresh, model.reading)
@@ -165,7 +166,9 @@ def _with_suspects(
     return both
 
 
-def _merged(model: Snapshot, table: Catalogue | None) -> Catalogue | None:
+def _merged(model: Snapshot, table: Catalogue | None, mode: str | None) -> Catalogue | None:
+    if mode not in (None, "full", "changes"):
+        raise SettingsError(f"--items-mode is full or changes, not {mode!r}.")
     if table is None:
         return model.catalogue
     if len(table) and (model.items.find(table.ids.labels) < 0).all():
@@ -174,7 +177,7 @@ def _merged(model: Snapshot, table: Catalogue | None) -> Catalogue | None:
             f"items are new: {listed(table.ids.labels[:4].tolist())}. The model has ids such as "
             f"{listed(model.items.labels[:3].tolist())}."
         )
-    return table if model.catalogue is None else model.catalogue.merged(table)
+    return table if model.catalogue is None else model.catalogue.merged(table, mode)
 
 
 def _changed(

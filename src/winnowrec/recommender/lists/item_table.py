@@ -1,6 +1,7 @@
 """The catalogue in the order of a model's items: what `where`, `max_per` and `show` read."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, hstack
 
-from winnowrec.core.errors import SettingsError
+from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
 from winnowrec.core.sparse import take_rows
-from winnowrec.data.attributes import Kind, values_of
+from winnowrec.data import kinds
+from winnowrec.data.attributes import values_of
 from winnowrec.data.catalogue import Catalogue, nearest
 from winnowrec.data.ids import Ids, id_text
+from winnowrec.data.io.arrays import mask
+from winnowrec.data.kinds import TEXT, Kind
 from winnowrec.recommender.lists.request import Caps
 
 Value: TypeAlias = str | float | bool
@@ -23,8 +27,6 @@ MaxPer: TypeAlias = str | Iterable[str] | Mapping[str, int]
 """Limits such as `"brand=2"`, or a dict such as `{"brand": 2}`."""
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
-_COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
-_DATE = r"^\d{4}-\d\d(-\d\d)?"
 _REMEMBERED = 32
 _SUGGESTED_FROM = 2000  # of a column's commonest values
 
@@ -40,7 +42,9 @@ class _Column(NamedTuple):
     """The model's items by the column's values."""
     labels: pa.Array
     keys: pa.Array
-    """The values as they are compared: numbers, or text in lower case."""
+    """The values as text is compared."""
+    measures: np.ndarray | None
+    """The values as numbers or seconds, if the column holds numbers or times."""
 
 
 class ItemTable:
@@ -56,8 +60,9 @@ class ItemTable:
         if name not in self._columns:
             kind = self.catalogue.kinds[name]
             matrix, labels = values_of(self.catalogue.columns[name], kind)
-            keys = labels.cast(pa.float64()) if kind == Kind.NUMBER else pc.utf8_lower(labels)
-            self._columns[name] = _Column(take_rows(matrix, self.rows), labels, keys)
+            measures = kinds.measures(labels, kind) if kind in (Kind.NUMBER, Kind.TIME) else None
+            matrix = take_rows(matrix, self.rows)
+            self._columns[name] = _Column(matrix, labels, kinds.folded(labels), measures)
         return self._columns[name]
 
     def features(self) -> csr_array:
@@ -84,43 +89,52 @@ class ItemTable:
         wanted: dict[str, np.ndarray] = {}
         for given, sign, values in conditions:
             name = self.catalogue.column_named(given)
-            column = self._column(name)
-            chosen = np.zeros(len(column.labels), bool)
+            found = np.zeros(len(self.rows), bool)
             for value in values:
-                chosen |= self._values_that(name, sign, value)
+                found |= self._items_that(name, sign, value)
             if sign == "=":
-                wanted[name] = wanted.get(name, False) | chosen
+                wanted[name] = wanted.get(name, False) | found
             else:
-                kept &= (column.matrix @ chosen > 0) != (sign == "!=")
-        for name, chosen in wanted.items():
-            kept &= self._column(name).matrix @ chosen > 0
-        return kept
+                kept &= found != (sign == "!=")
+        return np.all([kept, *wanted.values()], axis=0)
 
-    def _values_that(self, name: str, sign: str, value: str) -> np.ndarray:
-        """Marks the values of a column that equal `value`, or that compare with it as asked."""
-        column = self._column(name)
-        key: str | float = value.lower()
-        if self.catalogue.kinds[name] == Kind.NUMBER:
-            try:
-                key = float(value)
-            except ValueError:
-                raise SettingsError(f"Column {name!r} holds numbers, not {value!r}.") from None
-        elif sign in _COMPARISONS:
-            dated = pc.match_substring_regex(column.labels, _DATE).false_count == 0
-            if not (dated and re.match(_DATE, value)):
+    def _items_that(self, name: str, sign: str, value: str) -> np.ndarray:
+        """Marks the items that have `value`, or one that compares with it as asked."""
+        column, kind = self._column(name), self.catalogue.kinds[name]
+        key = kinds.folded(pa.array([value], TEXT))[0].as_py()
+        found, equality = mask(pc.equal(column.keys, key)), sign in ("=", "!=")
+        if column.measures is not None and not (
+            equality and np.isnan(column.measures[found]).any()
+        ):
+            found = _compared(name, kind, column.measures, sign, value)
+        elif not equality:
+            doubt = kinds.typed(name, self.catalogue.columns[name]).doubt
+            raise SettingsError(
+                f"{name}{sign}{value} cannot be tested: {sign} compares numbers or times, and "
+                f"column {name!r} {doubt or f'has the type {kind}.'} "
+                + nearest("", column.labels[:13].to_pylist())
+            )
+        elif kind == Kind.CATEGORY:  # `Jazz` is also a part of `Music > Jazz` and of `Jazz, live`.
+            rows, parts = kinds.split(pc.replace_substring_regex(column.keys, "[,;]| > ", "|"))
+            found[rows[mask(pc.equal(parts, key))]] = True
+        elif kind == Kind.TAGS and not found.any():
+            if len(tags := [tag.strip() for tag in value.split("&") if tag.strip()]) > 1:
+                return np.all([self._items_that(name, sign, tag) for tag in tags], axis=0)
+            if re.search("[,;|]", value):
                 raise SettingsError(
-                    f"{name}{sign}{value} cannot be tested: {sign} compares numbers, or dates "
-                    f"written as 2024-01-31. {nearest('', column.labels[:13].to_pylist())}"
+                    f"Column {name!r} holds tags, and {value[:80]!r} is not one. Write "
+                    f"{name}{sign}a&b for both of two tags, or repeat the condition for each."
                 )
-        found = _COMPARISONS.get(sign, pc.equal)(column.keys, key)
-        if sign not in _COMPARISONS and not found.true_count:
+        if equality and not found.any() and (sign == "=" or column.measures is None):
             sizes = np.bincount(column.matrix.indices, minlength=len(column.labels))
             common = column.labels.take(np.argsort(-sizes, kind="stable")[:_SUGGESTED_FROM])
-            raise SettingsError(
-                f"No item has {value[:80]!r} in column {name!r}. "
-                + nearest(value[:80], common.to_pylist())
-            )
-        return found.to_numpy(zero_copy_only=False)
+            hint = nearest(value[:80], common.to_pylist())
+            message = f"No item has {value[:80]!r} in column {name!r}. {hint}"
+            if sign == "=":
+                raise SettingsError(message)
+            if hint.startswith("Did you mean"):
+                warnings.warn(message, WinnowWarning, stacklevel=2)
+        return column.matrix @ found > 0
 
     def caps(self, max_per: MaxPer) -> Caps | None:
         """The limits on how many items of a list may share a value."""
@@ -138,6 +152,36 @@ class ItemTable:
             self._groups = _remembering(self._groups, names, groups)
         widths = [matrix.shape[1] for matrix in matrices]
         return Caps(*groups, np.repeat([limits[name] for name in names], widths))
+
+
+def _compared(name: str, kind: Kind, measures: np.ndarray, sign: str, value: str) -> np.ndarray:
+    """Marks the numbers or times that meet a condition. A day, month or year counts as a whole."""
+    text = pa.array([value], TEXT)
+    try:
+        if kind == Kind.NUMBER and (number := kinds.plain_numbers(_unpadded(text))) is not None:
+            first = last = float(number[0].as_py())
+        else:
+            first = kinds.seconds(text, {})[0]
+            times = measures if kind == Kind.TIME else kinds.counted_seconds(measures)
+            if times is None or np.isnan(first):
+                raise DataError("write a number such as 9.99, or a date such as 2024-01-31.")
+            unit = {4: "Y", 7: "M"}.get(len(value), "D") if ":" not in value else None
+            measures, last = times, first
+            if unit:
+                end = np.datetime64(int(first), "s").astype(f"datetime64[{unit}]") + 1
+                last = end.astype("datetime64[s]").astype(np.int64) - 1e-3
+    except DataError as error:
+        problem = str(error).partition(" Add --")[0]
+        raise SettingsError(
+            f"Column {name!r} holds {kind}s, and {value[:80]!r} is not a clear one: {problem}"
+        ) from None
+    tests = {"<": measures < first, "<=": measures <= last}
+    tests |= {">": measures > last, ">=": measures >= first}
+    return tests.get(sign, tests[">="] & tests["<="])
+
+
+def _unpadded(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, r"^0+(\d)", r"\1")
 
 
 def _remembering(answers: dict, key: object, answer: object) -> dict:
