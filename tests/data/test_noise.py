@@ -4,7 +4,7 @@ import pytest
 
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import NOISE_KINDS, Dataset, inject_noise, synthetic
-from winnowrec.data.datasets.noise import PUSH_KINDS
+from winnowrec.data.datasets.noise import PUSH_KINDS, TIMED_KINDS
 
 
 def pairs(frame):
@@ -46,7 +46,9 @@ def test_the_last_free_pairs_are_found_and_one_more_is_an_error():
 
 
 @pytest.mark.parametrize("directed", [False, True])
-@pytest.mark.parametrize("kind", [kind for kind in NOISE_KINDS if kind not in PUSH_KINDS])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in NOISE_KINDS if kind not in PUSH_KINDS + TIMED_KINDS]
+)
 def test_noise_is_seeded_and_reads_back(made, kind, directed):
     data = Dataset(made.events, made.social, directed=directed)
     noisy, fake, fake_ties = inject_noise(data, kind, 0.25, seed=3)
@@ -105,6 +107,54 @@ def test_a_campaign_adds_accounts_that_all_take_one_obscure_item(made, kind):
         assert audience[cover.item].min() >= audience.iloc[:head].min()
     assert noisy.fingerprint() == inject_noise(data, kind, 0.05, seed=1).data.fingerprint()
     assert inject_noise(data, kind, 0, seed=1).data.fingerprint() == data.fingerprint()
+
+
+@pytest.mark.parametrize("kind", TIMED_KINDS)
+def test_timed_noise_is_seeded_marked_and_keeps_to_the_logs_clock(made, kind):
+    events = made.events.assign(timestamp=made.events.timestamp // 60 * 60)
+    train, test = Dataset(events).split(0.1, by="time")
+    noisy = inject_noise(train, kind, 0.3, seed=0, avoid=[test])
+    rows, real = noisy.data.event_frame(), train.event_frame()
+    fakes = rows[noisy.fake_events]
+    assert rows[~noisy.fake_events].values.tolist() == real.values.tolist()
+    assert 0.27 < len(fakes) / len(real) <= 0.3 and not pairs(fakes) & pairs(test.to_frame())
+    assert pairs(noisy.data.to_frame()[noisy.fake_interactions]) == pairs(fakes) - pairs(real)
+    assert fakes.timestamp.between(real.timestamp.min(), real.timestamp.max()).all()
+    assert not (fakes.timestamp % 60).any()
+    assert set(fakes.user) - set(real.user) == set(noisy.fake_accounts)
+    assert bool(noisy.fake_accounts) == (kind == "crawlers")
+    prints = [inject_noise(train, kind, 0.3, seed=seed).data.fingerprint() for seed in (0, 0, 1)]
+    assert prints[0] == prints[1] != prints[2]
+    assert inject_noise(train, kind, 0, seed=0).data.fingerprint() == train.fingerprint()
+    with pytest.raises(DataError, match="needs events with times"):
+        inject_noise(Dataset(events[["user", "item"]]), kind, 0.1, seed=0)
+
+
+def test_each_timed_kind_has_its_shape():
+    """Row n is at hour n and has item n, so a made-up row shows where its parts came from."""
+    n = np.arange(2000)
+    start = 1_700_000_000
+    data = Dataset(
+        pd.DataFrame({"user": n // 10, "item": n, "timestamp": start + 3600 * n + n % 2})
+    )
+
+    def fakes(kind):
+        noisy = inject_noise(data, kind, 0.5, seed=0)
+        rows = noisy.data.event_frame()[noisy.fake_events].sort_values("timestamp")
+        return rows.assign(hour=(rows.timestamp - start) // 3600)
+
+    strays = fakes("strays")
+    assert (strays.user == strays.hour // 10).all()
+    assert (strays.item - strays.hour).agg(["min", "max"]).abs().between(95, 100).all()
+    shared = fakes("shared")
+    assert shared.groupby(shared.item // 10).user.nunique().eq(1).all()
+    assert (shared.user != shared.item // 10).all()
+    crawlers = fakes("crawlers")
+    assert (crawlers.item <= crawlers.hour).all()
+    assert crawlers.groupby("user").timestamp.diff().max() <= 720
+    played = fakes("autoplay")
+    first = played[(played.timestamp - start) % 3600 < 338]
+    assert first.groupby("hour").item.nunique().eq(1).all() and first.hour.duplicated().any()
 
 
 def test_synthetic_tables(made):

@@ -11,7 +11,8 @@ from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.sparse import key_pairs, pair_keys
 from winnowrec.data.dataset import Dataset
 from winnowrec.data.datasets.campaigns import COVERS, campaign, obscure_item
-from winnowrec.data.datasets.sampling import among, distinct, new_pairs
+from winnowrec.data.datasets.sampling import distinct, new_pairs
+from winnowrec.data.datasets.timed_noise import TIMED_KINDS, timed_noise
 from winnowrec.data.edges import Edges
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
@@ -19,7 +20,15 @@ from winnowrec.data.io.limits import check_limit
 from winnowrec.data.splits import generator
 
 PUSH_KINDS = tuple(f"push-{cover}{pace}" for pace in ("", "-slow") for cover in COVERS)
-NOISE_KINDS = ("uniform", "popular", "bots", "ties-uniform", "ties-degree", *PUSH_KINDS)
+NOISE_KINDS = (
+    "uniform",
+    "popular",
+    "bots",
+    "ties-uniform",
+    "ties-degree",
+    *PUSH_KINDS,
+    *TIMED_KINDS,
+)
 BURST_SECONDS = 600
 
 
@@ -36,10 +45,13 @@ class Noisy(_Masks):
         data: The real rows and the fake ones.
         fake_interactions: For each of `data.interactions`, whether it is fake.
         fake_ties: For each of `data.ties`, whether it is fake. None without a social table.
+        fake_events: For each of `data.events`, whether it was added. An interaction is fake
+            if all its likes were.
         fake_accounts: The ids of the accounts that were added.
         pushed: The ids of the items that a campaign pushes.
     """
 
+    fake_events: np.ndarray
     fake_accounts: Sequence[str | int] = ()
     pushed: Sequence[str | int] = ()
 
@@ -58,9 +70,14 @@ def inject_noise(
             ties. `push-random`, `push-popular`, `push-short` or `push-copied` adds accounts that
             all take one obscure item in the log's last three days. As cover they take random
             items, 5 of the 30 most popular, the 3 most popular, or a real user's history. With
-            `-slow` after its name, a campaign takes 90 days.
+            `-slow` after its name, a campaign takes 90 days. For timed logs, `strays` adds clicks
+            on items that are popular at the time, `shared` gives accounts a second user,
+            `crawlers` adds accounts that walk the catalogue, and `autoplay` adds short runs of
+            items after real likes.
         share: Exactly `round(share * count)` are added, where the count is that of the real
             interactions, of the real ties or, for a campaign, of the users with an interaction.
+            The kinds for timed logs count events. They may repeat a real pair, and they leave out
+            what `avoid` has without drawing again.
         seed: The same seed gives the same noise.
         avoid: Data sets, such as a test set, whose pairs and user ids no fake may repeat.
 
@@ -78,6 +95,7 @@ def inject_noise(
         raise SettingsError(f"The share of noise must be 0 or more, not {share}.")
     rng, avoid = generator(seed, "noise"), list(avoid)
     add = _with_campaign if kind in PUSH_KINDS else _with_edges
+    add = _with_timed if kind in TIMED_KINDS else add
     noisy = add(data, kind, share, avoid, rng)
     added = np.arange(len(data.users), len(noisy.data.users))
     noisy.fake_accounts = noisy.data.users.take(added).tolist()
@@ -97,6 +115,19 @@ def _with_campaign(
     noisy = _with_events(data, _more_users(data, accounts, avoid), fakes)
     noisy.pushed = data.items.take([pushed]).tolist()
     return noisy
+
+
+def _with_timed(
+    data: Dataset, kind: str, share: float, avoid: list[Dataset], rng: np.random.Generator
+) -> Noisy:
+    wanted = round(share * len(data.events))
+    check_limit(f"A noise share of {share}", "rows", wanted + len(data.events))
+    fakes = timed_noise(data.events, kind, wanted, rng)
+    for other in avoid:
+        users, items = data.users.find(other.users.labels), data.items.find(other.items.labels)
+        theirs = other.events.only().reindexed(users, items, fakes.shape)
+        fakes = fakes.select(~fakes.shares_pair_with(theirs))
+    return _with_events(data, _more_users(data, fakes.shape[0] - len(data.users), avoid), fakes)
 
 
 def _with_edges(
@@ -123,18 +154,23 @@ def _with_edges(
         source, target = key_pairs(keys)
         ends = np.insert(real.source, at, source), np.insert(real.target, at, target)
         noisy = _rebuilt(data, users, data.events, Edges(*ends, np.insert(real.row, at, 0)))
-        return Noisy(
-            noisy, np.zeros(len(data), bool), np.insert(np.zeros(len(real), bool), at, True)
-        )
+        fake_ties = np.insert(np.zeros(len(real), bool), at, True)
+        result = Noisy(noisy, np.zeros(len(data), bool), fake_ties)
+        result.fake_events = np.zeros(len(data.events), bool)
+        return result
     fakes = _fakes(real, keys, (len(users), len(data.items)), rng, bursts=kind == "bots")
     return _with_events(data, users, fakes)
 
 
 def _with_events(data: Dataset, users: Ids, fakes: Interactions) -> Noisy:
-    noisy = _rebuilt(data, users, data.events.union(fakes), data.ties)
-    keys = pair_keys(noisy.interactions.user, noisy.interactions.item)
-    fake = among(keys, pair_keys(fakes.user, fakes.item))
-    return Noisy(noisy, fake, None if data.ties is None else np.zeros(len(data.ties), bool))
+    real, fakes = data.events, fakes.select(~data.events.holds(fakes))
+    marked = real.with_columns(fake=np.zeros(len(real), bool))
+    marked = marked.joined(fakes.with_columns(fake=np.ones(len(fakes), bool)))
+    noisy = _rebuilt(data, users, marked.without("fake"), data.ties)
+    fake_ties = None if data.ties is None else np.zeros(len(data.ties), bool)
+    result = Noisy(noisy, marked.pairs().columns["fake"], fake_ties)
+    result.fake_events = marked.columns["fake"]
+    return result
 
 
 def _rebuilt(data: Dataset, users: Ids, events: Interactions, ties: Edges | None) -> Dataset:
