@@ -51,6 +51,9 @@ def retired(catalogue):
         ("version", ["1.10", "1.20", "2.10"], "category", "version=1.10", "a"),
         ("firmware", ["1.1", "1.10", "1.9"], "category", "firmware=1.10", "b"),
         ("build", ["1.2.3", "1.2.10", "2.1.1"], "category", "build=1.2.3", "a"),
+        ("size", ["32/34", "34/32", "32"], "category", "size=32/34", "a"),
+        ("rel", ["2024/01/31", "2024/02/15"], "time", "rel<=2024-01-31", "a"),
+        ("rel", ["Wednesday, 25 September 2024", "1 May 2024"], "time", "rel>2024-06", "a"),
         ("zip", ["02134", "2134", "10001"], "category", "zip=2134", "b"),
         ("price", ["9.5", "9.50", "12"], "number", "price=9.5", "ab"),
         ("price", ["$2.54", "$1,034.87", "$9"], "number", "price<10", "ac"),
@@ -101,6 +104,8 @@ def test_doubts_have_answers():
     assert kept(dates, "x=2024-02-01") == "a"
     with pytest.warns(WinnowWarning, match="also 'Ask'"):
         prices = table("price", ["1", "2", "3", "40", "Ask"])
+    with pytest.warns(WinnowWarning, match="also 'from 5', '#DIV/0!'"):
+        assert kept(table("x", [*"12345678", "from 5", "#DIV/0!"]), "x>6") == "gh"
     assert (kept(prices, "price<10"), kept(prices, "price=ask")) == ("abc", "e")
     with pytest.warns(WinnowWarning, match="Did you mean 'Horror'"):
         assert kept(table("genre", ["Horror"]), "genre!=Horor") == "a"

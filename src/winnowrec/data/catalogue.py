@@ -302,6 +302,7 @@ def _read_columns(table: TableReader) -> tuple[pa.Array, bool, dict[str, pa.Arra
         if number != at:
             chunks = [as_text(chunk) for chunk in cells[number].chunks]
             columns[name] = pa.chunked_array(chunks, TEXT).combine_chunks()
+    columns = {n: c for n, c in columns.items() if n or c.null_count < len(c)}  # a stray separator
     labels = labels.combine_chunks()
     totals = has(labels, f"(?i)^({_TOTAL.pattern})$")
     if totals.any():  # Further up, a row with every cell filled is an item of that name.

@@ -191,10 +191,11 @@ def _measured(name: str, cells: pa.Array, reading: Mapping[str, Any]) -> Typed |
     rows, values = split(cells)
     given = ~mask(pc.is_in(pc.ascii_lower(values), pa.array([*MISSING, "0000-00-00"], TEXT)))
     rows, values = rows[given], values.filter(given)
-    read = has(values, r"\d")
-    if not len(values) or read.mean() < _MOST:
+    if not len(values):
         return None
-    kind, spelled = Kind.NUMBER, plain_numbers(values.filter(read), reading.get("separator"))
+    kind, spelled = Kind.NUMBER, None
+    if (read := has(values, r"\p{Nd}") & ~has(values, r"\p{Ll}{3}|#")).mean() >= _MOST:
+        spelled = plain_numbers(values.filter(read), reading.get("separator"))
     if spelled is None:
         # A few cells are tried first, since the reader is slow on a long column of phrases.
         few = _sample(values, 50)
@@ -260,6 +261,9 @@ def _tag_mark(name: str, sample: pa.Array) -> str | None:
     for mark in ";,/":
         if has(sample, mark).sum() <= has(sample, r"\|").sum():
             continue
+        several = re.search(r"(?i)tag|[^su]s$", name) or mark == ";"
+        if not several and has(sample, rf"^\d+({mark}\d+)?$").all():  # such as the size 32/34
+            continue
         rows, values = split(sample, mark)
         if not len(rows) or np.mean(pc.count_substring(values, " ").to_numpy()) > 2:
             continue
@@ -267,7 +271,6 @@ def _tag_mark(name: str, sample: pa.Array) -> str | None:
         places = np.where(sizes > 1, np.arange(len(rows)) - np.searchsorted(rows, rows), -1)
         pieces = pd.Series(places).groupby(folded(values).dictionary_encode().indices.to_numpy())
         moving = pieces.transform("nunique").to_numpy()[sizes > 1] > 1
-        several = re.search(r"(?i)tag|[^su]s$", name) or mark == ";"
         recurring = 2 * pieces.ngroups <= len(rows) or len(sample) < 20
         if moving.sum() > len(moving) / 4 or (mark != "/" and several and recurring):
             return mark
