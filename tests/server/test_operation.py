@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import json
+import re
 import signal
 import socket
 import sys
@@ -105,6 +106,13 @@ def test_a_token_guards_all_that_tells_of_the_model(path, serving):
         assert http.post("/explain", json={"item": "i1"}).status_code == 401
         for route in ("/health", "/docs", "/docs/static/swagger-ui.css", "/openapi.json"):
             assert TOKEN not in http.get(route).raise_for_status().text
+        assert not re.search(r'"[ui]\d+"', http.get("/openapi.json").text)
+        assert http.get("/docs/examples.json").status_code == 401
+        spec = http.get("/docs/examples.json", headers=right).json()
+        for route, methods in spec["paths"].items():
+            if "post" in methods:
+                body = methods["post"]["requestBody"]["content"]["application/json"]["example"]
+                assert http.post(route, json=body, headers=right).status_code == 200
         explained = http.get("/explain?user=u1&item=i9", headers=right).json()
         assert explained == every_part().explain("u1", "i9").to_dict() | {"unknown": {}}
         server.process.send_signal(signal.SIGINT)

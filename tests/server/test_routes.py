@@ -233,10 +233,10 @@ def test_every_field_is_described_and_every_example_is_a_valid_request(http):
         assert all(field["description"] for field in schema["properties"].values())
     for path in ("/recommend", "/rank", "/similar", "/people", "/explain"):
         get, post = spec["paths"][path]["get"], spec["paths"][path]["post"]
-        name = post["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
         query = {
             field["name"]: field["example"] for field in get["parameters"] if "example" in field
         }
-        (body,) = spec["components"]["schemas"][name]["examples"]
+        body = post["requestBody"]["content"]["application/json"]["example"]
         for answer in (http.get(path, params=query), http.post(path, json=body)):
-            assert answer.status_code in (200, 403, 404), answer.text
+            assert answer.status_code == (403 if path == "/people" else 200), answer.text
+        assert body.get("user", "ann") == "ann"  # No real user is named.

@@ -11,16 +11,19 @@ from typing import Any, TypeVar
 import prometheus_client
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from winnowrec.core.errors import WinnowError
 from winnowrec.recommender.edge.resolver import UnknownIdError
 from winnowrec.server import schemas
 from winnowrec.server.batches import Batcher
+from winnowrec.server.examples import AFTER_TOKEN, with_examples
 from winnowrec.server.guard import Guard, refusal, reply
 from winnowrec.server.metrics import Measured, Metrics
 from winnowrec.server.queries import parameters, read_query
@@ -57,7 +60,7 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
 
     warn_of_friends = cache(partial(log.warning, _NO_FRIENDS))  # once
 
-    @_route(app, "/recommend", schemas.ListAnswer, {"user": "ann"})
+    @_route(app, "/recommend", schemas.ListAnswer)
     async def recommend(request: schemas.ListRequest) -> Response:
         """The best items for a known user, or for anyone from their history and friends.
 
@@ -69,12 +72,12 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
         metrics.count_list(answer["source"], precomputed)
         return reply(answer)
 
-    @_route(app, "/rank", schemas.RankAnswer, {"user": "ann", "items": ["dune", "emma"]})
+    @_route(app, "/rank", schemas.RankAnswer)
     async def rank(request: schemas.RankRequest) -> Response:
         """Your own candidates, such as the results of a search, in the best order for a user."""
         return reply(await compute(watcher.current.rank, discreet(request)))
 
-    @_route(app, "/similar", schemas.SimilarAnswer, {"item": "dune"})
+    @_route(app, "/similar", schemas.SimilarAnswer)
     async def similar(request: schemas.SimilarRequest) -> Response:
         """The items most like an item or, with --show-friends, the users most like a user."""
         if (request.item is None) == (request.user is None):
@@ -83,14 +86,14 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
             return refusal(403, _NO_OTHERS)
         return reply(await compute(watcher.current.similar, request))
 
-    @_route(app, "/people", schemas.PeopleAnswer, {"user": "ann"})
+    @_route(app, "/people", schemas.PeopleAnswer)
     async def people(request: schemas.PeopleRequest) -> Response:
         """Whom a user may know or want to follow. It needs --show-friends."""
         if not show_friends:
             return refusal(403, _NO_OTHERS)
         return reply(await compute(watcher.current.people, request))
 
-    @_route(app, "/explain", schemas.ExplainAnswer, {"user": "ann", "item": "emma"})
+    @_route(app, "/explain", schemas.ExplainAnswer)
     async def explain(request: schemas.ExplainRequest) -> Response:
         """What led to an item for a user. Friends are named only with --show-friends."""
         return reply(await compute(watcher.current.explain, discreet(request), show_friends))
@@ -119,6 +122,14 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
         text = prometheus_client.generate_latest(metrics.registry)
         return Response(text, media_type="text/plain; version=0.0.4")
 
+    async def described(request: Request) -> Response:
+        is_open = token and request.scope["path"] != "/docs/examples.json"
+        answers = None if is_open else watcher.current
+        return reply(await compute(with_examples, spec, answers, show_friends))
+
+    for path in ("/openapi.json", "/docs/examples.json"):  # The second needs the token, if any.
+        app.router.routes.insert(0, Route(path, described))
+    app.add_route("/docs", _docs_page, include_in_schema=False)
     spec = app.openapi()
     if token:
         spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
@@ -143,9 +154,9 @@ def _new_app(token: str | None) -> FastAPI:
         title="winnowrec",
         version=version("winnowrec"),
         description=about + (" Send the header `Authorization: Bearer TOKEN`." if token else ""),
+        docs_url=None,
         redoc_url=None,
         static_url="/docs/static",
-        swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
         responses={"4XX": {"model": schemas.Problem, "description": "A refusal"}},
         exception_handlers=dict.fromkeys(
@@ -154,10 +165,20 @@ def _new_app(token: str | None) -> FastAPI:
     )
 
 
-def _route(
-    app: FastAPI, path: str, answer: type[BaseModel], example: dict[str, Any]
-) -> Callable[[Handler], None]:
-    """Serve a handler's request from a POST's body, and from a GET's query such as `example`."""
+async def _docs_page(_: Request) -> Response:
+    page = get_swagger_ui_html(
+        openapi_url="/openapi.json",
+        title="winnowrec",
+        swagger_js_url="/docs/static/swagger-ui-bundle.js",
+        swagger_css_url="/docs/static/swagger-ui.css",
+        swagger_favicon_url="/docs/static/favicon.png",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    return HTMLResponse(bytes(page.body).decode().replace("</body>", AFTER_TOKEN + "</body>"))
+
+
+def _route(app: FastAPI, path: str, answer: type[BaseModel]) -> Callable[[Handler], None]:
+    """Serve a handler's request from a POST's body, and from a GET's query."""
 
     def add(handler: Handler) -> None:
         schema = handler.__annotations__["request"]
@@ -171,7 +192,7 @@ def _route(
             return await handler(asked)
 
         from_query.__name__, from_query.__doc__ = handler.__name__, handler.__doc__
-        described = {"parameters": parameters(schema, example)}
+        described = {"parameters": parameters(schema)}
         app.get(path, response_model=answer, openapi_extra=described)(from_query)
         app.post(path, response_model=answer)(handler)
 

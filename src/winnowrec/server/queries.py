@@ -34,7 +34,7 @@ def read_query(schema: type[Schema], query: bytes) -> Schema:
         raise RequestValidationError(problems) from None
 
 
-def parameters(schema: type[BaseModel], example: dict[str, Any]) -> list[dict[str, Any]]:
+def parameters(schema: type[BaseModel]) -> list[dict[str, Any]]:
     """The query's description in OpenAPI's form."""
     whole, described = schema.model_json_schema(), []
     for name, field in whole["properties"].items():
@@ -43,12 +43,10 @@ def parameters(schema: type[BaseModel], example: dict[str, Any]) -> list[dict[st
         if form["type"] == "array":
             form["items"] = {"type": "string"}
             about["description"] += " Repeat the parameter for each value."
-        if name in example:
-            about["example"] = example[name]
         described.append(about | {"required": name in whole.get("required", [])})
     return described
 
 
 @cache
 def _kinds(schema: type[BaseModel]) -> dict[str, str]:
-    return {parameter["name"]: parameter["schema"]["type"] for parameter in parameters(schema, {})}
+    return {parameter["name"]: parameter["schema"]["type"] for parameter in parameters(schema)}

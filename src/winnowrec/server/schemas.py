@@ -29,10 +29,6 @@ def _list(meaning: str, most: int, default: Any) -> Any:
     return Field(default, description=meaning, max_length=most, fail_fast=True)
 
 
-def _examples(*examples: dict[str, Any]) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": list(examples)})
-
-
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -76,39 +72,23 @@ class Steered(Shown, Limited):
 
 
 class ListRequest(Steered, Person):
-    model_config = _examples(
-        {
-            "history": ["dune", {"item": "emma", "time": "2024-03-25T09:30:00Z", "rating": 5}],
-            "k": 5,
-            "deny": ["ulysses"],
-        }
-    )
-
     repeats: StrictBool = Field(False, description="Let the list hold what the user already has.")
 
 
 class SimilarRequest(Steered):
-    model_config = _examples({"item": "dune", "k": 5, "deny": ["emma"]})
-
     item: Id | None = Field(None, description="The item to compare with.")
     user: Id | None = Field(None, description="A user, in place of `item`. Needs --show-friends.")
 
 
 class RankRequest(Shown, Person):
-    model_config = _examples({"user": "ann", "items": ["dune", "emma", "ulysses"]})
-
     items: list[Id] = _list("The candidates to put in order.", MAX_LISTED, ...)
 
 
 class PeopleRequest(Limited):
-    model_config = _examples({"user": "ann", "k": 5, "deny": ["bo"]})
-
     user: Id = Field(description="A known user.")
 
 
 class ExplainRequest(Person):
-    model_config = _examples({"history": ["dune"], "item": "emma"})
-
     item: Id = Field(description="The item whose score is explained.")
     k: StrictInt = Field(5, ge=1, le=MAX_K, description="How many reasons of each kind to name.")
     repeats: StrictBool = Field(False, description="Explain the score in a list with repeats.")
