@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from winnowrec.core.kernels import add_product
+from winnowrec.core import kernels
+from winnowrec.core.kernels import Product, add_product
 
 SIZES, INDICES = st.integers(0, 30), st.sampled_from([np.int32, np.int64])
 
@@ -18,17 +21,49 @@ def sparse(random, shape, index):
     return matrix
 
 
+def either_way(loops):
+    return patch.object(kernels, "_START_SECONDS", 0 if loops else np.inf)
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(SIZES, SIZES, SIZES, INDICES, INDICES, st.booleans())
-def test_the_loop_adds_the_dense_product(height, depth, width, left_index, right_index, scaled):
+@given(SIZES, SIZES, SIZES | st.just(9000), INDICES, INDICES, st.booleans(), st.integers(0, 80))
+def test_both_ways_add_the_dense_product_and_agree_to_the_bit(
+    height, depth, width, left_index, right_index, scaled, pairs
+):
     random = np.random.default_rng(height)
     left = sparse(random, (height, depth), left_index)
     right = sparse(random, (depth, width), right_index)
-    out = random.normal(size=(height, width)).astype(np.float32)
+    start = random.normal(size=(height, width)).astype(np.float32)
     scale = random.normal(size=2 * width)[::2] if scaled else None
-    wanted = out + left.toarray() @ right.toarray() * (scale if scaled else 1)
-    add_product(out, left, right, scale)
-    assert np.allclose(out, wanted, atol=1e-4)
+    wanted = start + left.toarray() @ right.toarray() * (scale if scaled else 1)
+    places = np.sort(random.choice(start.size, pairs if start.size else 0)).repeat(2)
+    row, column = np.divmod(places, max(1, width))
+    found = []
+    for loops in (False, True):
+        out, some = start.copy(), start[row, column]
+        with either_way(loops), patch.object(kernels, "_TERMS", 5000):
+            add_product(out, left, right, scale)
+            Product(left, right, scale).add_at(some, row, column)
+        assert np.allclose(out, wanted, atol=1e-4)
+        assert np.array_equal(some, out[row, column])
+        found.append(out)
+    assert np.array_equal(*found)
+
+
+def test_long_rows_in_no_order_are_not_searched():
+    right = csr_array((np.arange(99.0), np.arange(99)[::-1], [0, 99]), (1, 99))
+    with either_way(loops=True):
+        Product(csr_array([[2]]), right).add_at(
+            out := np.ones(1, "f"), np.array([0]), np.array([8])
+        )
+    assert out == 1 + 2 * 90
+
+
+@pytest.mark.parametrize("column", [-1, 3])
+def test_a_place_outside_the_product_is_refused(column):
+    product = Product(csr_array(np.eye(3)), csr_array(np.eye(3)))
+    with pytest.raises(ValueError):
+        product.add_at(np.zeros(1, "f"), np.array([0]), np.array([column]))
 
 
 @pytest.mark.parametrize(
@@ -52,8 +87,9 @@ def test_it_works_where_memory_may_not_be_made_executable():
             sys.exit(77)
         import numpy as np
         from scipy.sparse import csr_array
-        from winnowrec.core.kernels import add_product
+        from winnowrec.core.kernels import add_product, start_loops
         from winnowrec.core.threads import map_blocks
+        start_loops()
         out, left, right = np.ones((1, 2), "f"), csr_array([[1, 2]]), csr_array([[3, 0], [1, 5]])
         map_blocks(lambda _: add_product(out, left, right, np.array([1, 0.5])), [slice(1)])
         add_product(out, left, right)
@@ -67,10 +103,22 @@ def test_it_works_where_memory_may_not_be_made_executable():
     assert done.stdout == "[[11.0, 16.0]]\n", done.stderr
 
 
-def test_the_plain_product_that_then_stands_in_gives_the_same(monkeypatch):
-    random = np.random.default_rng(0)
-    left, right = sparse(random, (5, 9), np.int32), sparse(random, (9, 7), np.int64)
-    scale, out = random.random(7), np.ones((5, 7), np.float32)
-    monkeypatch.setattr("winnowrec.core.kernels._may_compile", lambda: False)
-    add_product(out, left, right, scale)
-    assert np.allclose(out, 1 + left.toarray() @ right.toarray() * scale, atol=1e-5)
+def test_numba_waits_for_a_large_job_and_needs_no_folder_for_its_cache():
+    script = """if True:
+        import sys
+        import numpy as np
+        from scipy.sparse import csr_array
+        import winnowrec.recommender
+        from winnowrec.core.kernels import add_product
+        ones = csr_array(np.ones((400, 400)))
+        add_product(out := np.zeros((1, 400), "f"), ones[:1], ones)
+        print(out.min(), "numba" in sys.modules)
+        add_product(out := np.zeros((400, 400), "f"), ones, ones)
+        print(out.min(), "numba" in sys.modules)
+    """
+    # This locator finds a folder only for code in a notebook, as if none could be written.
+    nowhere = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, env=nowhere
+    )
+    assert done.stdout == "400.0 False\n400.0 True\n", done.stderr

@@ -1,5 +1,6 @@
 """Helpers for SciPy's CSR matrices and for arrays of pairs."""
 
+from collections.abc import Sequence
 from copy import copy
 from functools import lru_cache
 
@@ -68,6 +69,17 @@ def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> cs
     return matrix
 
 
+def ones_in_rows(rows: Sequence[np.ndarray], width: int) -> csr_array:
+    """A matrix with a one at each of these columns of each row, as they are given."""
+    columns = np.concatenate(rows, dtype=np.int32)
+    return of_arrays(np.ones(len(columns), np.float32), columns, row_starts(rows), width)
+
+
+def row_starts(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """The `indptr` of these rows."""
+    return np.cumsum([0, *map(len, rows)], dtype=np.int32)
+
+
 def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
     """The `count` largest positive entries of each row. Of equal ones, the leftmost."""
     kept, indptr = matrix.data > 0, matrix.indptr
@@ -87,6 +99,15 @@ def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
     """The same entries with other values. A shallow copy skips the constructor's slow checks."""
     result = copy(matrix)
     result.data = data
+    return result
+
+
+def narrow_indices(matrix: csr_array) -> csr_array:
+    """The matrix with 32-bit positions, which the compiled loops read without a copy."""
+    if matrix.indices.dtype == matrix.indptr.dtype == np.int32 or matrix.nnz >= 2**31:
+        return matrix
+    result = copy(matrix)
+    result.indices, result.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return result
 
 

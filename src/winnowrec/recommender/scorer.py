@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from winnowrec.core.sparse import row_sizes
+from winnowrec.core.sparse import row_counts
 from winnowrec.recommender.features.trends import users_lately
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts import Bias, DensePart, Part, SparsePart
@@ -30,12 +30,6 @@ class Scorer:
 
     def with_parts(self, parts: Sequence[Part]) -> "Scorer":
         return replace(self, parts=parts)
-
-    def plus(self, part: SparsePart) -> "Scorer":
-        """This scorer with one more part. The two share their item vectors."""
-        scorer = self.with_parts([*self.parts, part])
-        vars(scorer).update(item_vectors=self.item_vectors, item_columns=self.item_columns)
-        return scorer
 
     @cached_property
     def popular(self) -> "Scorer":
@@ -74,19 +68,22 @@ class Scorer:
     def sparse_parts(self) -> list[SparsePart]:
         return [part for part in self.parts if isinstance(part, SparsePart)]
 
-    @cached_property
+    @property
     def item_vectors(self) -> np.ndarray:
-        """With `user_vectors`, these give the score of the dense parts."""
-        return _side_by_side([p.item_vectors for p in self.dense_parts], self.graphs.shape[1])
+        """With `user_vectors`, these give the score of the dense parts. It may be a new copy."""
+        return self.vectors_of(slice(None))
 
-    @cached_property
-    def item_columns(self) -> np.ndarray:
-        """`item_vectors` transposed in memory too, which halves the time of one user's product."""
-        return np.ascontiguousarray(self.item_vectors.T)
+    def vectors_of(self, items: np.ndarray | slice) -> np.ndarray:
+        """Some of `item_vectors`."""
+        count = len(range(self.graphs.shape[1])[items] if isinstance(items, slice) else items)
+        return _side_by_side([part.vectors_of(items) for part in self.dense_parts], count)
 
     @cached_property
     def longest_item(self) -> float:
-        squares = np.einsum("ij,ij->i", self.item_vectors, self.item_vectors)
+        squares = np.zeros(self.graphs.shape[1])
+        for part in self.dense_parts:
+            own = np.einsum("ij,ij->i", part.table, part.table)
+            squares += own if part.scale is None else own * np.square(part.scale, dtype=np.float64)
         return float(np.sqrt(squares.max(initial=0)))
 
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -96,10 +93,14 @@ class Scorer:
         """Users by items, seen ones included. Pass one of `blocks` at a time."""
         return Block(self, query).all()
 
+    def sample(self, count: int) -> Query:
+        """At most so many users who have items."""
+        active = np.flatnonzero(row_counts(self.graphs.seen))
+        return self.query(active[:: max(1, len(active) // count)][:count])
+
     def sample_scores(self) -> np.ndarray:
         """The `scores` of a few users who have items, which show how large the model's are."""
-        active = np.flatnonzero(row_sizes(self.graphs.seen))
-        return self.scores(self.query(active[:: max(1, len(active) // _SAMPLE)][:_SAMPLE]))
+        return self.scores(self.sample(_SAMPLE))
 
     def blocks(self, count: int, size: int | None = None) -> Iterator[slice]:
         """Cut `count` users into blocks whose scores take bounded memory. There is at least one."""
@@ -111,34 +112,53 @@ class Block:
     """The scores of one block of users: roughly for all items, or exactly for some."""
 
     def __init__(self, scorer: Scorer, query: Query) -> None:
-        self._scorer, self._users = scorer, scorer.user_vectors(query)
-        self._sparse = np.zeros(query.events.shape, np.float32) if scorer.sparse_parts else None
-        for part in scorer.sparse_parts:
-            part.add_scores(self._sparse, query)  # type: ignore[arg-type]
+        self._scorer, self.query = scorer, query
+        self.users = users = scorer.user_vectors(query)
+        self.products = [part.product(query) for part in scorer.sparse_parts]
+        self.bounds = scorer.longest_item * np.sqrt(np.einsum("ij,ij->i", users, users))
+        """The largest dot product that each user's vector can have with an item's."""
 
     @cached_property
-    def bounds(self) -> np.ndarray:
-        """The largest dot product that each user's vector can have with an item's."""
-        return self._scorer.longest_item * np.sqrt(np.einsum("ij,ij->i", self._users, self._users))
+    def sparse(self) -> np.ndarray:
+        """Users by items: the exact sum of the sparse parts."""
+        scores = np.zeros(self.query.events.shape, np.float32)
+        for product in self.products:
+            product.add_to(scores)
+        return scores
 
     def all(self) -> np.ndarray:
         """Users by items. A matrix product rounds by its shape, so these depend on the block."""
-        columns = self._scorer.item_columns
-        # With one dimension NumPy's matrix product is slow.
-        scores = self._users * columns if len(columns) == 1 else self._users @ columns
-        if self._sparse is not None:
-            scores += self._sparse
-        return scores
+        total, start = None, 0
+        for part in self._scorer.dense_parts:
+            columns = part.table.T
+            users, start = self.users[:, start : start + len(columns)], start + len(columns)
+            # With one dimension NumPy's matrix product is slow.
+            scores = users * columns if len(columns) == 1 else users @ columns
+            if part.scale is not None:
+                scores *= part.scale
+            total = scores if total is None else np.add(total, scores, out=total)
+        if total is None:
+            return self.sparse.copy()
+        return np.add(total, self.sparse, out=total) if self.products else total
 
-    def of_pairs(self, row: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """The scores of these pairs, which are the same in any block."""
-        users, items = self._users, self._scorer.item_vectors
+    def of_pairs(
+        self, row: np.ndarray, item: np.ndarray, sparse: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The scores of these pairs, which are the same in any block.
+
+        `sparse` is their share from the sparse parts. Without it, `row` must be ascending.
+        """
+        if sparse is None:
+            sparse = np.zeros(len(row), np.float32)
+            for product in self.products:
+                product.add_at(sparse, row, item)
+        users, scorer = self.users, self._scorer
         scores, step = np.empty(len(row), np.float32), max(1, _GATHERED // max(1, users.shape[1]))
         for start in range(0, len(row), step):
             some = slice(start, start + step)
-            np.einsum("ij,ij->i", users[row[some]], items[item[some]], out=scores[some])
-        if self._sparse is not None:
-            scores += self._sparse[row, item]
+            left, right = users.take(row[some], axis=0), scorer.vectors_of(item[some])
+            np.einsum("ij,ij->i", left, right, out=scores[some])
+        scores += sparse
         scores[np.abs(scores) < _NOISE * self.bounds[row]] = 0
         return scores
 

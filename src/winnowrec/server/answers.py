@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from winnowrec.core.errors import SettingsError, WinnowError
+from winnowrec.core.kernels import start_loops
 from winnowrec.data.pairs import Pairs
 from winnowrec.recommender import Recommender
 from winnowrec.recommender.edge.frames import free_name
@@ -14,6 +15,7 @@ from winnowrec.recommender.edge.records import history_pairs
 from winnowrec.recommender.edge.resolver import Resolver, Rules
 from winnowrec.recommender.lists.engine import MARKS, OneList
 from winnowrec.recommender.lists.precomputed import Precomputed
+from winnowrec.recommender.lists.pruning import index_for
 from winnowrec.recommender.lists.reasons import Reason
 from winnowrec.recommender.lists.request import Audience, Request
 from winnowrec.recommender.lists.routing import Route
@@ -34,9 +36,10 @@ class Answers:
 
     def __init__(self, model: Recommender, precompute: int) -> None:
         self.model, self.table = model, Precomputed(model.engine, model.audience, precompute)
-        # A trial, which also builds the scorers and id tables before any request waits on them.
+        # A trial, which also builds the loops, scorers and id tables before a request waits on them.
+        start_loops()
         for source in Route:
-            model.router.scorer_for(source)
+            index_for(model.router.scorer_for(source), users=1)
         user, deny = next(iter(model.users.labels[:1]), None), [*model.items.labels[:1]]
         (trial,) = self.recommend([schemas.ListRequest.model_construct(user=user, deny=deny)])
         if isinstance(trial, Exception):

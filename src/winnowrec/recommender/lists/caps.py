@@ -4,57 +4,58 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import row_entries
+from winnowrec.core.sparse import ones_in_rows, row_entries
 from winnowrec.recommender.lists.request import Caps
 
 _DEPTH = 4  # items looked at in a round, for each place in a list
+_NONE = np.empty(0, np.int32)
+
+Top = Callable[[np.ndarray, int, csr_array | None], Lists]
+"""Given some rows and a length, their best items, leaving out the entries of a matrix."""
 
 
-def capped(
-    scores: np.ndarray, k: int, caps: Caps, top_of: Callable[[np.ndarray, np.ndarray, int], Lists]
-) -> Lists:
-    """Each row's best `k` items, passing over any item one of whose groups is full.
+def capped(count: int, k: int, caps: Caps, top_of: Top) -> Lists:
+    """The best `k` items of so many rows, passing over any item one of whose groups is full.
 
     A round reads the top of each unfinished row. Then the full groups' items are struck from that
     row, so every round adds to the list, however far down the next open group lies.
-
-    Args:
-        scores: Users by items, with -inf for what must not be listed. It is overwritten.
-        k: The length of each list.
-        caps: The groups and their limits.
-        top_of: Given some rows' scores, their numbers and a length, gives their best items.
     """
-    chosen: list[list[tuple[int, float]]] = [[] for _ in scores]
-    counts: list[Counter[int]] = [Counter() for _ in scores]
-    rows, depth = list(range(len(scores))), _DEPTH * k
+    chosen: list[list[tuple[int, float]]] = [[] for _ in range(count)]
+    counts: list[Counter[int]] = [Counter() for _ in range(count)]
+    rows, depth, closed = list(range(count)), _DEPTH * k, [_NONE] * count
+    struck = None
     while rows:
-        top = top_of(scores, np.array(rows), depth)
+        top = top_of(np.array(rows), depth, struck)
         at, starts = row_entries(caps.of_items.indptr, top.item)
         groups, offsets = caps.of_items.indices[at], starts.tolist()
         limits = list(zip(groups.tolist(), caps.limits[groups].tolist(), strict=True))
-        bounds = np.searchsorted(top.row, np.arange(len(rows) + 1)).tolist()
+        bounds = np.searchsorted(top.row, [*rows, count]).tolist()
         entries, unfinished = list(zip(top.item.tolist(), top.score.tolist(), strict=True)), []
         for place, user in enumerate(rows):
             first, last = bounds[place], bounds[place + 1]
-            listed, count = chosen[user], counts[user]
+            listed, taken = chosen[user], counts[user]
             full = []
             for n in range(first, last):
                 own = limits[offsets[n] : offsets[n + 1]]
-                if all(count[group] < limit for group, limit in own):
+                if all(taken[group] < limit for group, limit in own):
                     listed.append(entries[n])
                     if len(listed) == k:
                         break
                     for group, limit in own:
-                        count[group] += 1
-                        full += [group] * (count[group] == limit)
+                        taken[group] += 1
+                        full += [group] * (taken[group] == limit)
             if len(listed) < k and last - first == depth:
                 members = row_entries(caps.members.indptr, np.array(full, np.int64))[0]
-                scores[place, caps.members.indices[members]] = -np.inf
-                scores[place, top.item[first:last]] = -np.inf
-                unfinished.append(place)
-        scores, rows = scores[unfinished], [rows[place] for place in unfinished]
+                more = [closed[user], caps.members.indices[members], top.item[first:last]]
+                closed[user] = np.concatenate(more, dtype=np.int32)
+                unfinished.append(user)
+            else:
+                closed[user] = _NONE
+        if rows := unfinished:
+            struck = ones_in_rows(closed, caps.of_items.shape[0])
     sizes = np.array([len(listed) for listed in chosen], np.int64)
     flat = np.array([entry for listed in chosen for entry in listed]).reshape(-1, 2)
     row = np.repeat(np.arange(len(chosen)), sizes)

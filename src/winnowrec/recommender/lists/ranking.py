@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import entry_rows
 from winnowrec.core.threads import map_blocks
-from winnowrec.recommender.lists.caps import capped
+from winnowrec.recommender.lists.caps import Top, capped
+from winnowrec.recommender.lists.pruning import Index, index_for
 from winnowrec.recommender.lists.request import NO_FILTERS, Caps, Filters
 from winnowrec.recommender.lists.selection import ROUNDING, best, find_candidates
 from winnowrec.recommender.query import Query
@@ -23,46 +24,65 @@ def rank(
     """
 
     def rank_rows(rows: slice) -> Lists:
-        some = query.select(rows)
-        scored, excluded = Block(scorer, some), some.excluded
-        rough = scored.all()
-        filters.select(rows).apply(rough)
-        rough[entry_rows(excluded), excluded.indices] = -np.inf
-        lists = top_of(rough, k, popularity, filters.caps, scored.of_pairs, scored.bounds)
-        return lists._replace(row=lists.row + rows.start)
+        scored, own = Block(scorer, query.select(rows)), filters.select(rows)
+        own = own.denying(scored.query.excluded)
+        top = _among_all(scored, own) if index is None else _among_few(index, scored, own)
+        lists = _lists(top, len(scored.users), k, own.caps)
+        return lists._replace(row=lists.row + rows.start) if rows.start else lists
 
-    popularity, blocks = scorer.graphs.popularity, list(scorer.blocks(len(query), block))
+    index = index_for(scorer, len(query)) if k else None
+    blocks = list(scorer.blocks(len(query), block or (index and index.block_size(k))))
     if len(blocks) == 1:
         return rank_rows(blocks[0])
-    _ = scorer.longest_item, scorer.item_columns  # once, not in each thread
+    _ = scorer.longest_item  # once, not in each thread
     return Lists.joined(map_blocks(rank_rows, blocks))
 
 
-def top_of(
+def top_of(scores: np.ndarray, k: int, popularity: np.ndarray, caps: Caps | None = None) -> Lists:
+    """The best `k` columns of each row, of those with a finite score. Caps overwrite `scores`."""
+    top = _from_scores(scores, popularity, lambda row, item: scores[row, item])
+    return _lists(top, len(scores), k, caps)
+
+
+def _lists(top: Top, count: int, k: int, caps: Caps | None) -> Lists:
+    return top(np.arange(count), k, None) if caps is None else capped(count, k, caps, top)
+
+
+def _among_few(index: Index, scored: Block, filters: Filters) -> Top:
+    def top(rows: np.ndarray, depth: int, struck: csr_array | None) -> Lists:
+        pieces = [
+            best(row, item, scored.of_pairs(row, item, sparse), depth, popularity)
+            for row, item, sparse in index.candidates(scored, rows, depth, filters.denying(struck))
+        ]
+        return pieces[0] if len(pieces) == 1 else Lists.joined(pieces)
+
+    popularity = scored.query.graphs.popularity
+    return top
+
+
+def _among_all(scored: Block, filters: Filters) -> Top:
+    def exact(row: np.ndarray, item: np.ndarray) -> np.ndarray:
+        return scored.of_pairs(row, item, scored.sparse[row, item] if scored.products else None)
+
+    filters.apply(rough := scored.all())
+    return _from_scores(rough, scored.query.graphs.popularity, exact, ROUNDING * scored.bounds)
+
+
+def _from_scores(
     scores: np.ndarray,
-    k: int,
     popularity: np.ndarray,
-    caps: Caps | None = None,
-    exact: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
-    bounds: np.ndarray | None = None,
-) -> Lists:
-    """The best `k` columns of each row, of those with a finite score.
+    exact: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    slack: np.ndarray | None = None,
+) -> Top:
+    """Lists by the `exact` scores of rows and items, which lie within `slack` of `scores`."""
 
-    Args:
-        scores: Rows by items. With caps, it is overwritten.
-        k: The length of each list.
-        popularity: What orders equal scores.
-        caps: Limits on how many items of a list are in one group.
-        exact: The exact scores of some rows and items, if `scores` are rounded.
-        bounds: With `exact`, the size of the largest number that was rounded in each row.
-    """
+    def top(rows: np.ndarray, depth: int, struck: csr_array | None) -> Lists:
+        Filters(denied=struck).apply(scores)
+        some = scores if len(rows) == len(scores) else scores[rows]
+        at, item = find_candidates(some, depth, 0 if slack is None else slack[rows])
+        return best(rows[at], item, exact(rows[at], item), depth, popularity)
 
-    def top(some: np.ndarray, rows: np.ndarray, depth: int) -> Lists:
-        row, item = find_candidates(some, depth, 0 if bounds is None else ROUNDING * bounds[rows])
-        score = some[row, item] if exact is None else exact(rows[row], item)
-        return best(row, item, score, depth, popularity)
-
-    return top(scores, np.arange(len(scores)), k) if caps is None else capped(scores, k, caps, top)
+    return top
 
 
 def score_pairs(scorer: Scorer, query: Query, row: np.ndarray, item: np.ndarray) -> np.ndarray:

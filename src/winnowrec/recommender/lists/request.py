@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from winnowrec.core.sparse import entry_rows, of_arrays, take_rows
+from winnowrec.core.sparse import entry_rows, ones_in_rows, row_starts, take_rows
 from winnowrec.data.interactions import Interactions
 
 _FEW = 8  # with under one item in so many banned, scattered writes are cheaper than a whole pass
@@ -45,7 +45,9 @@ class Audience:
             told = [single.history for single in singles if single.history]
             items = [own.item for own in told]
             columns = {n: np.concatenate([own.columns[n] for own in told]) for n in told[0].columns}
-            history = Interactions(_starts(items), np.concatenate(items), told[0].n_items, columns)
+            history = Interactions(
+                row_starts(items), np.concatenate(items), told[0].n_items, columns
+            )
         if first.friends is not None:
             friends = csr_array(vstack([single.friends for single in singles], format="csr"))
         if first.as_items is not None:
@@ -87,8 +89,10 @@ class Filters:
             return self
         return replace(self, banned=more if self.banned is None else np.append(self.banned, more))
 
-    def denying(self, more: csr_array) -> "Filters":
+    def denying(self, more: csr_array | None) -> "Filters":
         """These filters, with more that each user must not get."""
+        if more is None:
+            return self
         return replace(self, denied=more if self.denied is None else self.denied.maximum(more))
 
     def apply(self, scores: np.ndarray) -> None:
@@ -141,12 +145,7 @@ class Request:
             return singles[0]
         none = np.empty(0, np.int32)
         banned = [none if one.filters.banned is None else one.filters.banned for one in singles]
-        columns = np.concatenate(banned, dtype=np.int32)
-        denied = of_arrays(np.ones(len(columns), np.float32), columns, _starts(banned), items)
-        filters = Filters(denied=denied if len(columns) else None, caps=singles[0].filters.caps)
+        denied = ones_in_rows(banned, items)
+        filters = Filters(denied=denied if denied.nnz else None, caps=singles[0].filters.caps)
         audience = Audience.stacked([one.audience for one in singles])
         return cls(audience, max(one.k for one in singles), filters, singles[0].repeats)
-
-
-def _starts(rows: Sequence[np.ndarray]) -> np.ndarray:
-    return np.cumsum([0, *map(len, rows)], dtype=np.int32)

@@ -123,7 +123,8 @@ class Router:
         top = max(1, min(_TOP, scores.shape[1] // 4))
         spread = np.partition(scores, -top, axis=1)[:, -top:].mean() - scores.mean()
         weight = (float(spread) or 1.0) / (1 + self.prior)
-        return self.scorer.plus(self._walk.scaled(weight, activity_power=0.5))
+        walk = self._walk.scaled(weight, activity_power=0.5)
+        return self.scorer.with_parts([*self.scorer.parts, walk])
 
     @cached_property
     def _leads_to_items(self) -> np.ndarray:

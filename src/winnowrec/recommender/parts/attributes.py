@@ -43,16 +43,17 @@ class Attributes(Neighbours):
         return (1 + row_sizes(self.of_items)) ** np.float32(0.2)
 
     @cached_property
-    def scaled_links(self) -> csr_array:
-        return scale_columns(self.links, self.lengths * (1 if self.scale is None else self.scale))
+    def item_factors(self) -> np.ndarray:
+        return self.lengths if self.scale is None else self.lengths * self.scale
 
     def votes(self, query: Query) -> csr_array:
         return scale_rows(self.history(query) @ self.inputs, self.strength(query))
 
     def explain(self, shares: Shares) -> None:
-        shared = self.scaled_links[:, [shares.item]].tocoo()
-        votes = self.votes(shares.query)[:, shared.row].toarray()[0]
-        for at, value in zip(shared.row, votes * shared.data, strict=True):
+        own = take_rows(self.of_items, np.array([shares.item]))
+        votes = self.votes(shares.query)[:, own.indices].toarray()[0]
+        values = votes * (own.data * self.item_factors[shares.item])
+        for at, value in zip(own.indices, values, strict=True):
             shares.of_attributes[self.names[at]] += float(value)
 
     def scores_by_history(

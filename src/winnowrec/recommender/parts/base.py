@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from winnowrec.core.sparse import row_sizes
+from winnowrec.core.kernels import Product
+from winnowrec.core.sparse import narrow_indices, row_sizes, scale_columns
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.context import Growth, Removal, Shares
 from winnowrec.recommender.query import Query
@@ -50,6 +51,8 @@ class Part:
                 vars(self)[name] = value.item()
             elif issparse(value) and not (type(value) is csr_array and value.dtype == np.float32):
                 vars(self)[name] = csr_array(value, dtype=np.float32)
+            if issparse(value):
+                vars(self)[name] = narrow_indices(vars(self)[name])
 
     # Scoring
 
@@ -159,17 +162,24 @@ class DensePart(Part):
     """A term that is the dot product of a user's vector and an item's."""
 
     @property
-    def item_vectors(self) -> np.ndarray:
+    def table(self) -> np.ndarray:
+        """The items' vectors before `scale`."""
         raise NotImplementedError
+
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self.vectors_of(slice(None))
+
+    def vectors_of(self, items: np.ndarray | slice) -> np.ndarray:
+        """Some of `item_vectors`."""
+        rows = self.table[items] if isinstance(items, slice) else self.table.take(items, axis=0)
+        return rows if self.scale is None else rows * self.scale[items][..., None]
 
     def user_vectors(self, query: Query) -> np.ndarray:
         raise NotImplementedError
 
-    def _scaled_rows(self, of_items: np.ndarray) -> np.ndarray:
-        return of_items if self.scale is None else of_items * self.scale[:, None]
-
     def scores_at(self, query: Query, items: np.ndarray) -> np.ndarray:
-        return (self.item_vectors[items] @ self.user_vectors(query)[..., None])[..., 0]
+        return (self.vectors_of(items) @ self.user_vectors(query)[..., None])[..., 0]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -180,18 +190,28 @@ class SparsePart(Part):
         """These users by the rows: what each weighs."""
         raise NotImplementedError
 
-    def targets(self, graphs: Graphs) -> csr_array:
-        """The rows by items."""
+    def rows(self, graphs: Graphs) -> csr_array:
+        """The rows by items, before `item_factors`."""
         raise NotImplementedError
 
-    def add_scores(self, scores: np.ndarray, query: Query) -> None:
-        """Add `votes @ targets` to these users' scores."""
-        raise NotImplementedError
+    @property
+    def item_factors(self) -> np.ndarray | None:
+        """What each item's score is multiplied by."""
+        return self.scale
+
+    def targets(self, graphs: Graphs) -> csr_array:
+        """The rows by items, so that the term is `votes @ targets`."""
+        rows, factors = self.rows(graphs), self.item_factors
+        return rows if factors is None else scale_columns(rows, factors)
+
+    def product(self, query: Query) -> Product:
+        """These users' term."""
+        return Product(self.votes(query), self.rows(query.graphs), self.item_factors)
 
     def scores_at(self, query: Query, items: np.ndarray) -> np.ndarray:
-        scores = np.zeros(query.events.shape, np.float32)
-        self.add_scores(scores, query)
-        return np.take_along_axis(scores, items, 1)
+        scores, row = np.zeros(items.size, np.float32), np.arange(len(items)).repeat(items.shape[1])
+        self.product(query).add_at(scores, row, items.ravel())
+        return scores.reshape(items.shape)
 
 
 def has_shape(matrix: object, *shape: int) -> bool:

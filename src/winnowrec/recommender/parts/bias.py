@@ -18,12 +18,12 @@ class Bias(ItemValues, DensePart):
     personal: ClassVar[bool] = False
 
     @property
-    def item_vectors(self) -> np.ndarray:
-        return self._scaled_rows(self.values[:, None])
+    def table(self) -> np.ndarray:
+        return self.values[:, None]
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return self.strength(query)[:, None]
 
     def explain(self, shares: Shares) -> None:
         strength = float(self.strength(shares.query)[0])
-        shares.rest["item bias"] += strength * float(self.item_vectors[shares.item, 0])
+        shares.rest["item bias"] += strength * float(self.vectors_of(np.array([shares.item]))[0, 0])

@@ -42,8 +42,8 @@ class Factors(DensePart):
     """How many rows of `friend_inputs` come from the fit, once updates have added others."""
 
     @property
-    def item_vectors(self) -> np.ndarray:
-        return self._scaled_rows(self.items)
+    def table(self) -> np.ndarray:
+        return self.items
 
     def _degree(self, query: Query) -> np.ndarray:
         return row_sizes(query.history) + self.friend_weight * row_sizes(query.friends)
@@ -108,7 +108,7 @@ class Factors(DensePart):
     ) -> np.ndarray:
         vectors = [history @ self.inputs for history in histories]
         vectors += [query.friends @ self.friend_inputs] if self.has_rest else []
-        return self.item_vectors[items] @ np.stack(vectors, axis=2)
+        return self.vectors_of(items) @ np.stack(vectors, axis=2)
 
     @property
     def has_rest(self) -> bool:

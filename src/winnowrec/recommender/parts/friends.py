@@ -1,12 +1,12 @@
 """The votes of a user's friends for the items that they have."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.kernels import add_product
-from winnowrec.core.sparse import row_sizes, scale_columns, scale_rows, sizes_of, with_data
+from winnowrec.core.sparse import row_sizes, scale_rows, sizes_of, with_data
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.base import SparsePart
 from winnowrec.recommender.parts.context import Shares
@@ -24,8 +24,8 @@ class Friends(ItemValues, SparsePart):
     power: float = 0.5
     friend_power: float = 0.5
 
-    @property
-    def _scaled_values(self) -> np.ndarray:
+    @cached_property
+    def item_factors(self) -> np.ndarray:
         return self.values if self.scale is None else self.values * self.scale
 
     def votes(self, query: Query) -> csr_array:
@@ -35,16 +35,13 @@ class Friends(ItemValues, SparsePart):
         damping = np.maximum(row_sizes(friends), 1) ** -self.power
         return scale_rows(with_data(friends, weights), self.strength(query) * damping)
 
-    def targets(self, graphs: Graphs) -> csr_array:
-        return scale_columns(graphs.counted.matrix, self._scaled_values)
-
-    def add_scores(self, scores: np.ndarray, query: Query) -> None:
-        add_product(scores, self.votes(query), query.graphs.counted.matrix, self._scaled_values)
+    def rows(self, graphs: Graphs) -> csr_array:
+        return graphs.counted.matrix
 
     def explain(self, shares: Shares) -> None:
         cast = self.votes(shares.query).toarray()[0]
         votes = np.zeros(len(cast))
-        votes[shares.holders] = cast[shares.holders] * self._scaled_values[shares.item]
+        votes[shares.holders] = cast[shares.holders] * self.item_factors[shares.item]
         shares.of_friends += votes[shares.friends]
         votes[shares.friends] = 0
         shares.rest["friends of friends"] += float(votes.sum())

@@ -1,13 +1,11 @@
 """Sparse links from a user's items, or from their friends, to other items."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from winnowrec.core.kernels import add_product
 from winnowrec.core.sparse import (
     entry_rows,
     grown,
@@ -39,25 +37,23 @@ class Neighbours(SparsePart):
     of_friends: bool = False
     """The rows of `links` are users, and the sum is over the user's friends."""
 
-    @cached_property
-    def scaled_links(self) -> csr_array:
-        return self.links if self.scale is None else scale_columns(self.links, self.scale)
+    def _links_to(self, item: int, sources: np.ndarray) -> np.ndarray:
+        """What each of these rows gives an item for one vote."""
+        links = take_rows(self.links, sources)[:, [item]].toarray()[:, 0]
+        return links if self.item_factors is None else links * self.item_factors[item]
 
     def votes(self, query: Query) -> csr_array:
         sources = query.friends if self.of_friends else self.history(query)
         return scale_rows(sources, self.strength(query))
 
-    def targets(self, graphs: Graphs) -> csr_array:
-        return self.scaled_links
-
-    def add_scores(self, scores: np.ndarray, query: Query) -> None:
-        add_product(scores, self.votes(query), self.scaled_links)
+    def rows(self, graphs: Graphs) -> csr_array:
+        return self.links
 
     def explain(self, shares: Shares) -> None:
         sources = shares.friends if self.of_friends else shares.items
         terms = shares.of_friends if self.of_friends else shares.of_items
         votes = self.votes(shares.query)[:, sources].toarray()[0]
-        terms += votes * take_rows(self.scaled_links, sources)[:, [shares.item]].toarray()[:, 0]
+        terms += votes * self._links_to(shares.item, sources)
 
     @property
     def reads_history(self) -> bool:
@@ -70,7 +66,7 @@ class Neighbours(SparsePart):
     def scores_by_history(
         self, query: Query, histories: list[csr_array], items: np.ndarray
     ) -> np.ndarray:
-        links, sources = self.scaled_links, histories[0]
+        links, sources = self.links, histories[0]
         place = np.full((len(items), links.shape[1]), -1, np.int16)
         np.put_along_axis(place, items, np.arange(items.shape[1], dtype=np.int16), 1)
         at, starts = row_entries(links.indptr, sources.indices)
@@ -81,7 +77,8 @@ class Neighbours(SparsePart):
         cells = user[hit] * items.shape[1] + found[hit], entry[hit]
         reached = csr_array((links.data[at[hit]], cells), (items.size, sources.nnz))
         values = np.stack([history.data for history in histories], axis=1)
-        return (reached @ values).reshape(*items.shape, -1)
+        scores, factors = (reached @ values).reshape(*items.shape, -1), self.item_factors
+        return scores if factors is None else scores * factors[items, None]
 
     def updated(self, growth: Growth) -> Self:
         """Link each item that was liked only after the fit with those that it shares users with."""

@@ -28,7 +28,7 @@ def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Pat
     paths = [Path(folder) / name for name in FILES]
     scorer, sparse = model.scorer, model.scorer.sparse_parts
     of_items = [part.targets(model.graphs).T.tocsr() for part in sparse]
-    width = scorer.item_vectors.shape[1]
+    width = scorer.vectors_of(slice(0)).shape[1]
     step = max(1, _BLOCK_CELLS // max(64, width))
     user_ids, item_ids = _id_array(model.users), _id_array(model.items)
 
@@ -52,7 +52,7 @@ def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Pat
                 "visitor_score": pa.array(for_visitors[rows]),
                 "listed": pa.array(~np.isin(np.arange(rows.start, rows.stop), scorer.hidden)),
             }
-            yield about | _vectors(scorer.item_vectors[rows], [terms[rows] for terms in of_items])
+            yield about | _vectors(scorer.vectors_of(rows), [terms[rows] for terms in of_items])
 
     def seen() -> Iterator[dict[str, pa.Array]]:
         for ids, request, query, _ in blocks():

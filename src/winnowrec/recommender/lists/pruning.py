@@ -1,0 +1,150 @@
+"""Candidates for exact lists, found without scoring most items.
+
+An item's score is at most its links' score plus the product of the user's length and its own. For
+each user, a compiled loop adds up the links, and then scores an item only if that bound reaches the
+k-th best score so far. The items that no link touches are taken longest first, so the search ends
+at the first that falls short. Most users need the longest items anyway. Those form the *head*,
+which one matrix product scores for a whole block of users.
+"""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from winnowrec.core.kernels import NO_SCALE, positions, use_loops
+from winnowrec.recommender.lists.request import Filters
+from winnowrec.recommender.lists.selection import ROUNDING
+from winnowrec.recommender.scorer import Block, Scorer
+
+_FEW_ITEMS = 1000  # with fewer, scoring them all is as fast
+_SCORE_SECONDS, _IDLE_ROWS = 6e-9, 4  # unpruned: one score, and the rows that reading items adds
+_TRIED_USERS, _TRIED_ITEMS, _TRIED_K = 32, 2000, 20
+_SERVED = 75  # percent of users who need no more than the head; an item in it costs a quarter
+_SHORTEST = 1e-20  # some processors multiply smaller numbers slowly
+_HEAD_FLOATS = 1 << 25
+_BLOCK_SCORES, _BLOCK_ROWS = 1 << 21, (64, 1024)
+_NO_MARKS, _NO_POSITIONS = np.empty(0, bool), np.empty(0, np.uint32)
+
+_indexes: WeakKeyDictionary[Scorer, "Index"] = WeakKeyDictionary()
+
+
+def index_for(scorer: Scorer, users: int) -> "Index | None":
+    """The scorer's index, unless scoring every item is the faster way to so many users' lists."""
+    if (index := _indexes.get(scorer)) is None:
+        items = scorer.graphs.shape[1]
+        if items < _FEW_ITEMS or not use_loops((users + _IDLE_ROWS) * items * _SCORE_SECONDS):
+            return None
+        index = _indexes[scorer] = Index(scorer)
+    return index if index.prunes else None
+
+
+class Index:
+    """The items by length. Making it reads each vector once, and copies only the head's."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        from winnowrec.recommender.lists import scan
+
+        self._loops, self._popularity = scan, scorer.graphs.popularity
+        tried = Block(scorer, scorer.sample(_TRIED_USERS))
+        count = len(self._popularity)
+        some = scorer.vectors_of(np.arange(0, count, count // _TRIED_ITEMS + 1))
+        self._weights = _balance(tried.users, some)
+        self._tables, squares, start = scan.no_tables(), np.zeros(count), 0
+        for part in scorer.dense_parts:
+            table = np.ascontiguousarray(part.table).reshape(count, -1)
+            scale = (
+                NO_SCALE if part.scale is None else np.ascontiguousarray(part.scale.reshape(count))
+            )
+            scan.append_table(self._tables, (table, scale))
+            scan.add_squares(squares, table, 1 / self._weights[start:][: table.shape[1]], scale)
+            start += table.shape[1]
+        # Rounded up to 16 bits, the lengths allow for rounding errors and sort in linear time.
+        bits = (np.sqrt(squares) * (1 + ROUNDING) + _SHORTEST).astype(np.float32).view(np.uint32)
+        keys = ((bits >> 16) + 1).astype(np.uint16)
+        self._lengths = self._tail_lengths = (keys.astype(np.uint32) << 16).view(np.float32)
+        self._order, self._head = positions(np.argsort(~keys, kind="stable")), some[:0].T
+
+        filters, rows = Filters(denied=tried.query.excluded), np.arange(len(tried.users))
+        needed = self._search(tried, rows, min(_TRIED_K, count), filters)[1]
+        depths = count - self._lengths[self._order[::-1]].searchsorted(needed)
+        size = int(np.percentile(depths, _SERVED)) if len(depths) and start else 0
+        self.prunes = size * start <= _HEAD_FLOATS
+        """False if the bound rules out too few items of a huge catalogue."""
+        if self.prunes:
+            head = self._order[:size]
+            self._head = np.ascontiguousarray(scorer.vectors_of(head).T)
+            self._tail_lengths = self._lengths.copy()
+            self._tail_lengths[head] = -np.inf
+
+    def block_size(self, k: int) -> int:
+        fewest, most = _BLOCK_ROWS
+        return min(max(fewest, _BLOCK_SCORES // max(self._head.shape[1], 4 * k, 1)), most)
+
+    def candidates(
+        self, block: Block, rows: np.ndarray, k: int, filters: Filters
+    ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """A few more than the best `k` items of some rows of a block. Caps are not applied.
+
+        They come in pieces of bounded size, as rows, items and the links' scores.
+        """
+        return self._search(block, rows, min(k, len(self._order)), filters)[0]
+
+    @cached_property
+    def _by_popularity(self) -> np.ndarray:
+        return positions(np.argsort(-self._popularity, kind="stable"))
+
+    def _search(
+        self, block: Block, rows: np.ndarray, k: int, filters: Filters
+    ) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
+        """`candidates`, and for each user the length below which an item needed a link."""
+        loops, users = self._loops, np.ascontiguousarray(block.users)
+        shape = height, width = len(users), len(self._order)
+        squares, products = np.zeros(height), loops.no_products()
+        loops.add_squares(squares, users, self._weights, NO_SCALE)
+        for product in block.products:
+            loops.append_product(products, product.arrays(shape))
+        head = users * self._head if users.shape[1] == 1 else users @ self._head
+        by_popularity = _NO_POSITIONS if squares.all() else self._by_popularity
+        arguments = (
+            *(k, users, squares, ROUNDING * block.bounds, head, products, self._tables),
+            *(self._order, self._lengths, self._tail_lengths, by_popularity),
+            *_filter_arrays(filters, shape),
+        )
+        rows, pieces, floors = positions(rows), [], np.zeros(height, np.float32)
+        while len(rows) or not pieces:
+            room = width + 2 * k * len(rows)
+            pairs, sparse = np.empty((2, room), np.int64), np.empty(room, np.float32)
+            done, total = loops.scan(rows, *arguments, pairs, sparse, floors)
+            pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
+            rows = rows[done:]
+        return pieces, np.divide(floors, np.sqrt(squares), out=squares + np.inf, where=squares > 0)
+
+
+def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:
+    banned, denied, allowed = np.zeros(shape[1], bool), filters.denied, filters.allowed
+    assert denied is not None and denied.shape == shape
+    if filters.banned is not None:
+        banned[filters.banned] = True
+    arrays = [banned, positions(denied.indptr), positions(denied.indices)]
+    if allowed is None:
+        return [*arrays, _NO_MARKS, _NO_POSITIONS, _NO_POSITIONS]
+    assert filters.restricted is not None and allowed.shape == shape
+    restricted = np.ascontiguousarray(filters.restricted).reshape(shape[0])
+    return [*arrays, restricted, positions(allowed.indptr), positions(allowed.indices)]
+
+
+def _balance(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A factor for each dimension, for users to be multiplied and items to be divided by.
+
+    That leaves their products alone, and the bound is tightest if both sides then spread alike.
+    """
+
+    def spread(vectors: np.ndarray) -> np.ndarray:
+        squares = np.square(vectors, dtype=np.float64)
+        sums = squares.sum(axis=1, keepdims=True)
+        return (squares / np.where(sums > 0, sums, 1)).sum(axis=0) / max(1, len(vectors))
+
+    of_users, of_items = spread(users), spread(items)
+    known = (of_users > 0) & (of_items > 0)
+    return np.divide(of_items, of_users, out=np.ones(len(known)), where=known) ** 0.25

@@ -1,0 +1,280 @@
+"""The compiled search of `lists.pruning`, which explains it and checks its arguments."""
+
+from typing import Any
+
+import numpy as np
+from numba import typed, types
+
+from winnowrec.core.jit import FLOATS, POSITIONS, PRODUCT, jit, read_only
+from winnowrec.core.loops import Arrays, add_rows, new_stage
+from winnowrec.recommender.lists.selection import ROUNDING
+
+_BATCH = 32  # items scored between two updates of the floor
+_CROWDED = 8  # with a link for one item in so many, checking all items is faster than the linked
+_LOWEST = np.finfo(np.float32).min
+_MATRIX, _MARKS = read_only(types.float32, 2), read_only(types.boolean)
+_TABLE = types.Tuple((_MATRIX, FLOATS))
+_PRODUCTS, _TABLES = types.ListType(PRODUCT), types.ListType(_TABLE)
+_ANY_ORDER = {"reassoc", "contract"}  # lets a sum use the processor's vector instructions
+
+
+# Lists that are built in compiled code are cached with it. Python's would compile at every start.
+@jit(_PRODUCTS())
+def no_products() -> Any:
+    return typed.List.empty_list(PRODUCT)
+
+
+@jit(types.void(_PRODUCTS, PRODUCT))
+def append_product(products: Any, product: Arrays) -> None:
+    products.append(product)
+
+
+@jit(_TABLES())
+def no_tables() -> Any:
+    return typed.List.empty_list(_TABLE)
+
+
+@jit(types.void(_TABLES, _TABLE))
+def append_table(tables: Any, table: Arrays) -> None:
+    tables.append(table)
+
+
+@jit(types.void(types.float64[::1], _MATRIX, read_only(types.float64), FLOATS), fastmath=_ANY_ORDER)
+def add_squares(out: np.ndarray, table: np.ndarray, weights: np.ndarray, scale: np.ndarray) -> None:
+    """Add the squared length of each row of `table * weights * scale[:, None]`."""
+    for row in range(len(table)):
+        total = 0.0
+        for column in range(len(weights)):
+            total += (table[row, column] * weights[column]) ** 2
+        out[row] += total * scale[row] * scale[row] if len(scale) else total
+
+
+@jit(fastmath=_ANY_ORDER)
+def _add_dots(out: np.ndarray, items: np.ndarray, user: np.ndarray, tables: Any) -> None:
+    for table, scale in tables:
+        for place in range(len(items)):
+            item, total = items[place], np.float32(0)
+            for column in range(table.shape[1]):
+                total += user[column] * table[item, column]
+            out[place] += total * scale[item] if len(scale) else total
+        user = user[table.shape[1] :]
+
+
+@jit()
+def _add_links(sums: np.ndarray, row: int, products: Any, stage: Arrays) -> int:
+    """Add one row of the products, as `Product.add_to` does. Gives the number of terms."""
+    count = 0
+    for product in products:
+        starts, sources, indptr = product[0], product[1], product[3]
+        first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+        for entry in range(first, last):
+            count += np.int64(indptr[sources[entry] + 1] - indptr[sources[entry]])
+        add_rows(sums, product, first, last, stage)
+    return count
+
+
+@jit()
+def _linked(out: np.ndarray, fresh: np.ndarray, row: int, products: Any) -> int:
+    """List the `fresh` items that a row's links touch, which then no longer are. Gives how many."""
+    count = 0
+    for starts, sources, _, indptr, columns, _, _ in products:
+        for entry in range(starts[row], starts[row + 1]):
+            for at in range(indptr[sources[entry]], indptr[sources[entry] + 1]):
+                out[np.uint64(count)] = item = columns[at]
+                count += fresh[item]
+                fresh[item] = False
+    return count
+
+
+@jit()
+def _reaching(
+    out: np.ndarray,
+    marks: np.ndarray,
+    sums: np.ndarray,
+    bounds: np.ndarray,
+    length: Any,
+    floor: Any,
+) -> int:
+    """List all the items whose bound reaches the floor. Gives how many."""
+    for item in range(len(sums)):
+        marks[item] = sums[item] + length * bounds[item] >= floor
+    words, count = marks.view(np.uint64), 0
+    spare = out[len(sums) :]
+    for word in range(len(words)):  # eight marks at a time, and with no branch to guess
+        spare[np.uint64(count)] = word
+        count += words[word] != 0
+    total = 0
+    for at in range(count):
+        for offset in range(8):
+            out[np.uint64(total)] = item = np.uint64(8 * np.int64(spare[at]) + offset)
+            total += marks[item]
+    return total
+
+
+@jit()
+def _keep(
+    items: np.ndarray,
+    scores: np.ndarray,
+    banned: np.ndarray,
+    slack: float,
+    floor: Any,
+    kept: Arrays,
+    size: int,
+) -> tuple[Any, int]:
+    """Add the items that reach the floor to the `size` kept ones. Gives the new floor and size.
+
+    The floor lies `slack` below the k-th best score, which is the root of a heap.
+    """
+    heap, found, rough = kept
+    for place in range(len(items)):
+        score = scores[place]
+        if not score >= floor or banned[items[place]]:
+            continue
+        found[size], rough[size], size = items[place], score, size + 1
+        if score > heap[0]:
+            at, child, last = 0, 1, len(heap) - 1
+            while child <= last:
+                child += heap[min(child + 1, last)] < heap[child]
+                if heap[child] >= score:
+                    break
+                heap[at], at, child = heap[child], child, 2 * child + 1
+            heap[at] = score
+            floor = np.float32(max(heap[0] - slack - ROUNDING * abs(heap[0]), _LOWEST))
+    return floor, size
+
+
+@jit()
+def _from_queue(
+    batch: np.ndarray, queue: np.ndarray, place: int, known: Arrays, length: Any, floor: Any
+) -> tuple[int, int]:
+    """Fill a batch with the next items that may reach the floor. Gives its size and the place."""
+    sums, bounds, banned = known
+    taken = 0
+    for at in range(place, len(queue)):
+        batch[np.uint64(taken)] = item = queue[np.uint64(at)]
+        taken += (sums[item] + length * bounds[item] >= floor) & (not banned[item])
+        if taken == len(batch):
+            return taken, at + 1
+    return taken, len(queue)
+
+
+@jit()
+def _from_order(
+    batch: np.ndarray,
+    order: np.ndarray,
+    place: int,
+    known: Arrays,
+    fresh: np.ndarray,
+    length: Any,
+    floor: Any,
+) -> tuple[int, int]:
+    """The same for items without links, in an order in which none can follow one that fails."""
+    sums, bounds, banned = known
+    taken = 0
+    for at in range(place, len(order)):
+        item = order[np.uint64(at)]
+        if taken == len(batch) or length * bounds[item] < floor:
+            return taken, at
+        batch[np.uint64(taken)] = item
+        taken += fresh[item] & (sums[item] == 0) & (not banned[item])
+    return taken, len(order)
+
+
+@jit(
+    types.UniTuple(types.int64, 2)(
+        *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, _MATRIX, _PRODUCTS),
+        *(_TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
+        *(_MARKS, POSITIONS, POSITIONS, _MARKS, POSITIONS, POSITIONS),
+        *(types.int64[:, ::1], types.float32[::1], types.float32[::1]),
+    )
+)
+def scan(
+    rows: np.ndarray,
+    k: int,
+    users: np.ndarray,
+    squares: np.ndarray,
+    slacks: np.ndarray,
+    head: np.ndarray,
+    products: Any,
+    tables: Any,
+    order: np.ndarray,
+    lengths: np.ndarray,
+    tail_lengths: np.ndarray,
+    by_popularity: np.ndarray,
+    banned: np.ndarray,
+    denied_starts: np.ndarray,
+    denied: np.ndarray,
+    restricted: np.ndarray,
+    allowed_starts: np.ndarray,
+    allowed: np.ndarray,
+    pairs: np.ndarray,
+    sparse: np.ndarray,
+    floors: np.ndarray,
+) -> tuple[int, int]:
+    """Write the candidates of `rows` to `pairs`, and their links' scores to `sparse`.
+
+    It stops when another row might not fit, and gives the numbers of rows done and of candidates.
+    `floors` gets the score that each row's candidates had to reach.
+    """
+    width, total, stage = len(order), 0, new_stage()
+    words = width // 8 + 1
+    sums, fresh = np.zeros(width, np.float32), np.ones(width, np.bool_)
+    listed, marks = np.empty(9 * words + 8, np.uint32), np.zeros(8 * words, np.uint8)
+    heap, found, rough = np.empty(k, np.float32), np.empty(width, np.uint32), np.empty_like(sums)
+    batch, scores = np.empty(_BATCH, np.uint32), np.empty(max(_BATCH, head.shape[1]), np.float32)
+    kept = heap, found, rough
+    for done in range(len(rows)):
+        if total + width > len(sparse):
+            return done, total
+        row = np.int64(rows[done])
+        crowded = _add_links(sums, row, products, stage) * _CROWDED > width
+        for at in range(denied_starts[row], denied_starts[row + 1]):
+            sums[denied[at]] = -np.inf
+        for at in range(k):
+            heap[at] = -np.inf
+        floor, size, slack, length = _LOWEST, 0, slacks[row], np.float32(np.sqrt(squares[row]))
+
+        # The items in `queue` are checked one by one, and then at most `left` of those in `rest`.
+        bounds, rest, depth, left = lengths, order, 0, width
+        if len(restricted) and restricted[row]:
+            left = 0
+        elif squares[row] == 0:  # all items without links score 0, so the most popular ones win
+            rest, left, crowded = by_popularity, k, False
+        else:
+            bounds, depth = tail_lengths, head.shape[1]
+            for at in range(depth):
+                scores[at] = head[row, at] + sums[order[at]]
+            floor, size = _keep(order[:depth], scores, banned, slack, floor, kept, size)
+        if crowded:
+            count, left = _reaching(listed, marks, sums, bounds, length, floor), 0
+        else:
+            count = _linked(listed, fresh, row, products)
+        queue, known, place = listed[:count], (sums, bounds, banned), 0
+        if len(restricted) and restricted[row]:
+            queue = allowed[allowed_starts[row] : allowed_starts[row + 1]]
+        while True:
+            taken, place = _from_queue(batch, queue, place, known, length, floor)
+            if not taken and left > 0:
+                taken, depth = _from_order(batch, rest, depth, known, fresh, length, floor)
+                left -= taken
+            if not taken:
+                break
+            for at in range(taken):
+                scores[at] = sums[batch[at]]
+            _add_dots(scores, batch[:taken], users[row], tables)
+            floor, size = _keep(batch[:taken], scores, banned, slack, floor, kept, size)
+
+        floors[row] = floor
+        for at in range(size):
+            if rough[at] >= floor:
+                pairs[0, total], pairs[1, total], sparse[total] = row, found[at], sums[found[at]]
+                total += 1
+        if crowded:
+            for item in range(width):
+                sums[item] = 0
+            continue
+        for at in range(count):
+            sums[listed[at]], fresh[listed[at]] = 0, True
+        for at in range(denied_starts[row], denied_starts[row + 1]):
+            sums[denied[at]] = 0
+    return len(rows), total
