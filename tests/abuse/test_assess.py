@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from winnowrec.abuse import assess
+from winnowrec.abuse import assess, capped
 from winnowrec.abuse.arrays import best_stretches, commonest
 from winnowrec.core.sparse import grown, ones_at
 from winnowrec.data import Dataset, Interactions, Role, inject_noise, synthetic
@@ -57,6 +57,18 @@ def flagged(result):
     return set(np.flatnonzero(result.flagged))
 
 
+def scripted(events, by_popularity, rng):
+    """The events with a campaign: each newcomer takes five best sellers and the new item."""
+    items = np.c_[favourites(by_popularity, rng), np.full(FAKES, NEW_ITEM)]
+    return plus(events, NEWCOMERS[:, None], items)
+
+
+def pull(events, result, item):
+    """What the accounts of an item count for, together."""
+    weights = events.weighted(result.weights).heaviest(events.liked)
+    return weights[:, [item]].sum()
+
+
 def test_ordinary_data_has_no_flags_and_the_result_is_repeatable(data, rng):
     for events in (data.events, data.events.only(), rated(data.events, rng)):
         result = assess(events, data.social)
@@ -99,14 +111,15 @@ def test_a_campaign_after_the_end_of_the_log_on_an_unknown_item(data, by_popular
     assert "Of 40 accounts that took the same item within" in group.evidence
 
 
-def test_rejections_bury_an_item(data, by_popularity):
-    events = plus(data.events, NEWCOMERS, by_popularity[0], role=np.int8(Role.REJECTED))
+def test_the_lowest_ratings_bury_an_item(data, by_popularity, rng):
+    role = np.int8(Role.REJECTED)
+    events = plus(rated(data.events, rng), NEWCOMERS, by_popularity[0], role=role, rating=1.0)
     result = assess(events)
     (group,) = result.groups
     assert (group.buried.tolist(), group.pushed.tolist()) == ([by_popularity[0]], [])
     assert flagged(result) == set(NEWCOMERS) and len(result.pair_risk) == len(data)
-    shown = plus(data.events, NEWCOMERS, NEW_ITEM, role=np.int8(Role.SHOWN))
-    assert not assess(shown).groups
+    for role in (Role.SHOWN, Role.REJECTED):  # newcomers may all send back a faulty product
+        assert not assess(plus(data.events, NEWCOMERS, NEW_ITEM, role=np.int8(role))).groups
 
 
 def test_two_campaigns_stay_apart_and_each_has_all_its_targets(data, by_popularity, rng):
@@ -121,11 +134,60 @@ def test_two_campaigns_stay_apart_and_each_has_all_its_targets(data, by_populari
     }
 
 
-def test_a_release_that_also_draws_old_accounts_is_honest(data, rng):
-    newcomers = USERS + np.arange(200)
-    assert assess(plus(data.events, newcomers, NEW_ITEM)).groups
-    takers = np.append(newcomers, rng.choice(USERS, 50, replace=False))
-    assert not assess(plus(data.events, takers, NEW_ITEM)).flagged.any()
+@pytest.mark.parametrize("ratings", [False, True])
+@pytest.mark.parametrize(
+    ("count", "best_seller", "others"),
+    [
+        (200, True, (0, 4)),
+        (60, True, (0, 1)),
+        (15, False, (0, 1)),
+        (200, False, (2, 3)),
+        (90, False, (0, 12)),
+    ],
+)
+def test_a_burst_of_newcomers_is_capped_on_its_item_and_nobody_is_flagged(
+    data, by_popularity, rng, count, best_seller, others, ratings
+):
+    item, newcomers = by_popularity[0] if best_seller else NEW_ITEM, USERS + np.arange(count)
+    browsing = np.repeat(newcomers, rng.integers(*others, count))
+    items = np.append(np.full(count, item), rng.choice(data.events.item, len(browsing)))
+    events = plus(data.events, np.append(newcomers, browsing), items, days=(-1, 0))
+    events = rated(events, rng) if ratings else events
+    result, theirs = assess(events), events.user >= USERS
+    assert not result.flagged.any()
+    assert result.weights[theirs & (events.item == item)].mean() < (0.7 if best_seller else 0.3)
+    elsewhere = result.weights[theirs & (events.item != item)]
+    assert elsewhere.sum() >= 0.95 * len(elsewhere)
+    assert result.weights[~theirs].mean() > 0.99
+
+
+def test_a_release_that_draws_old_accounts_too_counts_fully(data, rng):
+    takers = np.append(USERS + np.arange(100), rng.choice(USERS, 100, replace=False))
+    events = plus(data.events, takers, NEW_ITEM)
+    result = assess(events)
+    assert not result.flagged.any() and pull(events, result, NEW_ITEM) == 200
+
+
+@pytest.mark.parametrize("accounts", [NEWCOMERS[:8], np.arange(8), np.arange(60)])
+def test_few_or_old_accounts_cannot_revive_an_item(data, accounts):
+    early = np.bincount(data.events.item, data.events.time < np.median(data.events.time))
+    item = np.flatnonzero((early == 3) & (data.matrix.sum(0) == 3))[0]
+    events = plus(data.events, accounts, item)
+    result = assess(events)
+    assert not result.flagged.any() and 3 + 2 <= pull(events, result, item) < 3 + 3
+
+
+def test_the_caps_work_on_a_window_alone(rng):
+    """Accounts 0 to 99 browse. Then come a repeater, a crawler, and 50 newcomers on item 2000."""
+    user = np.r_[np.repeat(np.arange(100), 5), [100] * 1000, [101] * 1000, 102 + np.arange(50)]
+    item = np.r_[rng.integers(50, size=500), [7] * 1000, np.arange(1000), [2000] * 50]
+    likes = Interactions.of(user, item, (152, 2001))
+    weights = capped(likes, new=np.arange(152) >= 102)
+    total = np.bincount(likes.user, weights)
+    assert (weights[likes.user < 100] == 1).all() and weights[likes.user == 100].max() == 1
+    assert [total[100], total[101], total[102:].sum()] == pytest.approx([11, 100, 2], rel=1e-4)
+    assert (capped(likes, new=np.ones(152, bool))[likes.user < 100] == 1).all()
+    assert not len(capped(likes.select(likes.user < 0), np.ones(152, bool)))
 
 
 def test_a_wave_of_newcomers_who_take_the_best_sellers_is_honest(data, by_popularity, rng):
@@ -133,16 +195,18 @@ def test_a_wave_of_newcomers_who_take_the_best_sellers_is_honest(data, by_popula
     assert not assess(plus(data.events, USERS + np.arange(200)[:, None], items)).flagged.any()
 
 
-def test_fans_who_keep_to_a_few_rare_items_are_honest_unless_they_come_at_once(data):
+def test_fans_who_keep_to_a_few_rare_items_are_honest(data):
     fans, items = NEWCOMERS[:, None], NEW_ITEM + np.arange(5)
     assert not assess(plus(data.events, fans, items, days=(-300, 0))).flagged.any()
     assert not assess(plus(data.events.only(), fans, items)).flagged.any()
-    assert flagged(assess(plus(data.events, fans, items))) == set(NEWCOMERS)
+    assert not assess(plus(data.events, fans, items)).flagged.any()
 
 
 def test_one_rating_from_each_newcomer_is_flagged_only_if_it_is_extreme(data, rng):
     events = rated(data.events, rng)
-    assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=5.0))) == set(NEWCOMERS)
+    many = USERS + np.arange(100)
+    assert flagged(assess(plus(events, many, NEW_ITEM, rating=5.0))) == set(many)
+    assert not assess(plus(events, many[:15], NEW_ITEM, rating=5.0)).flagged.any()
     assert flagged(assess(plus(events, NEWCOMERS, NEW_ITEM, rating=1.0))) == set(NEWCOMERS)
     assert not assess(plus(events, NEWCOMERS, NEW_ITEM, rating=2.0)).flagged.any()
     mild = assess(plus(events, NEWCOMERS, NEW_ITEM, rating=4.0))
@@ -150,12 +214,13 @@ def test_one_rating_from_each_newcomer_is_flagged_only_if_it_is_extreme(data, rn
     assert mild.account_risk[NEWCOMERS].min() > mild.account_risk[:USERS].max()
 
 
-def test_trusted_accounts_are_never_flagged(data):
-    events = plus(data.events, NEWCOMERS, NEW_ITEM)
+def test_trusted_accounts_are_never_flagged_or_capped(data, by_popularity, rng):
+    events = scripted(data.events, by_popularity, rng)
     result = assess(events, trusted=NEWCOMERS[:5].tolist())
     assert flagged(result) == set(result.groups[0].accounts) == set(NEWCOMERS[5:])
     assert not result.account_risk[NEWCOMERS[:5]].any()
-    assert not assess(events, trusted=np.arange(USERS + FAKES) >= USERS).groups
+    result = assess(events, trusted=np.arange(USERS + FAKES) >= USERS)
+    assert not result.groups and pull(events, result, NEW_ITEM) == FAKES
     assert flagged(assess(events, trusted=[])) == set(NEWCOMERS)
 
 
@@ -183,6 +248,25 @@ def test_a_ring_of_empty_accounts_is_flagged_and_a_circle_of_active_ones_is_not(
     items = rng.choice(data.events.item, (FAKES, 30))
     result = assess(plus(data.events, NEWCOMERS[:, None], items, days=(-365, 0)), social)
     assert not result.flagged.any() and "circle of 40 accounts" in result.evidence(USERS)
+
+
+@pytest.mark.parametrize("items", [1, 3, 8])
+def test_a_class_of_new_students_is_no_ring(data, rng, items):
+    size, (one, other) = USERS + FAKES, np.nonzero(~np.eye(FAKES, dtype=bool))
+    social = grown(data.social, (size, size)) + ones_at(USERS + one, USERS + other, (size, size))
+    taken = rng.choice(data.events.item, (FAKES, items))
+    assert not assess(plus(data.events, NEWCOMERS[:, None], taken, (-20, 0)), social).flagged.any()
+
+
+@pytest.mark.parametrize("lower", [0.001, 0.1])
+def test_top_marks_are_no_lockstep_where_nearly_all_marks_are(rng, lower):
+    """Of three genres, only the first ever gets a lower mark."""
+    user = np.repeat(np.arange(300), 10)
+    item = user % 3 * 20 + rng.integers(20, size=3000)
+    rating = np.where(
+        (user % 3 == 0) & (rng.random(3000) < lower) | (user == 0) & (item < 9), 1.0, 5
+    )
+    assert not assess(Interactions.of(user, item, (300, 60), rating=rating)).flagged.any()
 
 
 def test_an_inhuman_rate_is_flagged_and_a_large_basket_is_not(data):
@@ -225,8 +309,8 @@ def test_small_and_ragged_tables_give_no_flags(seed):
     assert not any("nan" in result.evidence(account) for account in range(shape[0]))
 
 
-def test_missing_times_and_repeats_do_not_hide_a_campaign(data, rng):
-    events = plus(plus(data.events, NEWCOMERS, NEW_ITEM), NEWCOMERS, NEW_ITEM)
+def test_missing_times_and_repeats_do_not_hide_a_campaign(data, by_popularity, rng):
+    events = plus(scripted(data.events, by_popularity, rng), NEWCOMERS, NEW_ITEM)
     time = np.where(rng.random(len(events)) < 0.2, np.nan, events.time)
     result = assess(Interactions.of(events.user, events.item, events.shape, time=time))
     assert flagged(result) == set(NEWCOMERS)

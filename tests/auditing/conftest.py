@@ -1,7 +1,9 @@
 import pandas as pd
 import pytest
 
+from winnowrec import Ridge
 from winnowrec.auditing import audit
+from winnowrec.auditing.result import audit_with
 from winnowrec.data import Dataset, inject_noise, synthetic
 
 
@@ -34,4 +36,5 @@ def attacked():
 
 @pytest.fixture(scope="session")
 def exposed(attacked):
-    return audit(attacked[1])
+    ridge = Ridge(validation=0, rank=16)
+    return audit_with(attacked[1], [ridge.fit(attacked[1], defend=on) for on in (False, True)])

@@ -1,8 +1,10 @@
 """Accounts that act together, in the audit's tables."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import winnowrec as wr
 from winnowrec.auditing import audit
 from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import Dataset
@@ -46,16 +48,45 @@ def test_a_flagged_account_loses_every_row_and_the_figures_agree(attacked, expos
     )
     summary = exposed.summary
     assert summary.interactions.rows - summary.interactions.removed == len(events)
-    assert summary.interactions.removed == summary.interactions.suspects + 1  # the dislike
-    assert summary.ties.rows - len(social) == summary.ties.removed == summary.ties.suspects + 1
-    assert summary.ties.removed == exposed.social["suspect"].sum()
-    assert f"{summary.ties.suspects} suspect ({summary.ties.removed} rows)" in str(summary)
+    assert summary.interactions.removed == 48 * 6 + 1  # and the dislike
+    assert summary.ties.rows - len(social) == summary.ties.removed == 2
+    assert f"{summary.ties.suspects} suspect ({exposed.social['suspect'].sum()} rows)" in str(
+        summary
+    )
 
 
-def test_the_trial_shows_how_far_the_push_reaches(exposed):
-    before, after = exposed.trial.reach
-    assert before > 2 * after
-    assert after < 0.05
+def test_the_reach_is_that_of_the_default_model():
+    clean = Dataset(wr.synthetic(300, 300, 3000, 0, noise=0).events)
+    noisy = wr.inject_noise(clean, "push-popular", 0.15, seed=0)
+    found, real = audit(noisy.data), clean.users.labels.tolist()
+    lists = wr.Auto(defend=False).fit(noisy.data).recommend(real, 20)
+    before, after = found.trial.reach
+    assert before == lists["item"].isin(noisy.pushed).sum() / len(real) > 0.3 > 0.05 > after
+    assert f"promoted item to <b>{before:.0%} of real users" in found._page()
+
+
+@pytest.mark.parametrize("seconds", [0, 86_400, None])
+def test_a_broad_taste_is_no_flag_and_loses_no_row(made, seconds):
+    """A wholesaler's one order, a critic's item a day, and either without times."""
+    items = made.events["item"].drop_duplicates().sample(200, random_state=0)
+    times = made.events["timestamp"].min() + (seconds or 0) * np.arange(200)
+    events = pd.concat(
+        [made.events, pd.DataFrame({"user": "w", "item": items, "timestamp": times})]
+    )
+    found = audit(Dataset(events if seconds is not None else events[["user", "item"]]), trial=False)
+    account = found.users.set_index("user").loc["w"]
+    assert account["bot_probability"] > 0.9 and account["risk"] < 0.5
+    assert (account["suspect"], account["suspects"]) == (False, 0)
+    assert (found.cleaned_table()["user"] == "w").sum() == 200
+
+
+def test_a_burst_is_reported_and_kept(made):
+    burst = pd.DataFrame({"user": [f"n{n}" for n in range(60)], "item": "launch"})
+    events = pd.concat([made.events, burst.assign(timestamp=made.events["timestamp"].max())])
+    found = audit(Dataset(events), trial=False)
+    assert not found.users.set_index("user")["suspect"][burst["user"]].any()
+    assert (found.cleaned_table()["item"] == "launch").sum() == 60
+    assert "A fit caps 60 events" in found.items.set_index("item")["reason"]["launch"]
 
 
 def test_a_trusted_account_keeps_its_rows(cli, attacked, found, tmp_path):

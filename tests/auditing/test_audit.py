@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,19 +87,48 @@ def test_bots_come_first_without_a_social_table():
         found.cleaned_table("social")
 
 
-def test_cleaning_drops_exactly_the_suspects(made, found):
-    kept = made.events[~found.interactions["suspect"]].reset_index(drop=True)
-    pd.testing.assert_frame_equal(found.cleaned_table(), kept)
+@pytest.mark.parametrize("verdict", ["helped", "did not help", "hurt", "not tried"])
+def test_cleaning_and_its_advice_follow_the_trial(made, found, verdict):
+    found, helped = replace(found, trial=replace(found.trial, verdict=verdict)), verdict == "helped"
+    for name, source, judged in (
+        ("events", made.events, found.interactions),
+        ("social", made.social, found.social),
+    ):
+        assert {"chance", "bot"} <= set(judged["kind"])
+        dropped = judged["kind"].isin(["bot", "chance"] if helped else ["bot"])
+        pd.testing.assert_frame_equal(
+            found.cleaned_table(name), source[~dropped].reset_index(drop=True)
+        )
+        assert found.summary.tables[name].removed == dropped.sum()
     from_tables = Dataset(found.cleaned_table(), found.cleaned_table("social"))
     assert found.cleaned().fingerprint() == from_tables.fingerprint()
-    assert len(from_tables.ties) == len(made.social) - found.summary.ties.suspects
+    page = found._page()
+    assert ("Train other tools on the cleaned" in page) == helped != ("Keep training as" in page)
+
+
+def test_a_shop_without_fakes_loses_no_sale():
+    events = synthetic(users=500, items=400, interactions=12_000, ties=0, noise=0).events
+    found = audit(Dataset(events))
+    assert found.summary.interactions.suspects > 100 and not found.trial.helped
+    assert len(found.cleaned_table()) == len(events) and "Nothing was removed" in found._page()
+
+
+def test_words_agree_with_scores_and_the_page_with_the_terminal(found, exposed):
+    for table in (found.interactions, found.social, exposed.interactions):
+        weak, well = (
+            table["score"][table["reason"].str.match(w)] for w in ("Fits weak", "Fits the")
+        )
+        assert weak.max() < well[~table["suspect"]].min()
+    shares = re.findall(r"About ([\d.]+%)", str(found))
+    assert len(shares) == 2 and shares == re.findall(r"About ([\d.]+%)", found._page())
 
 
 def test_a_suspect_pair_loses_all_its_rows(made, found):
     later = made.events.assign(timestamp=made.events["timestamp"] + 1)
     twice = audit(Dataset(pd.concat([made.events, later]), made.social), trial=False)
     pd.testing.assert_series_equal(twice.interactions["kind"], found.interactions["kind"])
-    assert len(twice.cleaned_table()) == 2 * len(found.cleaned_table())
+    twice, once = (replace(a, trial=trial.CleaningEffect("helped")) for a in (twice, found))
+    assert len(twice.cleaned_table()) == 2 * len(once.cleaned_table())
     assert twice.summary.faults == 0
 
 
@@ -143,10 +175,11 @@ def test_the_trial_tries_the_delivered_data_on_rows_that_vouched_for_nothing(fou
     again, pairs = audit(found.data), found.data.interactions
     (held,), (whole, cleaned), suspect = hidden, fits, again.findings.interactions.suspect
     assert held.sum() > 500
-    assert (whole.matrix != pairs.select(~held).matrix).nnz == 0
+    flagged = again.findings.accounts.flagged[pairs.user]
+    assert (whole.matrix != pairs.select(~held & ~flagged).matrix).nnz == 0
     assert (cleaned.matrix != pairs.select(~held & ~suspect).matrix).nnz == 0
     assert whole.social.nnz - cleaned.social.nnz == 2 * again.trial.dropped_ties > 0
-    assert again.trial.dropped == len(found.data) - len(found.cleaned())
+    assert again.trial.dropped == (suspect & ~flagged).sum()
     assert again.trial == found.trial
     assert (
         again.trial.interval[0] < again.trial.after - again.trial.before < again.trial.interval[1]
@@ -246,6 +279,22 @@ def test_a_folder_holds_one_audit_and_loses_no_file_of_the_users(files, tmp_path
         audit(data).save(out)
     assert (out / "social.csv").read_text() == FOLLOWS
     assert "Mine" in (out / "items.csv").read_text()
+
+
+@pytest.mark.parametrize("name", ["report.html", "cleaned-events.csv"])
+def test_a_file_of_the_users_with_an_audits_name_is_not_replaced(files, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(SettingsError, match="which no audit wrote"):
+        audit(Dataset(files[0], min_rating=1)).save(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_users_copy_of_a_cleaned_table_outlives_the_next_audit(files, tmp_path):
+    found, copy = audit(Dataset(files[0], min_rating=1)), tmp_path / "out/cleaned-events.parquet"
+    found.save(copy.parent)
+    found.cleaned_table().to_parquet(copy)
+    found.save(copy.parent)
+    assert copy.exists()
 
 
 def test_the_files_are_as_private_as_the_input(files, tmp_path):

@@ -36,11 +36,18 @@ def show(browser, tmp_path):
     page.set_viewport_size({"width": 390, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.title() == "Data audit · winnowrec"
-    assert (errors, requests) == ([], [page.url])
+    assert (errors, requests) == ([], [page.url.partition("#")[0]])
 
 
 def column(page, place, label):
     return page.locator(f'{place} td[data-label="{label}"]').all_inner_texts()
+
+
+def follow(page, link=None):
+    """Click a link, or else go back, and wait until the page has followed its new address."""
+    page.evaluate("void (moved = new Promise((done) => addEventListener('hashchange', done)))")
+    page.click(link) if link else page.go_back()
+    page.evaluate("moved.then(() => 0)")
 
 
 def test_a_table_too_small_to_judge_gets_a_page_that_says_why():
@@ -60,9 +67,9 @@ def test_the_page_opens_with_a_conclusion_and_shows_the_campaign(attacked, expos
     assert f"Suspect ties ({exposed.summary.ties.suspects})" in page.inner_text("#tabs")
     assert f"{len(exposed.cleaned_table()):,}" in page.inner_text("#removed .total")
 
-    page.get_by_role("button", name="Show all 48").click()
-    assert set(column(page, "#listing", "Flag")) == {"Campaign"}
-    page.click(".targets .link")
+    follow(page, "text=Show all 48")
+    assert column(page, "#listing", "Flag") == ["Campaign"] * 48
+    follow(page, ".targets .link")
     assert f"Item {item}" in page.inner_text("#found h3")
     page.fill("#search", f"the <i>tale</i> of {item}")
     assert "Pushed by group 1" in page.inner_text("#found")
@@ -90,6 +97,45 @@ def test_ids_are_matched_exactly_and_shown_whole_as_text(show):
     page.fill("#search", "1")
     assert "No account or item has exactly this id" in page.inner_text("#found")
     page.fill("#search", "x" * 900)
+
+
+def test_titles_match_in_part_and_each_look_up_has_an_address(show):
+    events = pd.DataFrame({"user": ["7", "a&b=#1 +%", "7"], "item": ["1", "7", "2"]})
+    items = pd.DataFrame({"item": [*"127"], "title": ["Dune", "Dune Messiah", "Emma"]})
+    page = show(audit(Dataset(events, items=items, items_are_users=False)))
+
+    def headings():
+        return page.locator("#found h3").all_inner_texts()
+
+    page.locator("#search").press_sequentially("une")
+    assert sorted(column(page, "#found", "Title")) == ["Dune", "Dune Messiah"]
+    page.fill("#search", "MESS")
+    assert headings() == ["Item 2: Dune Messiah"]
+    follow(page)
+    assert page.is_visible("#listing") and not headings()
+    follow(page, "#listing >> text=a&b")
+    assert headings() == ["Account a&b=#1 +%"]
+    follow(page, "#found td .link")
+    assert headings() == ["Item 7: Emma"] and page.url.endswith("#item=7")
+    follow(page)
+    assert headings() == ["Account a&b=#1 +%"]
+    shared = page.context.browser.new_page()
+    shared.goto(page.url.partition("#")[0] + "#account=7")
+    assert shared.locator("#found h3").all_inner_texts() == ["Account 7"]
+
+
+@pytest.mark.parametrize(("marks", "min_rating"), [(10, 6), (5, None)])
+def test_the_ratings_that_caused_a_flag_are_shown(made, show, marks, min_rating):
+    real, film = made.events[:4000], made.events["item"][0]
+    real = real.assign(rating=marks - real.index % (marks // 2 + 1))
+    fakes = pd.DataFrame({"user": [f"f{n}" for n in range(150)], "item": film, "rating": 1})
+    events = pd.concat([real, fakes.assign(timestamp=real["timestamp"].max())])
+    page = show(audit(Dataset(events, min_rating=min_rating), trial=False))
+    page.fill("#search", film)
+    assert "Flagged accounts gave it 150 rejections" in page.inner_text("#found")
+    assert "none suspect" not in page.inner_text("#found")
+    page.fill("#search", "f7")
+    assert (column(page, "#found", "Row"), column(page, "#found", "Item")) == (["4008"], [film])
 
 
 def test_what_the_page_leaves_out_is_said(found, show, monkeypatch):

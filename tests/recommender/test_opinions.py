@@ -92,7 +92,7 @@ def test_the_latest_rating_holds(by):
     later = [rows(["ann"], item, 50_000, rating=1) for item in ("jazz1", "jazz2", "jazz3")]
     later = pd.concat([*later, rows(["bo"], "punk1", 50_000, rating=5)])
     table = pd.concat([later] * (by == "fit") + [tastes(rating=5), *first])
-    model = wr.model("itemknn", validation=0, defend=False).fit(table)
+    model = wr.model("itemknn", validation=0).fit(table)
     model = model.update(later) if by == "update" else model
     lists = model.recommend(["ann", "bo"], 5, history=later if by == "history" else None)
     genres = lists.groupby("user")["item"].agg(lambda items: set(items.str[:4]))

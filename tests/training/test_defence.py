@@ -1,3 +1,5 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 import winnowrec as wr
@@ -28,3 +30,43 @@ def test_a_campaign_is_discounted_unless_switched_off_or_trusted(pushed):
     for model in (ridge.fit(noisy, defend=False), ridge.fit(noisy, trust=fakes.tolist())):
         assert model.info["discounted"] is None
         assert exposure(model, clean, noisy) > usual + 0.03
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return synthetic(600, 300, 9000, 0, noise=0).events
+
+
+def visits(shop, accounts, items, days=0):
+    rows = [(f"n{n}", item) for n in range(accounts) for item in items(n)]
+    times = shop["timestamp"].max() + days * 86_400 + np.arange(len(rows))
+    return pd.DataFrame(rows, columns=["user", "item"]).assign(timestamp=times)
+
+
+@pytest.mark.parametrize("by", ["fit", "update"])
+def test_a_burst_is_capped_and_its_accounts_keep_their_own_lists(shop, by):
+    item = shop["item"].value_counts().index[30]
+    burst, ridge = visits(shop, 100, lambda _: [item]), wr.Ridge(validation=0, rank=16)
+    model = ridge.fit(pd.concat([shop, burst])) if by == "fit" else ridge.fit(shop).update(burst)
+    events = model.graphs.events
+    assert model.graphs.discounted is None
+    assert events.weight[np.isin(events.user, model.users.find(burst["user"]))].max() < 0.3
+    own, visitor = model.recommend(["n0"], 10), model.recommend(["v"], 10, history={"v": [item]})
+    np.testing.assert_allclose(own["score"], visitor["score"], rtol=1e-5)
+    usual = ridge.fit(shop).recommend(["v"], 10, history={"v": [item]})
+    assert len(set(own["item"]) & set(usual["item"])) >= 7
+
+
+@pytest.mark.parametrize("by", ["fit", "update"])
+def test_accounts_that_go_on_to_behave_normally_count_again(shop, by):
+    best, rng = shop["item"].value_counts().index, np.random.default_rng(0)
+    first, knn = (
+        visits(shop, 40, lambda _: [*best[:3], "launch"]),
+        wr.model("itemknn", validation=0),
+    )
+    later = visits(shop, 40, lambda n: rng.choice(shop["item"], 2 + n % 20), days=30)
+    model = knn.fit(pd.concat([shop, first])) if by == "fit" else knn.fit(shop).update(first)
+    assert model.graphs.discounted.sum() == 40
+    assert model.update(later).graphs.discounted is None
+    trusting = model.update(trust=first["user"].unique().tolist()).graphs
+    assert trusting.discounted is None

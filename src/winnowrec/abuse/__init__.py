@@ -1,6 +1,7 @@
 """Finding accounts that are not genuine: campaigns, paid praise, follow rings and machines."""
 
 from winnowrec.abuse.assessment import assess
+from winnowrec.abuse.caps import capped
 from winnowrec.abuse.result import Abuse, Group
 
-__all__ = ["Abuse", "Group", "assess"]
+__all__ = ["Abuse", "Group", "assess", "capped"]

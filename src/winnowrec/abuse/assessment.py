@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from winnowrec.abuse.activity import Activity
 from winnowrec.abuse.campaigns import campaigns
+from winnowrec.abuse.caps import FREE_ACCOUNTS, capped_log
 from winnowrec.abuse.overlap import overlap
 from winnowrec.abuse.praise import lockstep, variety
 from winnowrec.abuse.rates import rates
@@ -15,10 +16,11 @@ from winnowrec.abuse.result import Abuse, Group
 from winnowrec.abuse.rings import Circles, rings
 from winnowrec.abuse.risk import signs
 from winnowrec.abuse.traits import traits
-from winnowrec.core.sparse import grown
+from winnowrec.core.sparse import grown, row_entries
 from winnowrec.data.interactions import Interactions
 
 _BASE_ODDS, _DOUBT_ODDS = -1, 3
+_DAY = 86_400
 
 
 def assess(
@@ -33,10 +35,10 @@ def assess(
     Args:
         events: Every event, as in `Dataset.events`.
         social: Accounts by accounts, with an entry for each tie, as in `Dataset.social`.
-        trusted: Accounts that are never flagged and get no risk, as positions or as a mask.
+        trusted: Accounts that are never flagged or capped, as positions or as a mask.
 
     Returns:
-        Risks, flags and groups, all by position among the data set's users and items.
+        Risks, flags, groups and weights, all by position among the data set's users and items.
 
     Example:
         >>> data = inject_noise(Dataset(synthetic().events), "push-popular", 0.02, seed=0).data
@@ -47,16 +49,16 @@ def assess(
     log = Activity(events)
     if not len(log):
         risks = np.zeros(log.n_accounts, np.float32), np.zeros(log.n_items, np.float32)
-        return Abuse(*risks, np.zeros(0, np.float32), risks[0] > 0, [], lambda _: "")
+        nobody = np.zeros(log.n_accounts, bool)
+        return Abuse(*risks, np.zeros(0, np.float32), nobody, nobody, [], lambda _: "")
     judged = np.ones(log.n_accounts, bool)
     if trusted is not None and len(trusted):
         judged[np.asarray(trusted)] = False
     alike, varies, speed = overlap(log), variety(log), rates(log)
     circles = None if social is None else Circles(grown(social, (log.n_accounts, log.n_accounts)))
 
-    runs = campaigns(log, traits(log, alike, None if circles is None else circles.ties), judged)
-    doubts = [group for group in runs if _is_merely_new(log, group)]
-    groups = [group for group in runs if group not in doubts]
+    marks = traits(log, alike, None if circles is None else circles.ties)
+    groups, doubts = campaigns(log, marks, judged)
     groups += lockstep(log, varies, alike, judged & (_places(log, groups) < 0))
     if circles is not None:
         groups += rings(log, circles, judged & (_places(log, groups) < 0))
@@ -76,7 +78,10 @@ def assess(
         return " ".join(own + [sign.words(account) for sign in found if sign.notable[account]])
 
     pair_risk = risk[log.account[log.liked]]
-    return Abuse(risk, _item_risk(log, risk, groups), pair_risk, flagged, groups, evidence)
+    weights = _weights(events, log, doubts, judged & ~flagged)
+    hurried = judged & speed.hurried & (log.life <= _DAY)
+    risks = risk, _item_risk(log, risk, groups), pair_risk
+    return Abuse(*risks, flagged, hurried, groups, evidence, weights)
 
 
 def _places(log: Activity, groups: list[Group]) -> np.ndarray:
@@ -87,16 +92,20 @@ def _places(log: Activity, groups: list[Group]) -> np.ndarray:
     return place
 
 
-def _is_merely_new(log: Activity, group: Group) -> bool:
-    """Whether most accounts did nothing but give one item a rating that is not extreme.
-
-    All that is then known is that they are new and care for something rare, which is no abuse.
-    """
-    bare = group.accounts[log.rows[group.accounts] == 1]
-    if log.rating is None or len(bare) < len(group.accounts) * 2 / 3:
-        return False
-    rating = log.rating[log.indptr[bare]]
-    return bool(np.mean((rating > 0) & (rating < 1)) > 0.9)
+def _weights(
+    events: Interactions, log: Activity, doubts: list[Group], free: np.ndarray
+) -> np.ndarray | None:
+    """The caps on the `free` accounts. A doubted run may at most double its items' audience."""
+    at = events.liked & free[events.user]
+    weights, first = np.ones(len(events), np.float32), events.first_of_pair
+    weights[at] = capped_log(events.only("time").select(at), log.first)
+    for group in doubts:
+        own = row_entries(events.indptr, group.accounts)[0]
+        own = own[np.isin(events.item[own], [*group.pushed, *group.buried])]
+        count = np.bincount(events.item[own], first[own])[events.item[own]]
+        rest = np.maximum(log.audience[events.item[own]] - count, 0)
+        weights[own] = np.minimum(weights[own], (FREE_ACCOUNTS + rest) / count)
+    return weights if (weights < 1).any() else None
 
 
 def _item_risk(log: Activity, risk: np.ndarray, groups: list[Group]) -> np.ndarray:

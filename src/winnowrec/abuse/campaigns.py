@@ -1,14 +1,15 @@
-"""Campaigns: runs of similar accounts on one item that no honest cause explains."""
+"""Campaigns: runs of similar accounts on one item, with proof that they are not genuine."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from winnowrec.abuse.activity import Activity
-from winnowrec.abuse.causes import is_explained, is_older
+from winnowrec.abuse.causes import is_older, is_one_of_many, proof
 from winnowrec.abuse.groups import group_of
 from winnowrec.abuse.result import MIN_GROUP, Group
 from winnowrec.abuse.runs import Run, Scan, Streams
@@ -23,14 +24,18 @@ class _Finding(NamedTuple):
     accounts: np.ndarray
     strength: float
     words: str
+    conclusive: bool
 
 
-def campaigns(log: Activity, traits: list[Trait], judged: np.ndarray) -> list[Group]:
-    """Search, set aside what was found, and search again, since one campaign can hide another.
+def campaigns(
+    log: Activity, traits: list[Trait], judged: np.ndarray
+) -> tuple[list[Group], list[Group]]:
+    """The campaigns among the `judged` accounts, and the runs that lack a proof.
 
-    Only the `judged` accounts are put in groups.
+    What is found is set aside and the search repeated, since one campaign can hide another.
     """
-    groups: list[Group] = []
+    proven: list[Group] = []
+    doubted: list[Group] = []
     grouped = np.zeros(log.n_accounts, bool)
     least = math.log(len(log) * len(traits) / _FALSE_ALARMS)
     for _ in range(_ROUNDS):
@@ -38,18 +43,27 @@ def campaigns(log: Activity, traits: list[Trait], judged: np.ndarray) -> list[Gr
         for trait in traits:
             scan = Scan(streams, trait, least)
             for run in scan.runs():
-                if not is_explained(scan, run):
+                if not is_one_of_many(scan, run):
                     accounts = log.account[run.marked[~is_older(scan, run, run.marked)]]
-                    finding = _Finding(accounts[judged[accounts]], run.strength, _words(scan, run))
-                    found[run.side].append(finding)
-        if not (new := list(_groups(streams, found))):
+                    facts = run.strength, _words(scan, run), trait.conclusive
+                    found[run.side].append(_Finding(accounts[judged[accounts]], *facts))
+        before = len(proven)
+        for side, group in _groups(streams, found):
+            grouped[group.accounts] = True
+            copies = [finding.words for finding in found[side] if finding.conclusive]
+            fakes, words = proof(log, group, side, least)
+            if copies:
+                proven.append(replace(group, evidence=copies[0]))
+            elif len(fakes) >= MIN_GROUP:
+                proven.append(group_of(log, fakes, f"{group.evidence} {words}", "campaign", side))
+            else:
+                doubted.append(group)
+        if len(proven) == before:
             break
-        groups += new
-        grouped[np.concatenate([group.accounts for group in new])] = True
-    return groups
+    return proven, doubted
 
 
-def _groups(streams: Streams, found: dict[int, list[_Finding]]) -> Iterator[Group]:
+def _groups(streams: Streams, found: dict[int, list[_Finding]]) -> Iterator[tuple[int, Group]]:
     """One group for each item, starting with the items that owe most to suspects.
 
     An item whose suspects are mostly in a group already is that group's cover or further target.
@@ -64,7 +78,7 @@ def _groups(streams: Streams, found: dict[int, list[_Finding]]) -> Iterator[Grou
         if len(accounts) >= max(MIN_GROUP, len(suspects[side]) / 2):
             free[accounts] = False
             words = max(found[side], key=lambda finding: finding.strength).words
-            yield group_of(streams.log, accounts, words, "campaign", side)
+            yield side, group_of(streams.log, accounts, words, "campaign", side)
 
 
 def _words(scan: Scan, run: Run) -> str:

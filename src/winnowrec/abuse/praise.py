@@ -12,7 +12,7 @@ from winnowrec.abuse.result import Group
 from winnowrec.abuse.wording import percent
 from winnowrec.core.sparse import ones_at
 
-_MIN_RATINGS = 3
+_MIN_RATINGS, _MAX_TOP_SHARE = 3, 0.8
 _MAX_OWN, MAX_COMPANY = 0.75, 0.5
 
 
@@ -29,7 +29,10 @@ class Variety(NamedTuple):
 
 
 def variety(log: Activity) -> Variety:
-    """Many honest people give top marks only, but they mix with people who do not."""
+    """Many honest people give top marks only, but they mix with people who do not.
+
+    Where most people never vary, or nearly all ratings are the highest, that says nothing.
+    """
     ones = np.ones(log.n_accounts)
     if log.rating is None:
         return Variety(ones, ones, ones, ones < 0)
@@ -39,7 +42,8 @@ def variety(log: Activity) -> Variety:
     squares = log.total(known * (rating - mean[log.account]) ** 2)
     judged = count >= _MIN_RATINGS
     variance = squares[judged] / (count[judged] - 1)
-    if variance.sum() < 1e-9:
+    uniform = np.count_nonzero(variance < 1e-9) >= len(variance) / 2
+    if uniform or np.count_nonzero(rating == 1) >= _MAX_TOP_SHARE * count.sum():
         return Variety(ones, ones, ones, ones < 0)
     ones[judged] = variance / np.average(variance, weights=count[judged])
     near = log.company(ones, 1)

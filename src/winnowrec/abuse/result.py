@@ -41,9 +41,11 @@ class Abuse:
     """One for each entry of `events.matrix`."""
     flagged: np.ndarray
     """For each account, whether the evidence is strong enough to discount it."""
+    hurried: np.ndarray
+    """For each account, whether it did all in one day, and far faster than most people."""
     groups: list[Group]
     """The largest first. No account is in two, and a flagged account may be in none."""
     evidence: Callable[[int], str] = field(repr=False)
     """What stands out about an account, in plain sentences. Empty if nothing does."""
     weights: np.ndarray | None = None
-    """For each event, what doubt leaves of its weight. None if all count fully."""
+    """For each event, what the caps leave of its weight. None if all count fully."""

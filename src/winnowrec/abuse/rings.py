@@ -1,10 +1,7 @@
 """Follow rings: accounts that are tied to each other and to few others."""
 
-from operator import itemgetter
-
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import bdtrc
 
 from winnowrec.abuse.activity import Activity
 from winnowrec.abuse.arrays import commonest
@@ -15,7 +12,7 @@ from winnowrec.core.sparse import entry_rows
 
 _MIN_DENSITY, _MIN_CLOSURE = 0.3, 0.5
 _MAX_SHARE = 0.25
-_MIN_THIN, _MAX_CHANCE = 0.9, 1e-3
+_MIN_IDLE = 0.9
 _ROUNDS = 3
 
 
@@ -27,6 +24,7 @@ class Circles:
         density: For each label, the share of all possible ties among its accounts that exist.
         closure: For each label, the share of the ties to its accounts that come from each other.
         ties: How many ties lead to or from each account.
+        outward: How many lead from each account out of its circle.
     """
 
     def __init__(self, social: csr_array) -> None:
@@ -46,6 +44,7 @@ class Circles:
         closed[accounts] = False
         self.label = np.where((closed & (size >= MIN_GROUP))[label], label, -1)
         self.size = size
+        self.outward = np.bincount(source[label[source] != label[target]], minlength=accounts)
         if np.count_nonzero(self.label >= 0) > _MAX_SHARE * np.count_nonzero(self.ties):
             self.label[:] = -1  # circles are how this network is built
 
@@ -70,15 +69,11 @@ def _communities(source: np.ndarray, target: np.ndarray, ties: np.ndarray) -> np
 
 
 def rings(log: Activity, circles: Circles, free: np.ndarray) -> list[Group]:
-    """The circles of `free` accounts that have little to show but their ties."""
-    active, groups = log.rows > 0, []
-    thin = {"have fewer items than most accounts": log.rows < np.median(log.rows[active])}
-    if (timed := np.isfinite(log.life)).any():
-        thin["were active for less time than most accounts"] = log.life < np.median(log.life[timed])
+    """The circles of `free` accounts that do nothing but follow each other and strangers."""
+    groups = []
     for accounts in members(np.where(free, circles.label, -1)):
-        words, count = max(((w, has[accounts].sum()) for w, has in thin.items()), key=itemgetter(1))
-        by_chance = bdtrc(count - 1, len(accounts), 0.5)
-        if count >= _MIN_THIN * len(accounts) and by_chance < _MAX_CHANCE:
-            evidence = f"{circles.words(accounts[0])} Of them, {count:,} {words}."
-            groups.append(group_of(log, accounts, evidence, "ring"))
-    return groups
+        idle = np.count_nonzero(log.rows[accounts] <= 1)
+        if idle >= _MIN_IDLE * len(accounts) and np.median(circles.outward[accounts]) > 1:
+            words = f"{circles.words(accounts[0])} Of them, {idle:,} have at most one item."
+            groups.append(group_of(log, accounts, words, "ring"))
+    return groups if groups and np.median(log.rows[log.rows > 0]) > 2 else []

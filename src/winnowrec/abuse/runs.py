@@ -1,7 +1,6 @@
 """Stretches of an item's audience in which far more accounts have some trait than is usual."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -89,11 +88,6 @@ class Scan:
         hostile = (np.count_nonzero(has & against) + 1) / (np.count_nonzero(against) + 2)
         # Pairs against items may be so few that a campaign is most of them.
         self.usual = np.array([overall, min(hostile, raised(overall, 2))])
-
-    @cached_property
-    def in_time(self) -> np.ndarray:
-        """How many pairs have the trait before each position of `Streams.by_time`."""
-        return running_count(self.trait.has[self.streams.by_time])
 
     def runs(self) -> Iterator[Run]:
         """Each stream's most suspect run, if its evidence is enough.

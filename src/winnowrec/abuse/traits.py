@@ -22,7 +22,7 @@ class Trait(NamedTuple):
     of_cover: bool = False
     """Whether it describes the account's other items, which may have been gathered for years."""
     conclusive: bool = False
-    """Whether it is so rare among honest accounts that no real success of the item explains it."""
+    """Whether it is so rare among honest accounts that a run of them needs no other proof."""
 
 
 def traits(log: Activity, alike: Overlap, friends: np.ndarray | None) -> list[Trait]:

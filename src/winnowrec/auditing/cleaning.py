@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from winnowrec.auditing.findings import Flags
+from winnowrec.auditing.findings import CHANCE, Flags
 from winnowrec.data import Dataset, Fate, RowFates, Rows
 
 
@@ -19,6 +19,8 @@ class Cleaning:
     fates: RowFates
     flags: Flags
     account_kind: np.ndarray
+    with_chance: bool
+    """Whether the rows that merely look random are left out too."""
 
     @cached_property
     def source(self) -> Rows:
@@ -62,8 +64,12 @@ class Cleaning:
         codes, ids = pd.factorize(self.source.frame[self.source.id_columns[0]].iloc[rows])
         return np.append(self.data.users.find(ids), -1)[codes]
 
+    @property
+    def removed(self) -> np.ndarray:
+        return self.faulty | (self.kind > (0 if self.with_chance else CHANCE))
+
     def cleaned(self) -> pd.DataFrame:
-        return self.source.frame[~self.faulty & (self.kind == 0)].reset_index(drop=True)
+        return self.source.frame[~self.removed].reset_index(drop=True)
 
     def faults(self) -> pd.DataFrame:
         rows = np.flatnonzero(self.faulty)

@@ -8,7 +8,7 @@ import numpy as np
 from winnowrec.abuse import Abuse, assess
 from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
 from winnowrec.cleanness.scores import MIN_USER_EDGES, SUSPECT_FROM
-from winnowrec.data import Dataset
+from winnowrec.data import Dataset, Interactions, Role
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,10 @@ class Flags:
     def suspect(self) -> np.ndarray:
         return self.kind > 0
 
+    def dropped(self, with_chance: bool) -> np.ndarray:
+        """What cleaning removes. Looking random is enough only where the trial showed harm."""
+        return self.suspect if with_chance else self.kind > CHANCE
+
     @property
     def unknown(self) -> np.ndarray:
         return self.chance.unknown & ~self.suspect
@@ -56,6 +60,11 @@ class Accounts:
     def flagged(self) -> np.ndarray:
         return self.kind > 0
 
+    @property
+    def broad(self) -> np.ndarray:
+        """Marks the accounts that show no taste, so that none of their rows can be singled out."""
+        return self.bot_probability >= SUSPECT_FROM
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -66,6 +75,10 @@ class Findings:
     accounts: Accounts
     item_risk: np.ndarray
     abuse: Abuse
+    rejections: Interactions
+    """The flagged accounts' bad ratings and other rejections, with which they may bury an item."""
+    capped: np.ndarray
+    """For each item, how many of its events count for less in a fit."""
 
 
 def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> Findings:
@@ -84,7 +97,12 @@ def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> F
         of_ties = judge_ties(graph, pairs.select(~hidden).matrix, seed=seed)
         ties = _ties(data.ties.source, data.ties.target, of_ties, accounts)
     by_noise = _suspect_share(pairs.item, interactions.suspect, len(data.items))
-    return Findings(interactions, ties, accounts, np.maximum(abuse.item_risk, by_noise), abuse)
+    events, item_risk = data.events, np.maximum(abuse.item_risk, by_noise)
+    against = events.select(accounts.flagged[events.user] & (events.role == Role.REJECTED))
+    capped = np.bincount(
+        events.item[events.weighted(abuse.weights).weight < 1], None, events.n_items
+    )
+    return Findings(interactions, ties, accounts, item_risk, abuse, against, capped)
 
 
 def _accounts(
@@ -92,7 +110,7 @@ def _accounts(
 ) -> Accounts:
     bot, group = np.zeros(len(trusted), np.float32), np.zeros(len(trusted), np.int32)
     bot[user] = chance.by_bot
-    is_bot = (bot >= SUSPECT_FROM) & ~trusted
+    is_bot = (bot >= SUSPECT_FROM) & abuse.hurried  # a person can have a broad taste too
     kind = np.select([is_bot, abuse.flagged], [BOT, RATE]).astype(np.int8)
     for number, found in enumerate(abuse.groups, 1):
         kind[found.accounts], group[found.accounts] = KINDS.index(found.kind), number
@@ -110,7 +128,7 @@ def _interactions(
     genuine[np.bincount(user)[user] <= MIN_USER_EDGES] = genuine.mean()
     genuine[trusted] = 1
     kind = accounts.kind[user]
-    kind[(kind == 0) & chance.suspect & ~trusted] = CHANCE
+    kind[(kind == 0) & chance.suspect & ~trusted & ~accounts.broad[user]] = CHANCE
     return Flags(genuine * (1 - abuse.pair_risk), kind, chance)
 
 

@@ -1,5 +1,6 @@
 """The files of an audit's folder, which holds one audit at a time."""
 
+import re
 from pathlib import Path
 
 from winnowrec.core.errors import SettingsError
@@ -40,14 +41,15 @@ def check_folder(folder: PathLike, data: Dataset) -> dict[str, Path]:
         The paths that `Audit.save` will write, by stem.
 
     Raises:
-        SettingsError: A file would replace an input, or a table that no audit wrote.
+        SettingsError: A file would replace an input, or a file that no audit wrote.
     """
     paths = {stem: Path(folder, name) for stem, name in file_names(data).items()}
-    for stem, path in paths.items():
+    earlier = _earlier_files(Path(folder))
+    for path in paths.values():
         check_output(path)
         if _is_input(path, data):
             raise SettingsError(f"The audit would overwrite its input {path}. Name another folder.")
-        if stem in _HEADERS and path.exists() and not _is_audited(path):
+        if path.exists() and path not in earlier:
             raise SettingsError(
                 f"The audit would overwrite {path}, which no audit wrote. Name another folder."
             )
@@ -56,20 +58,26 @@ def check_folder(folder: PathLike, data: Dataset) -> dict[str, Path]:
 
 def stale_files(folder: PathLike, data: Dataset) -> list[Path]:
     """The files of an earlier audit that an audit of `data` would not replace."""
-    earlier = []
-    for table, scores in (("events", "interactions.csv"), ("social", "social.csv")):
-        if _is_audited(Path(folder, scores)):
-            earlier += [scores, *(f"cleaned-{table}.{form}" for form in {"csv", *_TYPED.values()})]
-    paths = (Path(folder, name) for name in earlier if name not in file_names(data).values())
-    return [path for path in paths if path.is_file() and not _is_input(path, data)]
+    names = file_names(data).values()
+    earlier = _earlier_files(Path(folder))
+    return [path for path in earlier if path.name not in names and not _is_input(path, data)]
 
 
 def _is_input(path: Path, data: Dataset) -> bool:
     return path.exists() and any(p.exists() and path.samefile(p) for p in data.files.values())
 
 
-def _is_audited(path: Path) -> bool:
+def _earlier_files(folder: Path) -> list[Path]:
+    """The tables that start as an audit's do, its report, and the cleaned tables named there."""
+    names = [f"{s}.csv" for s in _HEADERS if _HEADERS[s].encode() in _read(folder / f"{s}.csv", 64)]
+    if b"<title>Data audit" in (report := _read(folder / "report.html")):
+        cleaned = set(re.findall(rb'<a href="(cleaned-\w+\.\w+)">', report))
+        names += ["report.html", *map(bytes.decode, cleaned)]
+    return [folder / name for name in names]
+
+
+def _read(path: Path, size: int = -1) -> bytes:
     if not path.is_file():
-        return False
+        return b""
     with path.open("rb") as file:
-        return _HEADERS[path.stem].encode() in file.read(64)
+        return file.read(size)

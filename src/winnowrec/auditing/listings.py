@@ -27,7 +27,7 @@ def listings(
     tables = {
         "accounts": (users.head(MAX_IDS), len(users)),
         "items": (items.head(MAX_IDS), len(items)),
-        "interactions": (interactions, summary.interactions.suspects),
+        "interactions": (interactions, int(frames["interactions"]["suspect"].sum())),
         "faults": (faults.head(_MAX_OTHERS), len(faults)),
     }
     if summary.ties:
@@ -38,7 +38,7 @@ def listings(
 
 
 def _interactions(data: Dataset, found: Findings, table: pd.DataFrame) -> pd.DataFrame:
-    user = data.interactions.user[data.event_rows.edge[table["row"] - 1]]
+    user = data.users.find(table["user"])
     suspect, risk = table["suspect"], found.accounts.risk[user]
     order = np.lexsort([user, np.where(suspect, table["score"], -risk), ~suspect])
     return table.drop(columns="suspect").iloc[order[:MAX_ROWS]]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from winnowrec.abuse.arrays import per_row
 from winnowrec.abuse.wording import counted, duration
 from winnowrec.auditing.findings import BOT, CHANCE, RATE, Findings, Flags
 from winnowrec.cleanness.paths import two_hops
@@ -15,10 +16,10 @@ from winnowrec.data import Dataset
 
 _NOT_JUDGED = "Unknown: the table is too small, or has too little pattern, to judge by"
 _WEAK = "Fits weakly, but not so badly as to be suspect"
-_BOT = "looks like a bot: its items follow no taste"
+_FITS = 0.7  # the score from which a row fits well
+_BOT = "looks like a bot: it took items at random, in one hurried sitting"
 _RATE = "acts faster than a person can"
 _RARE_SHARE = 0.1  # the items called rare make up at most this share of the interactions
-_BURST = 7 * 86_400  # a bot's rows are called a burst if they span at most this many seconds
 _MAX_COUNTED = 512  # what two lists share is not counted for a longer list
 
 
@@ -47,9 +48,10 @@ def interaction_reasons(data: Dataset, found: Findings) -> pd.Categorical:
     return reasons.otherwise(
         (found.accounts.trusted[user], "The account is trusted"),
         (np.array(bool(flags.chance.not_judged)), _NOT_JUDGED),
+        (found.accounts.broad[user], "The user's taste is too broad to judge by"),
         (items < MIN_USER_EDGES, "Unknown: the user has too few other items"),
         (flags.unknown, "Unknown: the item has too few other users"),
-        (flags.chance.score >= 0.5, "Fits the user's other items"),
+        (flags.score >= _FITS, "Fits the user's other items"),
     )
 
 
@@ -75,14 +77,15 @@ def tie_reasons(data: Dataset, found: Findings) -> pd.Categorical:
         ),
         (np.array(bool(flags.chance.not_judged)), _NOT_JUDGED),
         (flags.unknown, "Unknown: one of the two has too few other friends and items"),
-        (flags.chance.score >= 0.5, "Fits their other friends and items"),
+        (flags.score >= _FITS, "Fits their other friends and items"),
     )
 
 
 def account_reasons(data: Dataset, found: Findings) -> list[str]:
     """What stands out about each account, or else that nothing does."""
     accounts, pairs, flags = found.accounts, data.interactions, found.interactions
-    sizes = np.diff(pairs.indptr).tolist()
+    sizes, events, broad = np.diff(pairs.indptr).tolist(), data.events, accounts.broad
+    first, last = (per_row(events.column("time"), events.indptr, how) for how in (np.fmin, np.fmax))
     random, unknown = (
         np.bincount(pairs.user[mask], minlength=len(sizes)).tolist()
         for mask in (flags.kind == CHANCE, flags.unknown)
@@ -95,12 +98,15 @@ def account_reasons(data: Dataset, found: Findings) -> list[str]:
         if accounts.group[account]:
             return f"In group {accounts.group[account]}. {evidence}"
         if accounts.kind[account] == BOT:
-            return f"Its {size:,} items look drawn at random{_within(data, account)}."
+            span = duration(last[account] - first[account])
+            return f"Its {size:,} items look drawn at random, all within {span}."
         if accounts.kind[account] == RATE:
             return evidence
         if random[account]:
             verb = "looks like a random pick" if random[account] == 1 else "look like random picks"
             own = f"Of its {size:,} interactions, {random[account]:,} {verb}."
+        elif broad[account]:
+            own = f"Its {size:,} items show no one taste, which alone is no sign of abuse."
         elif unknown[account] == size:
             own = "Unknown: too little to judge its taste by."
         else:
@@ -118,25 +124,21 @@ def item_reasons(data: Dataset, found: Findings) -> list[str]:
         for mask in (slice(None), flags.kind > CHANCE, flags.kind == CHANCE)
     )
 
-    def audience(size: int, flagged: int, random: int) -> str:
+    def audience(size: int, flagged: int, random: int, rejections: int, capped: int) -> str:
         found = [f"{flagged:,} from flagged accounts"] * bool(flagged)
         found += [f"{random:,} like a random pick"] * bool(random)
-        return f"{counted(size, 'interaction')}: {', '.join(found) or 'none suspect'}."
+        text = counted(size, "interaction")
+        text += f": {', '.join(found) or 'none suspect'}." if found or not rejections else "."
+        text += bool(rejections) * f" Flagged accounts gave it {counted(rejections, 'rejection')}."
+        return text + bool(capped) * f" A fit caps {counted(capped, 'event')}, as part of a burst."
 
-    reasons = [*map(audience, *counts)]
+    rejections = np.bincount(found.rejections.item, minlength=len(data.items))
+    reasons = [*map(audience, *counts, rejections.tolist(), found.capped.tolist())]
     for number, group in reversed([*enumerate(found.abuse.groups, 1)]):
         for verb, items in (("Pushed", group.pushed), ("Buried", group.buried)):
             for item in items:
                 reasons[item] = f"{verb} by group {number}. {reasons[item]}"
     return reasons
-
-
-def _within(data: Dataset, account: int) -> str:
-    events = data.events
-    if events.time is None or not data.reading.get("dated", True):
-        return ""
-    span = np.ptp(events.time[events.indptr[account] : events.indptr[account + 1]])
-    return f", all within {duration(span)}" if span <= _BURST else ""
 
 
 def _in_common(

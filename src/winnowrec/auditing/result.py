@@ -1,6 +1,7 @@
 """Running an audit, and what it returns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from winnowrec.auditing.cleaning import Cleaning
 from winnowrec.auditing.findings import Findings, find
 from winnowrec.auditing.folder import check_folder, stale_files
 from winnowrec.auditing.summary import Summary
-from winnowrec.auditing.trial import CleaningEffect, held_out, try_cleaning
+from winnowrec.auditing.trial import CleaningEffect, held_out, reach, try_cleaning
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.files import PathLike, atomic_paths
 from winnowrec.data import Dataset, write_table
 from winnowrec.data.edges import drop_unused_ids
 from winnowrec.data.splits import generator
+from winnowrec.recommender import Recommender
 from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.training.defence import defence
 
@@ -34,7 +36,7 @@ class Audit:
     findings: Findings
     """The verdicts as arrays, in the order of the data set's interactions, ties and ids."""
     trial: CleaningEffect
-    """Whether cleaning gave better lists."""
+    """Whether dropping the rows that look random gave better lists."""
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -49,7 +51,10 @@ class Audit:
 
     @cached_property
     def interactions(self) -> pd.DataFrame:
-        """`row, user, item, score, suspect, reason, kind`: each distinct pair, at its first row."""
+        """`row, user, item, score, suspect, reason, kind`: each liked pair, at its first row.
+
+        The rejections of flagged accounts are listed too.
+        """
         return tables.interaction_table(self.data, self.findings)
 
     @cached_property
@@ -80,28 +85,30 @@ class Audit:
 
     @cached_property
     def _sources(self) -> dict[str, Cleaning]:
-        data, found, kind = self.data, self.findings, self.findings.accounts.kind
-        sources = {"events": Cleaning(data, "events", data.event_rows, found.interactions, kind)}
+        data, found = self.data, self.findings
+        rule = found.accounts.kind, self.trial.helped
+        sources = {"events": Cleaning(data, "events", data.event_rows, found.interactions, *rule)}
         if found.ties is not None and data.tie_rows is not None:
-            sources["social"] = Cleaning(data, "social", data.tie_rows, found.ties, kind)
+            sources["social"] = Cleaning(data, "social", data.tie_rows, found.ties, *rule)
         return sources
 
     def cleaned(self) -> Dataset:
-        """The data set without the flagged accounts and the suspect interactions and ties.
+        """The data set without the flagged accounts and, if the trial helped, the random rows.
 
         Example:
             >>> model = fit(audit(data).cleaned())
         """
         data, found, ties = self.data, self.findings, self.data.ties
         if ties is not None and found.ties is not None:
-            ties = ties.select(~found.ties.suspect)
-        suspect = np.append(found.interactions.suspect, False)[data.interaction_of_events()]
+            ties = ties.select(~found.ties.dropped(self.trial.helped))
+        pairs = found.interactions.dropped(self.trial.helped)
+        suspect = np.append(pairs, False)[data.interaction_of_events()]
         dropped = (suspect & data.events.liked) | found.accounts.flagged[data.events.user]
         parts = drop_unused_ids(data.users, data.items, data.events.select(~dropped), ties)
         return Dataset.from_edges(*parts, directed=data.directed, like=data)
 
     def cleaned_table(self, kind: str = "events") -> pd.DataFrame:
-        """One of your tables with all its columns, less the suspect rows and the faults.
+        """One of your tables with all its columns, less what `cleaned` drops and the faults.
 
         Args:
             kind: "events" or "social".
@@ -117,7 +124,7 @@ class Audit:
         """Write the tables and `report.html`: all of them, or none.
 
         Args:
-            folder: Where to write. An earlier audit's files there are replaced or removed.
+            folder: Where to write. An earlier audit there is replaced, and no other file.
 
         Returns:
             The files that were written.
@@ -156,7 +163,8 @@ def audit(
     Args:
         data: The tables. Times, ratings and ties are used where they exist.
         seed: Fixes every random draw.
-        trial: Also measure whether cleaning gives better lists. The flags do not depend on this.
+        trial: Also measure how far campaigns reach, and whether dropping the rows that look random
+            gives better lists. Cleaning drops those only if it does.
         trust: Accounts that are never flagged and keep all their events, as ids or their file.
 
     Returns:
@@ -167,6 +175,17 @@ def audit(
         >>> print(found.summary)
         >>> found.save("audit/")
     """
+    return audit_with(data, (), seed, trial, trust)
+
+
+def audit_with(
+    data: Dataset,
+    models: Sequence[Recommender],
+    seed: int = 0,
+    trial: bool = True,
+    trust: IdFilter | None = None,
+) -> Audit:
+    """`audit`, for a caller who has already fitted the undefended and the defended model."""
     if not isinstance(data, Dataset):
         raise SettingsError(f"audit takes a Dataset, not {type(data).__name__}: Dataset(events).")
     seed = int(generator(seed, "audit").integers(1 << 31))
@@ -176,4 +195,5 @@ def audit(
     )
     if not trial:
         return Audit(data, findings, CleaningEffect("not tried", "the trial was turned off"))
-    return Audit(data, findings, try_cleaning(data, findings, held, seed))
+    effect = try_cleaning(data, findings, held, seed)
+    return Audit(data, findings, replace(effect, reach=reach(data, findings, seed, models)))

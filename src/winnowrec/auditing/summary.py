@@ -26,9 +26,11 @@ class TableSummary:
     """Why the table was not judged for chance. Empty if it was."""
     rows: int
     suspect_rows: dict[str, int]
-    """The rows that the cleaned table leaves out as noise, by kind."""
+    """The suspect rows of the user's table, by kind."""
     faults: int
-    """The rows that it leaves out as duplicates or self-links."""
+    """Its duplicates and self-links."""
+    removed: int
+    """The rows that the cleaned table leaves out."""
 
     @classmethod
     def of(cls, table: Cleaning) -> "TableSummary":
@@ -42,12 +44,8 @@ class TableSummary:
             len(table.kind),
             {kind: count for kind, count in zip(KINDS, by_kind, strict=True) if kind and count},
             int(table.faulty.sum()),
+            int(table.removed.sum()),
         )
-
-    @property
-    def removed(self) -> int:
-        """The rows that the cleaned table leaves out."""
-        return sum(self.suspect_rows.values()) + self.faults
 
     def line(self, noun: str) -> str:
         rows = sum(self.suspect_rows.values())
@@ -74,12 +72,14 @@ class Summary:
     grouped: int
     """Accounts in a group."""
     bots: int
-    """Other accounts whose items look drawn at random."""
+    """Other accounts that took items at random, in one hurried sitting."""
     too_fast: int
     """Other accounts that act faster than a person can."""
     pushed: int
     """Items that a group promotes."""
     buried: int
+    capped: int
+    """Events that count for less in a fit, as part of a burst."""
     trial: CleaningEffect
 
     @classmethod
@@ -95,6 +95,7 @@ class Summary:
             too_fast=int((accounts.kind == RATE).sum()),
             pushed=len({item for group in groups for item in group.pushed}),
             buried=len({item for group in groups for item in group.buried}),
+            capped=int(found.capped.sum()),
             trial=trial,
         )
 
@@ -143,37 +144,26 @@ class Summary:
             return f"No campaign was found, but {share:.1%} of the {noun} look like noise."
         return "No campaign was found, and little looks like noise."
 
-    def _flagged_line(self) -> str:
+    def _facts(self) -> dict[str, str]:
         kinds = {"in groups": self.grouped, "like bots": self.bots, "too fast": self.too_fast}
         parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
-        return f"{self.flagged:,} of {self.accounts:,}" + bool(parts) * f" ({parts})"
+        removed = (f"{t.removed:,} of {t.rows:,} in {name}" for name, t in self.tables.items())
+        return {
+            "Flagged accounts": f"{self.flagged:,} of {self.accounts:,}"
+            + bool(parts) * f" ({parts})",
+            "Events that a fit caps, as part of a burst": f"{self.capped:,}",
+            "Certain faults (duplicates, self-links)": f"{self.faults:,}",
+            "Rows that cleaning removes": ", ".join(removed),
+        }
 
-    def _removed_line(self) -> str:
-        tables = self.tables.items()
-        return ", ".join(f"{t.removed:,} of {t.rows:,} in {name}" for name, t in tables)
+    def _lines(self) -> dict[str, str]:
+        tables = {"interaction": self.interactions, "tie": self.ties}
+        return {f"{noun.title()}s": table.line(noun) for noun, table in tables.items() if table}
 
     def __str__(self) -> str:
-        lines = [self.conclusion, self.interactions.line("interaction")]
-        if self.ties:
-            lines.append(self.ties.line("tie"))
-        return "\n".join(
-            [
-                *lines,
-                f"Flagged accounts: {self._flagged_line()}.",
-                f"Certain faults (duplicates, self-links): {self.faults:,}.",
-                f"Rows that cleaning removes: {self._removed_line()}.",
-                str(self.trial),
-            ]
-        )
+        facts = (f"{name}: {value}." for name, value in self._facts().items())
+        return "\n".join([self.conclusion, *self._lines().values(), *facts, str(self.trial)])
 
     def _repr_html_(self) -> str:
-        rows = {"Interactions": self.interactions.line("interaction")}
-        if self.ties:
-            rows["Ties"] = self.ties.line("tie")
-        rows |= {
-            "Flagged accounts": self._flagged_line(),
-            "Certain faults": f"{self.faults:,}",
-            "Rows that cleaning removes": self._removed_line(),
-            "Effect": str(self.trial),
-        }
+        rows = self._lines() | self._facts() | {"Effect": str(self.trial)}
         return small_table(self.conclusion, rows)

@@ -10,17 +10,26 @@ from winnowrec.data import Dataset, Fate, Ids
 
 
 def interaction_table(data: Dataset, found: Findings) -> pd.DataFrame:
-    """A line for each distinct pair, at its first row."""
-    rows = np.flatnonzero(data.event_rows.fate == Fate.KEPT)
-    edge = data.event_rows.edge[rows]
-    return pd.DataFrame(
-        {
-            "row": rows + 1,
-            "user": _ids(data.users, data.interactions.user[edge]),
-            "item": _ids(data.items, data.interactions.item[edge]),
-            **_verdicts(found.interactions, reasons.interaction_reasons(data, found), edge),
-        }
+    """A line for each liked pair, at its first row, and for each of `Findings.rejections`."""
+
+    def lines(row: np.ndarray, user: np.ndarray, item: np.ndarray, **rest: object) -> pd.DataFrame:
+        ids = {"user": _ids(data.users, user), "item": _ids(data.items, item)}
+        return pd.DataFrame({"row": row, **ids, **rest})
+
+    rows, pairs = np.flatnonzero(data.event_rows.fate == Fate.KEPT), data.interactions
+    edge, against = data.event_rows.edge[rows], found.rejections
+    verdicts = _verdicts(found.interactions, reasons.interaction_reasons(data, found), edge)
+    table = lines(rows + 1, pairs.user[edge], pairs.item[edge], **verdicts)
+    if not len(against):
+        return table
+    others = lines(against.column("row"), against.user, against.item).assign(
+        score=1 - found.accounts.risk[against.user],
+        suspect=True,
+        reason="A bad rating or other rejection, by a flagged account",
+        kind=_kinds(found.accounts.kind[against.user]),
     )
+    table = pd.concat([table, others]).sort_values("row", kind="stable", ignore_index=True)
+    return table.astype({"reason": "category"})
 
 
 def tie_table(data: Dataset, found: Findings, social: Cleaning) -> pd.DataFrame:
@@ -55,6 +64,7 @@ def user_table(data: Dataset, found: Findings) -> pd.DataFrame:
         risk=accounts.risk,
         kind=_kinds(accounts.kind),
         group=_numbers(accounts.group),
+        suspect_rejections=np.diff(found.rejections.indptr),
     )
     return _riskiest_first(table)
 
@@ -69,6 +79,7 @@ def item_table(data: Dataset, found: Findings) -> pd.DataFrame:
     )
     if (names := titles(data, np.arange(len(data.items)))) is not None:
         table["title"] = names
+    table["suspect_rejections"] = np.bincount(found.rejections.item, minlength=len(table))
     return _riskiest_first(table)
 
 

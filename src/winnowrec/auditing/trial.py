@@ -1,6 +1,7 @@
 """Does cleaning the data give better recommendations?"""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,15 +9,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.abuse.wording import percent
-from winnowrec.auditing.findings import Findings
+from winnowrec.auditing.findings import CHANCE, Findings
 from winnowrec.core.metrics import Lists, hit_table, ndcg
 from winnowrec.core.significance import paired_test
-from winnowrec.data import Dataset, Edges, Interactions, holdout_mask
+from winnowrec.data import Dataset, Interactions, holdout_mask
 from winnowrec.data.splits import generator
+from winnowrec.models.auto.model import Auto
 from winnowrec.models.linear.filters import default_shrink, log_popularity
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.ops.state import standard_torch
-from winnowrec.recommender import Factors, Graphs, Scorer
+from winnowrec.recommender import Factors, Graphs, Recommender, Scorer
 from winnowrec.recommender.lists.ranking import rank
 from winnowrec.training import Fold
 
@@ -32,33 +34,42 @@ _RANK, _POPULARITY_POWER = 128, 0.1
 
 @dataclass(frozen=True)
 class CleaningEffect:
-    """NDCG@20 on held-out rows, from a quick model fitted with and without the suspects."""
+    """NDCG@20 on held-out rows, from a quick model with and without the random rows.
+
+    Both fits go without the flagged accounts.
+    """
 
     verdict: Literal["helped", "did not help", "hurt", "not tried"]
     why_not: str = ""
     users: int = 0
     dropped: int = 0
-    """The suspect interactions, which the second fit went without."""
+    """The interactions that look random, which the second fit went without."""
     dropped_ties: int = 0
     before: float | None = None
     after: float | None = None
     interval: tuple[float, float] | None = None
     """95% limits of `after - before`, paired over users."""
     reach: tuple[float, float] | None = None
-    """The share of unflagged users whose list has an item that a group pushes: before, after."""
+    """The share of real users whom `auto` offers a pushed item: undefended, and defended."""
+
+    @property
+    def helped(self) -> bool:
+        return self.verdict == "helped"
 
     def __str__(self) -> str:
-        if self.interval is None:
-            return f"Dropping the suspects was not tried: {self.why_not}."
-        low, high = self.interval
-        text = (
-            f"Dropping the suspects {self.verdict}: NDCG@{K} on held-out rows went from "
-            f"{self.before:.4f} to {self.after:.4f} (95% interval of the change "
-            f"{low:+.4f} to {high:+.4f}, {self.users:,} users)."
-        )
+        text = f"Dropping the rows that look random was not tried: {self.why_not}."
+        if self.interval:
+            text = (
+                f"Dropping the rows that look random {self.verdict}, so cleaning "
+                f"{'removes' if self.helped else 'keeps'} them: NDCG@{K} on held-out rows went "
+                f"from {self.before:.4f} to {self.after:.4f} (95% interval of the change "
+                f"{self.interval[0]:+.4f} to {self.interval[1]:+.4f}, {self.users:,} users)."
+            )
         if self.reach:
-            before, after = map(percent, self.reach)
-            text += f"\nReal users with a pushed item in their top {K}: {before}, then {after}."
+            text += (
+                f"\nReal users with a pushed item in their top {K}: {percent(self.reach[0])} "
+                f"without the defence, and {percent(self.reach[1])} with it."
+            )
         return text
 
 
@@ -75,40 +86,44 @@ def held_out(data: Dataset, seed: int) -> np.ndarray:
 
 
 def try_cleaning(data: Dataset, found: Findings, held: np.ndarray, seed: int) -> CleaningEffect:
-    """Compare the lists of a ridge model on the rows as they are, and on the cleaned rows."""
-    pairs, suspect, flagged = (
-        data.interactions.only(),
-        found.interactions.suspect,
-        found.accounts.flagged,
-    )
-    ties = cleaned_ties = data.ties
-    if ties is not None and found.ties is not None:
-        cleaned_ties = ties.select(~found.ties.suspect)
-    dropped_ties = 0 if found.ties is None else int(found.ties.suspect.sum())
-    if not suspect.any() and not dropped_ties:
-        return CleaningEffect("not tried", "nothing is suspect")
-    tested = np.unique(pairs.user[held & ~flagged[pairs.user]])
+    """Compare the lists of a ridge model with the rows that look random, and without them."""
+    pairs, flags = data.interactions.only(), found.interactions
+    dropped = int(np.sum(flags.kind == CHANCE))
+    dropped_ties = 0 if found.ties is None else int(np.sum(found.ties.kind == CHANCE))
+    if not dropped and not dropped_ties:
+        return CleaningEffect("not tried", "no row does")
+    tested = np.unique(pairs.user[held & ~found.accounts.flagged[pairs.user]])
     if len(tested) < _MIN_USERS:
         return CleaningEffect("not tried", "too few users have rows to hold out")
 
-    log.info("Trying a quick model with and without the suspects")
-    pushed = [item for group in found.abuse.groups for item in group.pushed]
-    real = np.unique(pairs.user[~flagged[pairs.user]])
-    sample = generator(seed, "reach").permutation(real)[: _REACH_USERS if pushed else 0]
-    wanted, users = pairs.select(held).matrix[tested], np.append(tested, sample)
-    quality, reach = [], []
-    for dropped, kept_ties in ((held, ties), (held | suspect, cleaned_ties)):
-        lists = _lists(pairs.select(~dropped), _graph(data, kept_ties), users, seed)
-        of_tested = Lists(*(values[lists.row < len(tested)] for values in lists))
-        quality.append(ndcg(hit_table(of_tested, wanted, K), np.diff(wanted.indptr), K))
-        reached = lists.row[(lists.row >= len(tested)) & np.isin(lists.item, pushed)]
-        reach.append(len(np.unique(reached)) / max(len(sample), 1))
-    return replace(
-        compare(*quality),
-        dropped=int(suspect.sum()),
-        dropped_ties=dropped_ties,
-        reach=(reach[0], reach[1]) if pushed else None,
-    )
+    log.info("Trying a quick model with and without the rows that look random")
+    wanted, quality = pairs.select(held).matrix[tested], []
+    for with_chance in (False, True):
+        ties = data.ties
+        if ties is not None and found.ties is not None:
+            ties = ties.select(~found.ties.dropped(with_chance))
+        social = Dataset.from_edges(data.users, data.items, pairs, ties, data.directed).social
+        lists = _lists(pairs.select(~held & ~flags.dropped(with_chance)), social, tested, seed)
+        quality.append(ndcg(hit_table(lists, wanted, K), np.diff(wanted.indptr), K))
+    return replace(compare(*quality), dropped=dropped, dropped_ties=dropped_ties)
+
+
+def reach(
+    data: Dataset, found: Findings, seed: int, models: Sequence[Recommender]
+) -> tuple[float, float] | None:
+    """How far pushed items get in the undefended and the defended model. Unless given, `auto`."""
+    pushed = data.items.take([item for group in found.abuse.groups for item in group.pushed])
+    real = np.unique(data.interactions.user[~found.accounts.flagged[data.interactions.user]])
+    if not len(pushed) or not len(real):
+        return None
+    if not models:
+        log.info("Fitting the default model without the defence and with it")
+        trust = data.users.labels[found.accounts.trusted].tolist()
+        models = [Auto(defend=defend).fit(data, trust=trust) for defend in (False, True)]
+    users = data.users.take(generator(seed, "reach").permutation(real)[:_REACH_USERS]).tolist()
+    tables = (model.recommend(users, K) for model in models)
+    reached = [lists["user"][lists["item"].isin(pushed)].nunique() for lists in tables]
+    return reached[0] / len(users), reached[1] / len(users)
 
 
 def compare(before: np.ndarray, after: np.ndarray) -> CleaningEffect:
@@ -121,10 +136,6 @@ def compare(before: np.ndarray, after: np.ndarray) -> CleaningEffect:
         after=float(after.mean()),
         interval=(test.low, test.high),
     )
-
-
-def _graph(data: Dataset, ties: Edges | None) -> csr_array | None:
-    return Dataset.from_edges(data.users, data.items, data.events, ties, data.directed).social
 
 
 @standard_torch()

@@ -1,5 +1,6 @@
-"""Leaving suspect accounts out of what a model learns."""
+"""Leaving suspect accounts out of what a model learns, and capping bursts."""
 
+import logging
 import warnings
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import Dataset
 from winnowrec.data.io.columns import listed
 from winnowrec.recommender.edge.inputs import IdFilter, id_list
+
+log = logging.getLogger(__name__)
 
 
 class Defence(NamedTuple):
@@ -25,7 +28,7 @@ class Defence(NamedTuple):
 
 
 def defence(data: Dataset, trust: IdFilter | None, defend: bool) -> Defence:
-    """Find the accounts to discount.
+    """Find the accounts to discount, and the events to cap.
 
     Validation cannot decide this: a campaign's rows are held out too, and there reward its push.
     """
@@ -42,6 +45,9 @@ def defence(data: Dataset, trust: IdFilter | None, defend: bool) -> Defence:
     if not defend:
         return Defence(None, marks)
     abuse = assess(data.events, data.social, trusted)
+    if abuse.weights is not None:
+        capped = np.count_nonzero(abuse.weights < 1)
+        log.info("Events that count for less, as part of a burst: %s.", f"{capped:,}")
     theirs = abuse.flagged[data.events.user]
     if not abuse.flagged.any() or not data.events.liked[~theirs].any():
         return Defence(None, marks, weights=abuse.weights)

@@ -57,11 +57,10 @@ function rowsOf(name) {
 
 const titles = new Map(rowsOf("items").map((row) => [row.item, row.title]));
 
-function content(key, value) {
+function content(key, value, row) {
   if (IDS.includes(key)) {
-    const link = element("button", { className: "link" }, value);
-    link.dataset.id = value;
-    return link;
+    const kind = key === "item" || (key === "target" && row.table === "events") ? "item" : "account";
+    return element("a", { className: "link", href: `#${new URLSearchParams({ [kind]: value })}` }, value);
   }
   if (key === "kind") return value && element("span", { className: "tag" }, kindNames[value]);
   if (key === "risk" || key === "score") return thousandths(value);
@@ -70,7 +69,7 @@ function content(key, value) {
 }
 
 // Shows the first rows, and more on request. `total` counts the rows that the file has.
-function sortable(name, given, total, omitted) {
+function sortable(name, given, total, omitted, first = PAGE) {
   if (!total) return element("p", { className: "muted" }, "None.");
   const { columns, file } = VIEWS[name];
   const keys = Object.keys(columns).filter((key) => key !== omitted && (key in tables[name].numbers || key in tables[name].words));
@@ -80,7 +79,7 @@ function sortable(name, given, total, omitted) {
   const more = element("button", { className: "more", onclick: () => show(3 * body.rows.length) }, "Show more");
 
   function cell(row, key) {
-    const node = element("td", { className: className(key) }, content(key, row[key]));
+    const node = element("td", { className: className(key) }, content(key, row[key], row));
     if (key === "item" && name !== "items" && titles.get(row.item)) node.append(" ", titles.get(row.item));
     node.dataset.label = columns[key];
     node.normalize();
@@ -105,7 +104,7 @@ function sortable(name, given, total, omitted) {
     heading.append(element("button", { onclick: () => sort(heading, key) }, columns[key]));
     return heading;
   });
-  show(PAGE);
+  show(first);
   const table = element("table", { className: "sortable" }, element("thead", {}, element("tr", {}, ...headings)), body);
   return element("div", {}, table, element("div", { className: "foot" }, more, note));
 }
@@ -114,11 +113,12 @@ function match(noun, key, entry) {
   const id = entry[key];
   const heading = element("h3", {}, `${noun} `, element("bdi", {}, id), entry.title ? `: ${entry.title}` : "", content("kind", entry.kind ?? ""));
   const rows = rowsOf("interactions").filter((row) => row[key] === id).sort((a, b) => a.score - b.score);
+  const rejections = entry.suspect_rejections;
   const parts = [
     heading,
     element("p", {}, element("b", {}, `Risk ${thousandths(entry.risk)}. `), entry.reason),
-    element("h4", {}, `Interactions (${number(entry.interactions)}, of which ${number(entry.suspects)} suspect)`),
-    sortable("interactions", rows, entry.interactions, key),
+    element("h4", {}, `Interactions (${number(entry.interactions)}, of which ${number(entry.suspects)} suspect)`, rejections ? `, and suspect rejections (${number(rejections)})` : ""),
+    sortable("interactions", rows, entry.interactions + rejections, key),
   ];
   if (entry.suspect_ties) {
     const ties = rowsOf("ties").filter((tie) => tie.user === id || tie.friend === id);
@@ -127,51 +127,55 @@ function match(noun, key, entry) {
   return element("section", { className: "match" }, ...parts);
 }
 
-function matches(text) {
-  const title = text.toLowerCase();
+// Ids must match exactly. Of the items whose titles hold the text, several are shown as a table.
+function matches(text, kind) {
+  const titled = kind === "search" ? rowsOf("items").filter((row) => row.item !== text && row.title?.toLowerCase().includes(text.toLowerCase())) : [];
+  const accounts = rowsOf("accounts").filter((row) => kind !== "item" && row.user === text);
+  const items = rowsOf("items").filter((row) => kind !== "account" && row.item === text);
   return [
-    ...rowsOf("accounts").filter((row) => row.user === text).map((row) => match("Account", "user", row)),
-    ...rowsOf("items")
-      .filter((row) => row.item === text || (row.title && row.title.toLowerCase() === title))
-      .slice(0, PAGE)
-      .map((row) => match("Item", "item", row)),
+    ...accounts.map((row) => match("Account", "user", row)),
+    ...[...items, ...(titled.length === 1 ? titled : [])].map((row) => match("Item", "item", row)),
+    ...(titled.length > 1 ? [sortable("items", titled, titled.length)] : []),
   ];
 }
 
-function lookUp() {
-  const text = search.value;
+function lookUp(text, kind) {
   browse.hidden = Boolean(text);
   if (!text) return found.replaceChildren();
-  let results = matches(text);
-  if (!results.length && text.trim() !== text) results = matches(text.trim());
+  let results = matches(text, kind);
+  if (!results.length && text.trim()) results = matches(text.trim(), kind);
   const cut = ["accounts", "items"].filter((name) => tables[name].count < tables[name].total);
   const elsewhere = cut.map((name) => `This page holds the ${number(tables[name].count)} riskiest of ${number(tables[name].total)} ${name}; all are in ${VIEWS[name].file}.`);
-  const none = results.length ? "" : `No account or item ${cut.length ? "in this page " : ""}has exactly this id. `;
-  const back = element("button", { className: "more", onclick: () => go("") }, "Back to the tables");
+  const none = results.length ? "" : `No account or item ${cut.length ? "in this page " : ""}has exactly this id${tables.items.words.title ? ", or this in its title" : ""}. `;
+  const back = element("a", { href: "#look-up" }, "Back to the tables");
   found.replaceChildren(...results, element("p", { className: "foot" }, none + elsewhere.join(" "), back));
 }
 
-function go(id) {
-  search.value = id;
-  lookUp();
-  document.getElementById("look-up").scrollIntoView();
+// Each look-up has an address, such as #item=7, so that it can be shared and Back undoes it.
+function follow() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const kind = ["account", "item", "search"].find((name) => address.has(name));
+  search.value = address.get(kind) ?? "";
+  lookUp(address.get(kind), kind);
+  if (address.has("group")) {
+    open("accounts", rowsOf("accounts").filter((row) => row.group === Number(address.get("group"))), Number(address.get("size")));
+  } else if (!tabs.querySelector("[aria-pressed=true]")) open("accounts");
+  document.getElementById(kind || address.has("group") ? "look-up" : location.hash.slice(1))?.scrollIntoView();
 }
 
 function open(name, rows, total) {
   for (const tab of tabs.children) tab.ariaPressed = tab.name === name && !rows;
-  rows ??= name === "interactions" ? rowsOf(name).filter((row) => row.kind) : rowsOf(name);
-  listing.replaceChildren(sortable(name, rows, total ?? tables[name].total));
+  const all = name === "interactions" ? rowsOf(name).filter((row) => row.kind) : rowsOf(name);
+  listing.replaceChildren(sortable(name, rows ?? all, total ?? tables[name].total, "", total));
 }
 
 for (const [name, { title }] of Object.entries(VIEWS).filter(([name]) => tables[name])) {
   tabs.append(element("button", { name, onclick: () => open(name) }, `${title} (${number(tables[name].total)})`));
 }
-document.addEventListener("click", ({ target: { dataset } }) => {
-  if ("id" in dataset) go(dataset.id);
-  if ("group" in dataset) {
-    go("");
-    open("accounts", rowsOf("accounts").filter((row) => row.group === Number(dataset.group)), Number(dataset.size));
-  }
-});
-search.oninput = lookUp;
-open("accounts");
+search.oninput = () => {
+  const step = location.hash.startsWith("#search=") ? "replaceState" : "pushState";
+  history[step](null, "", `#${new URLSearchParams({ search: search.value })}`);
+  lookUp(search.value, "search");
+};
+addEventListener("hashchange", follow);
+follow();

@@ -23,7 +23,7 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes every random draw.")] = 0,
     trial: Annotated[
-        bool, typer.Option(help="Measure whether dropping the suspects helps.")
+        bool, typer.Option(help="Measure campaigns' reach, and whether dropping random rows helps.")
     ] = True,
 ) -> None:
     """Find fake accounts, campaigns and noisy rows. Write cleaned tables and a report."""

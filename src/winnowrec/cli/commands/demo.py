@@ -33,7 +33,7 @@ def command(
     """Make up a noisy shop, predict its next weeks, and expose a planted campaign. Offline."""
     folder = _unused_folder(out)
 
-    from winnowrec.auditing import audit
+    from winnowrec.auditing.result import audit_with
     from winnowrec.data import Dataset
     from winnowrec.evaluation import evaluate
     from winnowrec.models.auto.model import Auto
@@ -58,7 +58,7 @@ def command(
     _show_campaign(models, shop, folder / "test.csv")
 
     show("\n5. The audit, as in: winnowrec audit events.csv --social social.csv --out audit\n")
-    found = audit(data)
+    found = audit_with(data, [models["undefended"], fitted])
     found.save(folder / "audit")
     show(f"{found.summary}\n")
     assert found.social is not None

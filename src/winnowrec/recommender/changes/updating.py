@@ -74,7 +74,8 @@ def with_rows(
     since = {name: before.get(name, 0) + count for name, count in added.items()}
     if (share := since["interactions"] / max(1, new.seen.nnz)) > _REFIT_FROM:
         _warn(f"{share:.0%} of this model's interactions came by updates. Fit it again soon.")
-    if (len(fresh) or added["ties"]) and model.info.get("settings", {}).get("defend", False):
+    changed = len(fresh) or added["ties"] or trust
+    if changed and model.info.get("settings", {}).get("defend", False):
         abuse = assess(joined, ties, trusted)
         discounted = _with_suspects(discounted, abuse.flagged, joined, users)
         new = replace(new, events=joined.weighted(abuse.weights))
@@ -153,17 +154,18 @@ def _trusted(old: np.ndarray | None, users: Ids, named: list[str]) -> np.ndarray
 def _with_suspects(
     discounted: np.ndarray, flagged: np.ndarray, events: Interactions, users: Ids
 ) -> np.ndarray:
-    """The accounts to discount from now on. If that would leave no like, none is added."""
-    new, both = flagged & ~discounted, flagged | discounted
-    if not new.any() or both[events.user[events.liked]].all():
-        return discounted
-    log.info(
-        "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
-        "`audit` shows why, and --trust exempts an account.",
-        f"{new.sum():,}",
-        listed(users.labels[new][:13].tolist()),
-    )
-    return both
+    """The accounts to discount: those flagged now, whatever held before, if any like is left."""
+    flagged = flagged & ~flagged[events.user[events.liked]].all()
+    if (new := flagged & ~discounted).any():
+        log.info(
+            "Discounted %s more suspect accounts, which count for nobody else's lists: %s. "
+            "`audit` shows why, and --trust exempts an account.",
+            f"{new.sum():,}",
+            listed(users.labels[new][:13].tolist()),
+        )
+    if cleared := np.count_nonzero(discounted & ~flagged):
+        log.info("Accounts that are no longer suspect, and count again: %s.", f"{cleared:,}")
+    return flagged
 
 
 def _merged(model: Snapshot, table: Catalogue | None, mode: str | None) -> Catalogue | None:
