@@ -21,7 +21,7 @@ from winnowrec.data import Dataset, Interactions, inject_noise, load_folder, syn
 from winnowrec.data.datasets.noise import PUSH_KINDS
 
 ATTACKED = ("movietweetings", "amazon-grocery", "online-retail", "ciao")
-LOGS = (*ATTACKED, "ml-100k", "retailrocket", "taobao")
+LOGS = (*ATTACKED, "ml-100k", "retailrocket", "taobao", "news")
 SHARE, SEEDS, DAY = 0.02, 5, 86_400
 
 
@@ -81,8 +81,10 @@ def _untouched_sets(root: Path) -> Iterator[tuple[str, Dataset]]:
 def untouched(root: Path) -> dict[str, Any]:
     figures = {}
     for name, data in _untouched_sets(root):
-        flagged = assess(data.events, data.social).flagged
+        result = assess(data.events, data.social)
+        flagged, weights = result.flagged, data.events.weighted(result.weights).weight
         figures[name] = {"accounts": len(flagged), "flagged": int(flagged.sum())}
+        figures[name] |= {"capped": np.mean(weights < 1), "weight_lost": 1 - float(weights.mean())}
     return figures
 
 
@@ -107,7 +109,7 @@ def campaigns(root: Path) -> dict[str, Any]:
 
 
 def surges(root: Path) -> dict[str, Any]:
-    """A new item draws 2% more accounts in three days, and some old ones. How many get flagged?"""
+    """A new item draws 2% more accounts in three days, and some old ones. Is it capped?"""
     figures: dict[str, Any] = {}
     for name in ATTACKED:
         events, rng = read_log(root, name).events, np.random.default_rng(0)
@@ -117,8 +119,11 @@ def surges(root: Path) -> dict[str, Any]:
             user = np.append(new, rng.choice(accounts, round(old * len(new)), replace=False))
             when = np.nanmax(events.time) - np.floor(rng.uniform(0, 3 * DAY, len(user)))
             surge = Interactions.of(user, 0 * user + items, (new[-1] + 1, items + 1), time=when)
-            flagged = assess(events.union(surge)).flagged
-            figures[name][f"{old} old for each new"] = flagged[new].mean()
+            result = assess(both := events.union(surge))
+            figures[name][f"{old} old for each new"] = {
+                "flagged": result.flagged[new].mean(),
+                "weight": float(both.weighted(result.weights).weight[both.item == items].mean()),
+            }
     return figures
 
 

@@ -182,12 +182,12 @@ def test_the_caps_work_on_a_window_alone(rng):
     user = np.r_[np.repeat(np.arange(100), 5), [100] * 1000, [101] * 1000, 102 + np.arange(50)]
     item = np.r_[rng.integers(50, size=500), [7] * 1000, np.arange(1000), [2000] * 50]
     likes = Interactions.of(user, item, (152, 2001))
-    weights = capped(likes, new=np.arange(152) >= 102)
+    weights = capped(likes.user, likes.item, new=likes.user >= 102)
     total = np.bincount(likes.user, weights)
     assert (weights[likes.user < 100] == 1).all() and weights[likes.user == 100].max() == 1
     assert [total[100], total[101], total[102:].sum()] == pytest.approx([11, 100, 2], rel=1e-4)
-    assert (capped(likes, new=np.ones(152, bool))[likes.user < 100] == 1).all()
-    assert not len(capped(likes.select(likes.user < 0), np.ones(152, bool)))
+    assert (capped(likes.user, likes.item, new=likes.user >= 0)[likes.user < 100] == 1).all()
+    assert not len(capped(user[:0], item[:0], user[:0] > 0))
 
 
 def test_a_wave_of_newcomers_who_take_the_best_sellers_is_honest(data, by_popularity, rng):
@@ -232,22 +232,6 @@ def test_lockstep_needs_uniform_praise_as_well_as_shared_items(data, rng):
     assert set(group.pushed) == set(items.ravel())
     fans = plus(events, NEWCOMERS[:, None], items, rating=rng.choice(events.rating, items.size))
     assert not assess(fans).flagged.any()
-
-
-@pytest.mark.parametrize("followed", [0.5, 1])
-def test_a_ring_of_empty_accounts_is_flagged_and_a_circle_of_active_ones_is_not(
-    data, rng, followed
-):
-    size = USERS + FAKES
-    one, other = np.nonzero((rng.random((FAKES, FAKES)) < followed) & ~np.eye(FAKES, dtype=bool))
-    source = np.append(USERS + one, np.repeat(NEWCOMERS, 3))
-    target = np.append(USERS + other, rng.choice(USERS, 3 * FAKES))
-    social = grown(data.social, (size, size)) + ones_at(source, target, (size, size))
-    (group,) = assess(plus(data.events, NEWCOMERS, np.arange(FAKES)), social).groups
-    assert (group.kind, set(group.accounts)) == ("ring", set(NEWCOMERS))
-    items = rng.choice(data.events.item, (FAKES, 30))
-    result = assess(plus(data.events, NEWCOMERS[:, None], items, days=(-365, 0)), social)
-    assert not result.flagged.any() and "circle of 40 accounts" in result.evidence(USERS)
 
 
 @pytest.mark.parametrize("items", [1, 3, 8])

@@ -1,4 +1,4 @@
-"""Finding accounts that are not genuine: campaigns, paid praise, follow rings and machines."""
+"""Finding accounts that are not genuine, and capping the bursts that may be honest."""
 
 from winnowrec.abuse.assessment import assess
 from winnowrec.abuse.caps import capped

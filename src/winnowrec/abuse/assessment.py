@@ -13,10 +13,9 @@ from winnowrec.abuse.overlap import overlap
 from winnowrec.abuse.praise import lockstep, variety
 from winnowrec.abuse.rates import rates
 from winnowrec.abuse.result import Abuse, Group
-from winnowrec.abuse.rings import Circles, rings
 from winnowrec.abuse.risk import signs
 from winnowrec.abuse.traits import traits
-from winnowrec.core.sparse import grown, row_entries
+from winnowrec.core.sparse import row_entries
 from winnowrec.data.interactions import Interactions
 
 _BASE_ODDS, _DOUBT_ODDS = -1, 3
@@ -55,17 +54,12 @@ def assess(
     if trusted is not None and len(trusted):
         judged[np.asarray(trusted)] = False
     alike, varies, speed = overlap(log), variety(log), rates(log)
-    circles = None if social is None else Circles(grown(social, (log.n_accounts, log.n_accounts)))
-
-    marks = traits(log, alike, None if circles is None else circles.ties)
-    groups, doubts = campaigns(log, marks, judged)
+    groups, doubts = campaigns(log, traits(log, alike, social), judged)
     groups += lockstep(log, varies, alike, judged & (_places(log, groups) < 0))
-    if circles is not None:
-        groups += rings(log, circles, judged & (_places(log, groups) < 0))
     groups.sort(key=lambda group: -len(group.accounts))
     flagged = judged & ((_places(log, groups) >= 0) | speed.inhuman)
 
-    found = signs(log, alike, varies, speed, circles)
+    found = signs(log, alike, varies, speed)
     odds = _BASE_ODDS + _DOUBT_ODDS * (_places(log, doubts) >= 0)
     chance = expit(odds + sum(sign.odds for sign in found))
     risk = (judged * np.where(flagged, 0.9 + chance / 10, 0.499 * chance)).astype(np.float32)
@@ -96,15 +90,13 @@ def _weights(
     events: Interactions, log: Activity, doubts: list[Group], free: np.ndarray
 ) -> np.ndarray | None:
     """The caps on the `free` accounts. A doubted run may at most double its items' audience."""
-    at = events.liked & free[events.user]
-    weights, first = np.ones(len(events), np.float32), events.first_of_pair
-    weights[at] = capped_log(events.only("time").select(at), log.first)
+    weights = capped_log(events, events.liked & free[events.user], log.first)
     for group in doubts:
         own = row_entries(events.indptr, group.accounts)[0]
         own = own[np.isin(events.item[own], [*group.pushed, *group.buried])]
-        count = np.bincount(events.item[own], first[own])[events.item[own]]
-        rest = np.maximum(log.audience[events.item[own]] - count, 0)
-        weights[own] = np.minimum(weights[own], (FREE_ACCOUNTS + rest) / count)
+        count = np.bincount(log.item[row_entries(log.indptr, group.accounts)[0]], None, log.n_items)
+        share = (FREE_ACCOUNTS + log.audience - count) / np.maximum(count, 1)
+        weights[own] = np.minimum(weights[own], share[events.item[own]])
     return weights if (weights < 1).any() else None
 
 

@@ -34,7 +34,7 @@ def proof(log: Activity, group: Group, side: int, least: float) -> tuple[np.ndar
         return accounts[:0], ""
     extreme, peers = log.rating == 1 - side % 2, np.flatnonzero(log.item == side // 2)
     own = np.isin(log.account[peers], accounts)
-    time = log.time[peers]  # those who rated it the other way count too, if they are as small
+    time = log.time[peers]  # the other small accounts that rated it meanwhile count too
     apart = (time < np.min(time[own])) | (time > np.max(time[own]))
     peers = peers[own | (~apart & (log.rows[log.account[peers]] <= np.median(rows)))]
     count, usual = np.count_nonzero(extreme[peers]), extreme.mean()

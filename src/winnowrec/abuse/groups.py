@@ -13,7 +13,7 @@ def group_of(
     log: Activity,
     accounts: np.ndarray,
     evidence: str,
-    kind: Literal["campaign", "lockstep", "ring"],
+    kind: Literal["campaign", "lockstep"],
     found_by: int = -1,
 ) -> Group:
     """The group's targets are items that many of its accounts have, and few other accounts.

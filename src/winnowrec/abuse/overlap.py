@@ -32,7 +32,9 @@ def overlap(log: Activity) -> Overlap:
     at = at[~firsts(log.account[at])]
     item = log.item[log.rarest_first]
     link = item[at - 1] * log.n_items + item[at]
-    order = np.argsort(link, kind="stable")
+    # Sorting with the position in the low bits is several times faster than a stable argsort.
+    bits = len(link).bit_length()
+    order = np.sort(link << bits | np.arange(len(link))) & (1 << bits) - 1
     owner, same = log.account[at[order]], np.append(~firsts(link[order]), False)
     matched = np.bincount(owner[same[:-1] | same[1:]], minlength=log.n_accounts)
 

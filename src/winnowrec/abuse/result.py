@@ -24,7 +24,7 @@ class Group:
     end: float | None
     evidence: str
     """Why they are suspected, in plain sentences."""
-    kind: Literal["campaign", "lockstep", "ring"] = "campaign"
+    kind: Literal["campaign", "lockstep"] = "campaign"
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from winnowrec.abuse.activity import Activity
 from winnowrec.abuse.overlap import Overlap
 from winnowrec.abuse.praise import Variety
 from winnowrec.abuse.rates import Rates
-from winnowrec.abuse.rings import Circles
 from winnowrec.abuse.wording import counted, duration, percent
 
 
@@ -21,11 +20,9 @@ class Sign(NamedTuple):
     words: Callable[[int], str]
 
 
-def signs(
-    log: Activity, alike: Overlap, varies: Variety, speed: Rates, circles: Circles | None
-) -> list[Sign]:
+def signs(log: Activity, alike: Overlap, varies: Variety, speed: Rates) -> list[Sign]:
     """The strongest kinds first."""
-    found = [
+    return [
         Sign(
             2 * np.log(np.maximum(speed.peak / max(2 * speed.busy, 30), 1)),
             speed.peak > max(2 * speed.busy, 30),
@@ -42,9 +39,6 @@ def signs(
         *_rating_signs(log, varies),
         *_standing_signs(log),
     ]
-    if circles is not None:
-        found.insert(0, Sign(3.0 * (circles.label >= 0), circles.label >= 0, circles.words))
-    return found
 
 
 def _rating_signs(log: Activity, varies: Variety) -> Iterator[Sign]:

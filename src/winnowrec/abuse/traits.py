@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.abuse.activity import Activity
 from winnowrec.abuse.overlap import Overlap
 from winnowrec.abuse.wording import counted, duration
+from winnowrec.core.sparse import entry_rows
 
 _SHARES = (1 / 64, 1 / 16, 1 / 4)
 _SAMPLE = 100_000
@@ -25,7 +27,7 @@ class Trait(NamedTuple):
     """Whether it is so rare among honest accounts that a run of them needs no other proof."""
 
 
-def traits(log: Activity, alike: Overlap, friends: np.ndarray | None) -> list[Trait]:
+def traits(log: Activity, alike: Overlap, social: csr_array | None) -> list[Trait]:
     """Each trait at several strengths, set so that given shares of this log's rows have it."""
     rows, life = log.rows[log.account], log.life[log.account]
     found = []
@@ -40,7 +42,9 @@ def traits(log: Activity, alike: Overlap, friends: np.ndarray | None) -> list[Tr
         found.append(Trait(words, copied[log.account], of_cover=True))
     only_here = (copied & (alike.shared >= 5))[log.account] & ~alike.in_twin
     found.append(Trait("are copies of accounts that lack the item", only_here, True, True))
-    if friends is not None:
+    if social is not None:
+        tied = np.append(entry_rows(social), social.indices)
+        friends = np.bincount(tied, minlength=log.n_accounts)
         found.append(Trait("have no ties", friends[log.account] == 0))
     return found
 

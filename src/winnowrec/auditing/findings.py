@@ -12,7 +12,7 @@ from winnowrec.data import Dataset, Interactions, Role
 
 log = logging.getLogger(__name__)
 
-KINDS = ("", "chance", "bot", "rate", "campaign", "lockstep", "ring")
+KINDS = ("", "chance", "bot", "rate", "campaign", "lockstep")
 """The kinds of noise. Arrays of kinds hold positions in this tuple, so 0 means not suspect."""
 CHANCE, BOT, RATE = map(KINDS.index, ("chance", "bot", "rate"))
 

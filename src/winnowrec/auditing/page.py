@@ -24,7 +24,6 @@ _KIND_NAMES = {
     "rate": "Too fast",
     "campaign": "Campaign",
     "lockstep": "Lockstep",
-    "ring": "Follow ring",
 }
 
 
