@@ -49,7 +49,8 @@ def test_auto_is_the_default_and_its_notes_are_shown(fit):
 
 def test_items_trust_and_defend_reach_the_model(fit, tmp_path, monkeypatch):
     def flag_two(events, social, trusted):
-        return SimpleNamespace(flagged=(np.arange(len(trusted)) < 2) & ~trusted, groups=[])
+        flagged = (np.arange(len(trusted)) < 2) & ~trusted
+        return SimpleNamespace(flagged=flagged, groups=[], weights=None)
 
     monkeypatch.setattr("winnowrec.training.defence.assess", flag_two)
     (tmp_path / "items.csv").write_text("item,brand\nitem-0001,acme\nbrand-new,bolt\n")

@@ -74,8 +74,8 @@ def assess(
     pair_risk = risk[log.account[log.liked]]
     weights = _weights(events, log, doubts, judged & ~flagged)
     hurried = judged & speed.hurried & (log.life <= _DAY)
-    risks = risk, _item_risk(log, risk, groups), pair_risk
-    return Abuse(*risks, flagged, hurried, groups, evidence, weights)
+    item_risk = _item_risk(log, risk, groups)
+    return Abuse(risk, item_risk, pair_risk, flagged, hurried, groups, evidence, weights)
 
 
 def _places(log: Activity, groups: list[Group]) -> np.ndarray:

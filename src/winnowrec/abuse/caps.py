@@ -60,7 +60,8 @@ def capped_log(events: Interactions, counted: np.ndarray, joined: np.ndarray) ->
     starts = np.unique(np.sort(time)[np.arange(count) * len(time) // count])
     window = sum((time >= start for start in starts[1:]), np.zeros(len(time), np.int8))
     parts = np.split(rows[np.argsort(window, kind="stable")], np.cumsum(np.bincount(window)))
-    before, total = np.zeros((2, events.n_items))
+    before: np.ndarray = np.zeros(events.n_items)
+    total = np.zeros(events.n_items)
     debut = np.full(events.n_items, len(starts))
     for now, (start, end) in enumerate(pairwise([*starts, time.max()])):
         user, item = events.user[parts[now]], events.item[parts[now]].astype(np.intp)

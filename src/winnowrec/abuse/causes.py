@@ -27,9 +27,9 @@ def proof(log: Activity, group: Group, side: int, least: float) -> tuple[np.ndar
     fixed = np.count_nonzero(takers >= _NEARLY_ALL * len(rows))
     if size - len(group.pushed) - len(group.buried) >= _MIN_COVER or size > fixed > 1:
         chance = max(np.mean(log.rows[log.rows >= size] == size), 1 / 4)
-        same = np.count_nonzero(rows == size)
+        same = int(np.sum(rows == size))
         if same >= _NEARLY_ALL * len(rows) and evidence(same, len(rows), chance) >= least / 2:
-            return accounts[abs(rows - size) <= 1], f"Of them, {same:,} have exactly {size} items."
+            return accounts[abs(rows - size) <= 1], f"{same:,} have exactly {size} items each."
     if log.rating is None:
         return accounts[:0], ""
     extreme, peers = log.rating == 1 - side % 2, np.flatnonzero(log.item == side // 2)
@@ -37,12 +37,12 @@ def proof(log: Activity, group: Group, side: int, least: float) -> tuple[np.ndar
     time = log.time[peers]  # the other small accounts that rated it meanwhile count too
     apart = (time < np.min(time[own])) | (time > np.max(time[own]))
     peers = peers[own | (~apart & (log.rows[log.account[peers]] <= np.median(rows)))]
-    count, usual = np.count_nonzero(extreme[peers]), extreme.mean()
+    count, usual = int(extreme[peers].sum()), extreme.mean()
     strength = evidence(count, len(peers), raised(usual, HONEST_ODDS))
     if count < _NEARLY_ALL * len(peers) or strength < least:
         return accounts[:0], ""
     mark = "lowest" if side % 2 else "highest"
-    words = f"Of them, {count:,} gave it the {mark} rating, as {percent(usual)} of all ratings do."
+    words = f"{count:,} gave it the {mark} rating, which is {percent(usual)} of all ratings."
     return np.intersect1d(accounts, log.account[peers[extreme[peers]]]), words
 
 
