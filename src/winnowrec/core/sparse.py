@@ -1,7 +1,6 @@
 """Helpers for SciPy's CSR matrices and for arrays of pairs."""
 
 from collections.abc import Sequence
-from copy import copy
 from functools import lru_cache
 
 import numpy as np
@@ -50,14 +49,15 @@ def of_arrays(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: 
     """A matrix from arrays known to be right. One row skips the constructor's slow checks."""
     if len(indptr) != 2:
         return csr_array((data, indices, indptr), (len(indptr) - 1, width))
-    row = with_data(_empty_row(width), data)
+    row = with_data(empty_rows(1, width), data)
     row.indices, row.indptr = indices, indptr.astype(indices.dtype, copy=False)
     return row
 
 
 @lru_cache(16)
-def _empty_row(width: int) -> csr_array:
-    return csr_array((1, width))
+def empty_rows(count: int, width: int) -> csr_array:
+    """A matrix without entries. Callers share it, and must not change it."""
+    return csr_array((count, width), dtype=np.float32)
 
 
 def ones_at(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
@@ -97,8 +97,8 @@ def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
 
 def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:
     """The same entries with other values. A shallow copy skips the constructor's slow checks."""
-    result = copy(matrix)
-    result.data = data
+    result = object.__new__(type(matrix))
+    vars(result).update(vars(matrix), data=data)
     return result
 
 
@@ -106,7 +106,7 @@ def narrow_indices(matrix: csr_array) -> csr_array:
     """The matrix with 32-bit positions, which the compiled loops read without a copy."""
     if matrix.indices.dtype == matrix.indptr.dtype == np.int32 or matrix.nnz >= 2**31:
         return matrix
-    result = copy(matrix)
+    result = with_data(matrix, matrix.data)
     result.indices, result.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return result
 
@@ -133,6 +133,12 @@ def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     keys <<= 32
     keys |= target
     return keys
+
+
+def has_entries(matrix: csr_array, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Marks the pairs at which a matrix with sorted indices has an entry."""
+    keys, wanted = pair_keys(entry_rows(matrix), matrix.indices), pair_keys(row, column)
+    return keys.searchsorted(wanted, "right") > keys.searchsorted(wanted)
 
 
 def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import of_arrays, take_rows
+from winnowrec.core.sparse import empty_rows, take_rows
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.history import History
 from winnowrec.recommender.graphs import Graphs
@@ -32,11 +32,10 @@ class Query:
     def of(cls, graphs: Graphs, users: np.ndarray, repeats: bool = False) -> Self:
         """The users at these positions. One at -1 has no items and no friends."""
         users = np.asarray(users, np.int64)
-        if graphs.social is None:
-            starts = np.zeros(len(users) + 1, np.int32)
-            friends = of_arrays(np.empty(0, np.float32), starts[:0], starts, graphs.shape[0])
-        else:
-            friends = take_rows(graphs.social, users)
+        social = graphs.social
+        friends = (
+            empty_rows(len(users), graphs.shape[0]) if social is None else take_rows(social, users)
+        )
         return cls(graphs, users, graphs.events.of_users(users), friends, repeats)
 
     @classmethod
@@ -66,8 +65,8 @@ class Query:
         return self.events.ones((role == Role.REJECTED) | (role == Role.TAKEN) & (not self.repeats))
 
     def select(self, rows: np.ndarray | slice) -> Self:
-        at = np.arange(len(self))[rows]
-        if isinstance(rows, slice) and len(at) == len(self):
+        if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self):
             return self
+        at = np.arange(len(self))[rows]
         events, friends = self.events.of_users(at), take_rows(self.friends, at)
         return replace(self, known=self.known[at], events=events, friends=friends)

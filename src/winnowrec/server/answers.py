@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,11 +95,13 @@ class Answers:
         audience = self._audience(request, resolver)
         items = resolver.find("item", list(given), "items")
         ordered = self.model.engine.order(audience, np.zeros(len(items), int), items)
-        items, named = items[ordered.given], np.array(list(given.values()), object)[ordered.given]
-        named[items >= 0] = self.model.items.take(items[items >= 0]).tolist()
+        items, asked = items[ordered.given], list(given.values())
+        named = self.model.items.take(items).tolist()
+        for at in (items < 0).nonzero()[0].tolist():
+            named[at] = asked[ordered.given[at]]
         columns = {
-            "item": named.tolist(),
-            "score": [None if np.isnan(score) else score for score in ordered.score.tolist()],
+            "item": named,
+            "score": [None if isnan(score) else score for score in ordered.score.tolist()],
             "source": [MARKS[mark] for mark in ordered.mark.tolist()],
         }
         entries = self._entries(columns, items, request.show)
@@ -161,7 +164,11 @@ class Answers:
         """An object for each entry, with the shown attributes after its own columns."""
         for name, cells in self.model.attributes(items, show).items():
             columns[free_name(name, columns)] = cells.to_pylist()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        entries: list[Answer] = [{} for _ in range(len(items))]
+        for name, column in columns.items():  # twice as fast as a row at a time
+            for entry, value in zip(entries, column, strict=True):
+                entry[name] = value
+        return entries
 
     def _counts(self, resolver: Resolver) -> dict[str, int]:
         """How many ids of each field were unknown. Known ids joined by commas are refused."""

@@ -57,7 +57,8 @@ def frame(
         columns["source"] = _id_column(_MARKS, marks)
     for name, cells in (shown or {}).items():
         columns[free_name(name, columns)] = cells.to_pandas(types_mapper=_NULLABLE.get).array
-    table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    index = pd.RangeIndex.from_range(range(len(lists.row)))
+    table = pd.DataFrame(dict(enumerate(columns.values())), index, copy=False)
     table.columns = _header(*columns).copy(deep=True)  # A new index of text is slow to make.
     return table
 

@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import entry_rows, ones_at, pair_keys
+from winnowrec.core.sparse import has_entries, ones_at
 from winnowrec.data.interactions import Role
 from winnowrec.recommender.lists.item_table import ItemTable
 from winnowrec.recommender.lists.people import People
@@ -109,18 +108,19 @@ class Engine:
 
         `row` is a place in the audience. An `item` of -1 is unknown.
         """
-        score, mark = np.full(len(row), np.nan, np.float32), np.full(len(row), _UNKNOWN)
-        by_row = np.argsort(row, kind="stable")
+        score, mark = np.zeros(len(row), np.float32), np.full(len(row), _UNKNOWN)
+        by_row = row.argsort(kind="stable")
         row, item = row[by_row], item[by_row]
         for rows in self.scorer.blocks(len(audience), _BLOCK_USERS):
-            at = np.arange(*np.searchsorted(row, [rows.start, rows.stop]))
-            at = at[item[at] >= 0]
+            first, last = row.searchsorted((rows.start, rows.stop)).tolist()
+            at = first + (item[first:last] >= 0).nonzero()[0]
             some = audience.select(rows)
             score[at], mark[at] = self._scored(some, row[at] - rows.start, item[at])
-        score[mark >= _UNKNOWN] = np.nan
-        popularity = np.where(mark >= _UNKNOWN, 0, self.scorer.graphs.popularity[item])
-        order = np.lexsort((item, -popularity, -np.nan_to_num(score), np.maximum(mark, _SEEN), row))
-        ranks = np.arange(len(row)) - np.searchsorted(row, row)
+        scored = mark < _UNKNOWN
+        popularity = self.scorer.graphs.popularity[item] * scored
+        keys = item, -popularity, np.where(scored, -score, 0), np.maximum(mark, _SEEN), row
+        order, ranks = np.lexsort(keys), np.arange(len(row)) - row.searchsorted(row)
+        score[~scored] = np.nan
         return Ordered(by_row[order], ranks, score[order], mark[order])
 
     def _scored(
@@ -128,22 +128,22 @@ class Engine:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The score and the mark of each pair."""
         query, source = self.router.resolve(audience)
-        score, mark = np.empty(len(row), np.float32), source[row].astype(np.int64)
+        score, mark = np.empty(len(row), np.float32), source[row]
         for scorer, rows in self.router.groups(source):
-            users = np.arange(len(query))[rows]
-            at = np.flatnonzero(np.isin(row, users))
-            place = np.searchsorted(users, row[at])
-            score[at] = score_pairs(scorer, query.select(rows), place, item[at])
-
-        def among(matrix: csr_array) -> np.ndarray:
-            return np.isin(pair_keys(row, item), pair_keys(entry_rows(matrix), matrix.indices))
-
-        mark[among(query.excluded)] = _SEEN
+            if isinstance(rows, slice):
+                score = score_pairs(scorer, query, row, item)
+            else:
+                at = mark == source[rows[0]]
+                place = rows.searchsorted(row[at])
+                score[at] = score_pairs(scorer, query.select(rows), place, item[at])
+        mark[has_entries(query.excluded, row, item)] = _SEEN
         if audience.as_items is not None:
             mark[item == audience.as_items[row]] = _SEEN
         if (unlisted := self.scorer.graphs.unlisted) is not None:
             mark[np.isin(item, unlisted)] = _UNAVAILABLE
-        mark[among(query.events.ones(query.events.role == Role.REJECTED))] = _REJECTED
+        if "role" in query.events.columns:
+            rejected = query.events.ones(query.events.role == Role.REJECTED)
+            mark[has_entries(rejected, row, item)] = _REJECTED
         return score, mark
 
     def explain(self, audience: Audience, item: int, k: int, repeats: bool = False) -> Explained:

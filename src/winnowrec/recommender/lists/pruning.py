@@ -100,25 +100,24 @@ class Index:
         """`candidates`, and for each user the length below which an item needed a link."""
         loops, users = self._loops, np.ascontiguousarray(block.users)
         shape = height, width = len(users), len(self._order)
-        squares, products = np.zeros(height), loops.no_products()
-        loops.add_squares(squares, users, self._weights, NO_SCALE)
+        products = loops.no_products()
         for product in block.products:
             loops.append_product(products, product.arrays(shape))
         head = users * self._head if users.shape[1] == 1 else users @ self._head
-        by_popularity = _NO_POSITIONS if squares.all() else self._by_popularity
+        by_popularity = _NO_POSITIONS if all(block.bounds.tolist()) else self._by_popularity
         arguments = (
-            *(k, users, squares, ROUNDING * block.bounds, head, products, self._tables),
+            *(k, users, self._weights, block.bounds, head, products, self._tables),
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
             *_filter_arrays(filters, shape),
         )
-        rows, pieces, floors = positions(rows), [], np.zeros(height, np.float32)
+        rows, pieces, needed = positions(rows), [], np.empty(height, np.float32)
         while len(rows) or not pieces:
             room = width + 2 * k * len(rows)
             pairs, sparse = np.empty((2, room), np.int64), np.empty(room, np.float32)
-            done, total = loops.scan(rows, *arguments, pairs, sparse, floors)
+            done, total = loops.scan(rows, *arguments, pairs, sparse, needed)
             pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
             rows = rows[done:]
-        return pieces, np.divide(floors, np.sqrt(squares), out=squares + np.inf, where=squares > 0)
+        return pieces, needed
 
 
 def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:

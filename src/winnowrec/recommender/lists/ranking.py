@@ -89,6 +89,6 @@ def score_pairs(scorer: Scorer, query: Query, row: np.ndarray, item: np.ndarray)
     """The scores that `rank` gives these pairs. `row` counts the query's users, ascending."""
     scores = np.empty(len(row), np.float32)
     for rows in scorer.blocks(len(query)):
-        at = slice(*np.searchsorted(row, [rows.start, rows.stop]))
+        at = slice(*row.searchsorted((rows.start, rows.stop)).tolist())
         scores[at] = Block(scorer, query.select(rows)).of_pairs(row[at] - rows.start, item[at])
     return scores

@@ -28,8 +28,9 @@ class Audience:
         return len(self.known)
 
     def select(self, rows: slice) -> "Audience":
-        if len(at := np.arange(len(self))[rows]) == len(self):
+        if len(range(len(self))[rows]) == len(self):
             return self
+        at = np.arange(len(self))[rows]
         return Audience(
             self.known[at],
             self.history.of_users(at) or None if self.history else None,
@@ -79,9 +80,11 @@ class Filters:
     caps: Caps | None = None
 
     def select(self, rows: np.ndarray | slice) -> "Filters":
+        if self.denied is None and self.allowed is None:
+            return self
         own = {name: getattr(self, name) for name in ("denied", "restricted", "allowed")}
         own = {name: value[rows] for name, value in own.items() if value is not None}
-        return replace(self, **own) if own else self
+        return replace(self, **own)
 
     def banning(self, more: np.ndarray | None) -> "Filters":
         """These filters, with more positions that nobody gets."""
@@ -93,7 +96,8 @@ class Filters:
         """These filters, with more that each user must not get."""
         if more is None:
             return self
-        return replace(self, denied=more if self.denied is None else self.denied.maximum(more))
+        denied = more if self.denied is None else self.denied.maximum(more)
+        return Filters(self.banned, denied, self.restricted, self.allowed, self.caps)
 
     def apply(self, scores: np.ndarray) -> None:
         """Give minus infinity to whatever a list must not hold. The caps are not applied."""

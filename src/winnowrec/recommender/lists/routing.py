@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.core.errors import NotSupportedError
 from winnowrec.core.sparse import row_counts, row_sizes
@@ -48,6 +49,8 @@ class Router:
         """These users with the given rows added to their own, and each one's `Route`."""
         query = stored = self.scorer.query(audience.known, repeats)
         history, friends = audience.history, audience.friends
+        if not history and friends is None and self._by_model[audience.known].all():
+            return query, np.zeros(len(query), np.int8)
         trained = row_counts(stored.history) > 0
         source = np.where(trained, Route.MODEL, Route.POPULAR).astype(np.int8)
         if history:
@@ -66,6 +69,19 @@ class Router:
         return query, source
 
     @cached_property
+    def _by_model(self) -> np.ndarray:
+        """Marks users whose own items alone settle that the model serves them. The last is -1's."""
+        seen = self.scorer.graphs.seen
+        served = (own := row_counts(seen)) > 0
+        if self._shared_with_others is not None:
+            served &= self._joined(seen, own)
+        return np.append(served, False)
+
+    def _joined(self, history: csr_array, own: np.ndarray) -> np.ndarray:
+        """Whether another user joins each history to more items. `own` counts the stored ones."""
+        return history @ self._shared_with_others > np.where(own > 1, own, 0)
+
+    @cached_property
     def _shared_with_others(self) -> np.ndarray | None:
         """For each item, how many of its users have another item. None if that does not matter."""
         parts, seen = self.scorer.parts, self.scorer.graphs.seen
@@ -78,7 +94,7 @@ class Router:
         """Marks the users whose scores would be noise: nothing joins them to any other item."""
         own, alone = row_counts(stored.history), row_counts(stored.friends) == 0
         if alone.any():
-            alone &= query.history @ self._shared_with_others <= np.where(own > 1, own, 0)
+            alone &= ~self._joined(query.history, own)
         if alone.any():  # an item that was only viewed is itself a candidate
             alone[query.events.user[query.events.role == Role.INTEREST]] = False
         return alone
@@ -92,12 +108,10 @@ class Router:
 
     def groups(self, source: np.ndarray) -> Iterator[tuple[Scorer, np.ndarray | slice]]:
         """Each scorer that serves some of these users, with their rows."""
-        if (source == source[:1]).all():
-            yield self.scorer_for(source.max(initial=0)), slice(None)
-        else:
-            yield from (
-                (self.scorer_for(c), np.flatnonzero(source == c)) for c in np.unique(source)
-            )
+        present = np.bincount(source).nonzero()[0].tolist() or [Route.MODEL]
+        for route in present:
+            rows = slice(None) if len(present) == 1 else np.flatnonzero(source == route)
+            yield self.scorer_for(route), rows
 
     @cached_property
     def _walk(self) -> SocialWalk:

@@ -192,8 +192,8 @@ def scan(
     rows: np.ndarray,
     k: int,
     users: np.ndarray,
-    squares: np.ndarray,
-    slacks: np.ndarray,
+    weights: np.ndarray,
+    largest: np.ndarray,
     head: np.ndarray,
     products: Any,
     tables: Any,
@@ -209,12 +209,12 @@ def scan(
     allowed: np.ndarray,
     pairs: np.ndarray,
     sparse: np.ndarray,
-    floors: np.ndarray,
+    needed: np.ndarray,
 ) -> tuple[int, int]:
     """Write the candidates of `rows` to `pairs`, and their links' scores to `sparse`.
 
     It stops when another row might not fit, and gives the numbers of rows done and of candidates.
-    `floors` gets the score that each row's candidates had to reach.
+    `needed` gets the length below which an item needed a link to be one of a row's candidates.
     """
     width, total, stage = len(order), 0, new_stage()
     words = width // 8 + 1
@@ -222,7 +222,8 @@ def scan(
     listed, marks = np.empty(9 * words + 8, np.uint32), np.zeros(8 * words, np.uint8)
     heap, found, rough = np.empty(k, np.float32), np.empty(width, np.uint32), np.empty_like(sums)
     batch, scores = np.empty(_BATCH, np.uint32), np.empty(max(_BATCH, head.shape[1]), np.float32)
-    kept = heap, found, rough
+    kept, squares = (heap, found, rough), np.zeros(len(users))
+    add_squares(squares, users, weights, scores[:0])
     for done in range(len(rows)):
         if total + width > len(sparse):
             return done, total
@@ -232,13 +233,16 @@ def scan(
             sums[denied[at]] = -np.inf
         for at in range(k):
             heap[at] = -np.inf
-        floor, size, slack, length = _LOWEST, 0, slacks[row], np.float32(np.sqrt(squares[row]))
+        floor, size, slack = _LOWEST, 0, ROUNDING * largest[row]
+        length = np.float32(np.sqrt(squares[row]))
 
         # The items in `queue` are checked one by one, and then at most `left` of those in `rest`.
         bounds, rest, depth, left = lengths, order, 0, width
         if len(restricted) and restricted[row]:
             left = 0
-        elif squares[row] == 0:  # all items without links score 0, so the most popular ones win
+        elif squares[row] == 0 and len(
+            by_popularity
+        ):  # all items without links score 0, so the most popular ones win
             rest, left, crowded = by_popularity, k, False
         else:
             bounds, depth = tail_lengths, head.shape[1]
@@ -264,7 +268,7 @@ def scan(
             _add_dots(scores, batch[:taken], users[row], tables)
             floor, size = _keep(batch[:taken], scores, banned, slack, floor, kept, size)
 
-        floors[row] = floor
+        needed[row] = floor / length if length else np.inf
         for at in range(size):
             if rough[at] >= floor:
                 pairs[0, total], pairs[1, total], sparse[total] = row, found[at], sums[found[at]]
