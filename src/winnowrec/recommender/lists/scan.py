@@ -9,7 +9,7 @@ from winnowrec.core.jit import FLOATS, POSITIONS, PRODUCT, jit, read_only
 from winnowrec.core.loops import Arrays, add_rows, new_stage
 from winnowrec.recommender.lists.selection import ROUNDING
 
-_BATCH = 32  # items scored between two updates of the floor
+_BATCHES = 32, 256  # items scored between two updates of the floor: at first, and at most
 _CROWDED = 8  # with a link for one item in so many, checking all items is faster than the linked
 _LOWEST = np.finfo(np.float32).min
 _MATRIX, _MARKS = read_only(types.float32, 2), read_only(types.boolean)
@@ -151,10 +151,11 @@ def _from_queue(
     sums, bounds, banned = known
     taken = 0
     for at in range(place, len(queue)):
-        batch[np.uint64(taken)] = item = queue[np.uint64(at)]
-        taken += (sums[item] + length * bounds[item] >= floor) & (not banned[item])
-        if taken == len(batch):
-            return taken, at + 1
+        item = queue[np.uint64(at)]
+        if sums[item] + length * bounds[item] >= floor and not banned[item]:
+            batch[np.uint64(taken)], taken = item, taken + 1
+            if taken == len(batch):
+                return taken, at + 1
     return taken, len(queue)
 
 
@@ -221,7 +222,8 @@ def scan(
     sums, fresh = np.zeros(width, np.float32), np.ones(width, np.bool_)
     listed, marks = np.empty(9 * words + 8, np.uint32), np.zeros(8 * words, np.uint8)
     heap, found, rough = np.empty(k, np.float32), np.empty(width, np.uint32), np.empty_like(sums)
-    batch, scores = np.empty(_BATCH, np.uint32), np.empty(max(_BATCH, head.shape[1]), np.float32)
+    room = np.empty(_BATCHES[1], np.uint32)
+    scores = np.empty(max(len(room), head.shape[1]), np.float32)
     kept, squares = (heap, found, rough), np.zeros(len(users))
     add_squares(squares, users, weights, scores[:0])
     for done in range(len(rows)):
@@ -256,6 +258,7 @@ def scan(
         queue, known, place = listed[:count], (sums, bounds, banned), 0
         if len(restricted) and restricted[row]:
             queue = allowed[allowed_starts[row] : allowed_starts[row + 1]]
+        batch = room[: _BATCHES[0]]
         while True:
             taken, place = _from_queue(batch, queue, place, known, length, floor)
             if not taken and left > 0:
@@ -267,6 +270,7 @@ def scan(
                 scores[at] = sums[batch[at]]
             _add_dots(scores, batch[:taken], users[row], tables)
             floor, size = _keep(batch[:taken], scores, banned, slack, floor, kept, size)
+            batch = room[: 2 * len(batch)]
 
         needed[row] = floor / length if length else np.inf
         for at in range(size):
