@@ -1,17 +1,13 @@
-"""What a shop's controls cost: filters, `forget`, a large items table, and rescoring candidates.
+"""What rescoring candidates gains, and what a large items table costs.
 
-python benchmarks/controls.py --data DIR [--parts filters forget rescoring size] [--keep MODEL]
+python benchmarks/controls.py --data DIR [--parts rescoring size] [--keep MODEL]
 
-DIR holds Douban-Book's train and test files. The attributes are made up. The genres follow the
-items' vectors, so that a user's best items share few of them, which is the hard case for a cap.
-All times are CPU times, and a request's is the median.
+DIR holds Douban-Book's train and test files. The items table is made up. Times are CPU times.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +19,8 @@ from winnowrec.core.sparse import entry_rows
 from winnowrec.data import Dataset, load_folder
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.recommender import Recommender
-from winnowrec.recommender.edge.resolver import Resolver, Rules
-from winnowrec.recommender.lists.request import Request
 
-REQUESTS, K = 300, 20
-
-
-def seconds(job: Callable[[], object]) -> float:
-    start = time.process_time()
-    job()
-    return time.process_time() - start
+K = 20
 
 
 def items_table(labels: list[str], genre: np.ndarray) -> pd.DataFrame:
@@ -47,50 +35,6 @@ def items_table(labels: list[str], genre: np.ndarray) -> pd.DataFrame:
             "price": random.lognormal(3, 1, count).round(2),
         }
     )
-
-
-def filters(model: Recommender, _: Dataset) -> dict[str, float]:
-    """Milliseconds for one user's list, bare and as a table, and each filter's ratio to that."""
-    random, vectors = np.random.default_rng(0), model.scorer.item_vectors
-    centres = vectors[np.argsort(-model.graphs.popularity)[:300:10]]
-    genre = (vectors @ (centres.T / np.linalg.norm(centres, axis=1))).argmax(axis=1)
-    model = model.update(items=items_table(model.items.labels.tolist(), genre))
-    users = random.choice(model.users.labels, REQUESTS).tolist()
-    cases = {
-        "none": {},
-        "deny 100": {"deny": random.choice(model.items.labels, 100).tolist()},
-        "where genre": {"where": "genre=g1"},
-        "where genre and price": {"where": ["genre=g1", "price<20"]},
-        "max-per brand=2": {"max_per": "brand=2"},
-        "max-per genre=2": {"max_per": "genre=2"},
-        "where and max-per": {"where": "price<20", "max_per": "brand=2"},
-    }
-
-    def serve(user: str, **rules: object) -> None:
-        resolver = Resolver(model)
-        model.engine.recommend(
-            Request(resolver.audience([user])[1], 10, resolver.filters(Rules(**rules)))
-        )
-
-    figures = {}
-    for name, run in (("ranking", serve), ("recommend", model.recommend)):
-        times = np.empty((REQUESTS, len(cases)))
-        for request, user in enumerate(users):  # the cases take turns, so that all meet one load
-            for case in random.permutation(len(cases)):
-                rules = list(cases.values())[case]
-                times[request, case] = seconds(partial(run, user, **rules))
-        usual = np.median(times, axis=0)
-        figures[f"{name}, ms"] = 1000 * usual[0]
-        figures |= {f"{name}, {case}": t / usual[0] for case, t in zip(cases, usual, strict=True)}
-    return figures
-
-
-def forget(model: Recommender, _: Dataset) -> dict[str, float]:
-    """Seconds to load a model, forget a user and an item, and save it."""
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder) / "model")
-        user, item = model.users.labels[0], model.items.labels[0]
-        return {"seconds": seconds(lambda: wr.load(path).forget(user, item).save(path))}
 
 
 def rescoring(model: Recommender, test: Dataset) -> dict[str, float]:
@@ -143,20 +87,19 @@ def size() -> dict[str, dict[str, float]]:
 
 
 def main() -> None:
-    parts = {"filters": filters, "forget": forget, "rescoring": rescoring}
+    parts = ["rescoring", "size"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=[*parts, "size"], default=[*parts, "size"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--keep", type=Path, help="A file that saves the fit for later runs.")
     arguments = parser.parse_args()
-    if chosen := [name for name in parts if name in arguments.parts]:
+    if "rescoring" in arguments.parts:
         train, test = load_folder(arguments.data)
         kept = arguments.keep and arguments.keep.exists()
         model = wr.load(arguments.keep) if kept else wr.Ridge().fit(train)
         if arguments.keep and not kept:
             model.save(arguments.keep)
-        for name in chosen:
-            record(RESULTS / "controls.json", name, parts[name](model, test))
+        record(RESULTS / "controls.json", "rescoring", rescoring(model, test))
     if "size" in arguments.parts:
         record(RESULTS / "controls.json", "size", size())
 

@@ -1,13 +1,8 @@
-"""Requests against a real server on 127.0.0.1, for the `server` and `load` parts of serving.py.
+"""Requests against a real server on 127.0.0.1, for serving.py and timings.py.
 
 The client writes to bare sockets, so that it takes far less of the machine than the server.
-
-Run alone, it compares the server's CPU time for a request with that of another checkout:
-
-    python benchmarks/load_test.py MODEL --against OTHER/src
 """
 
-import argparse
 import asyncio
 import itertools
 import json
@@ -30,7 +25,7 @@ import numpy as np
 import psutil
 
 from winnowrec.core.files import atomic_path
-from winnowrec.recommender import Recommender, load
+from winnowrec.recommender import Recommender
 
 CONNECTIONS, ROUNDS, ROUND_SECONDS = 8, 3, 1.0
 SWAPS, SWAP_SECONDS = 9, 1.5
@@ -41,9 +36,9 @@ def get(path: str, status: int = 200, **query: Any) -> Request:
     return f"GET {path}?{urlencode(query)} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode(), status
 
 
-def post(body: Any, status: int = 200) -> Request:
+def post(body: Any, status: int = 200, path: str = "/recommend") -> Request:
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = "POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body, status
 
 
@@ -189,41 +184,13 @@ def under_load(first: Recommender, second: Recommender) -> dict[str, Any]:
         return result | {"files_written": SWAPS, "models_loaded": about(port)["loads"] - 1}
 
 
-def cpu_milliseconds(port: int, pid: int, requests: list[Request], connections: int) -> float:
+def cpu_milliseconds(port: int, pid: int, requests: list[Request]) -> float:
     """The server's CPU time for one request, which other programs disturb less than its rate."""
     server, answered = psutil.Process(pid), 0
+    drive(port, requests, ROUND_SECONDS / 50)  # whatever the first requests set up
     start = sum(server.cpu_times()[:2])
     while (spent := sum(server.cpu_times()[:2]) - start) < ROUND_SECONDS / 2:
-        result = drive(port, requests[answered % len(requests) :], ROUND_SECONDS / 2, connections)
+        result = drive(port, requests[answered % len(requests) :], ROUND_SECONDS / 8)
         assert not result["wrong"] + result["5xx"] + result["dropped"]
         answered += result["right"]
     return 1000 * spent / answered
-
-
-def compare(path: Path, other: Path) -> None:
-    """Print both servers' median CPU time for each kind of request, none of them precomputed."""
-    model = load(path)
-    requests = ordinary(model)
-    popular = model.items.take(np.argsort(-model.graphs.popularity)[:100]).tolist()
-    users = model.users.take(np.random.default_rng(0).permutation(len(model.users))[:500]).tolist()
-    requests["known, 100 denied"] = [post({"user": user, "deny": popular}) for user in users]
-    flags = "--precompute", "0"
-    with serving(path, *flags, source=other) as theirs, serving(path, *flags) as ours:
-        print("request, connections: other ms, this ms, ratio")
-        for name, connections in [*((name, CONNECTIONS) for name in requests), ("known", 1)]:
-            rounds = [
-                [cpu_milliseconds(*one, requests[name], connections) for one in (theirs, ours)]
-                for _ in range(ROUNDS)
-            ]
-            before, now = np.median(rounds, axis=0)
-            print(f"{name}, {connections}: {before:.2f}, {now:.2f}, {before / now:.1f}", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description="The server's CPU time against another checkout's."
-    )
-    parser.add_argument("model", type=Path, help="a model file that both can open")
-    parser.add_argument("--against", type=Path, required=True, help="the other's src folder")
-    arguments = parser.parse_args()
-    compare(arguments.model, arguments.against)

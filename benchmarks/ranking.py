@@ -3,7 +3,8 @@
 python benchmarks/ranking.py MODEL
 
 We are timed through `recommend`, from ids to a table, with every part of the model. `implicit`
-gets the model's vectors and positions, and has no counterpart of the sparse parts.
+gets the model's vectors and positions, and has no counterpart of the sparse parts. Neither is
+timed while it starts.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 import winnowrec as wr
+from winnowrec.core.kernels import start_loops
 from winnowrec.recommender import Factors, Graphs, Recommender, Scorer
 
 K, TURNS, SINGLES = 20, 4, 200
@@ -38,7 +40,9 @@ def measure(model: Recommender) -> dict[str, object]:
     ours = np.sort(alike.recommend(ids[:SINGLES], K)["score"])
     theirs = np.sort(peer.recommend(users[:SINGLES], seen[users[:SINGLES]], N=K)[1], axis=None)
     assert np.allclose(ours, theirs, rtol=1e-3, atol=1e-4)
-    model.recommend(ids[0], K)
+    start_loops()  # which a process pays for once
+    for ready in (model, alike):
+        ready.recommend(ids[0], K)
 
     jobs = {
         "whole_model": lambda some: model.recommend(ids[some], K),
