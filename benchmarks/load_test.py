@@ -190,7 +190,8 @@ def cpu_milliseconds(port: int, pid: int, requests: list[Request]) -> float:
     drive(port, requests, ROUND_SECONDS / 50)  # whatever the first requests set up
     start = sum(server.cpu_times()[:2])
     while (spent := sum(server.cpu_times()[:2]) - start) < ROUND_SECONDS / 2:
-        result = drive(port, requests[answered % len(requests) :], ROUND_SECONDS / 8)
+        first = answered % len(requests)
+        result = drive(port, requests[first:] + requests[:first], ROUND_SECONDS / 8)
         assert not result["wrong"] + result["5xx"] + result["dropped"]
         answered += result["right"]
     return 1000 * spent / answered

@@ -64,7 +64,7 @@ def some_filters(random, scorer, kinds):
     filters = Filters()
     if "short" in kinds:
         lengths = np.linalg.norm(scorer.item_vectors, axis=1)
-        filters = filters.banning(np.argsort(lengths)[shape[1] // 5 :])
+        filters = filters.banning(np.argsort(lengths)[shape[1] // random.choice([5, 40]) :])
     if "deny" in kinds:
         filters = filters.denying(ones(random, shape, 0.4))
     if "allow" in kinds:

@@ -15,6 +15,7 @@ from winnowrec.core.sparse import entry_rows, row_entries, sizes_of
 
 _START_SECONDS = 0.5  # to import Numba and read the loops from its cache
 _TERM_SECONDS = 1.5e-8  # for NumPy to add one term of a product
+_CELL_SECONDS = 1e-9  # for it to make one cell of a dense matrix
 _TERMS = 1 << 18  # that NumPy holds at a time
 NO_SCALE = np.empty(0, np.float32)
 
@@ -98,7 +99,7 @@ class Product(NamedTuple):
         shape = height, width = self.left.shape[0], self.right.shape[1]
         if len(out) != len(row) or len(out) != len(column) or (positions(column) >= width).any():
             raise ValueError(f"The sum needs a place within {shape} for each of its entries.")
-        if use_loops():
+        if use_loops(_CELL_SECONDS * height * width):
             from winnowrec.core import loops
 
             pairs = positions(row.searchsorted(np.arange(height + 1)))

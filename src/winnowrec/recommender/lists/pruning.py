@@ -24,7 +24,8 @@ _SERVED = 75  # percent of users who need no more than the head; an item in it c
 _SHORTEST = 1e-20  # some processors multiply smaller numbers slowly
 _HEAD_FLOATS = 1 << 25
 _BLOCK_SCORES, _BLOCK_ROWS = 1 << 21, (64, 1024)
-_NO_MARKS, _NO_POSITIONS = np.empty(0, bool), np.empty(0, np.uint32)
+_FEW_OPEN = 32  # with under one item in so many not banned, those are simply tried in turn
+_NO_SPANS, _NO_POSITIONS = np.empty((0, 2), np.int64), np.empty(0, np.uint32)
 
 _indexes: WeakKeyDictionary[Scorer, "Index"] = WeakKeyDictionary()
 
@@ -121,16 +122,20 @@ class Index:
 
 
 def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:
-    banned, denied, allowed = np.zeros(shape[1], bool), filters.denied, filters.allowed
+    """The marks of banned items, each row's denied ones, and the span of its allowed ones."""
+    (height, width), denied, allowed = shape, filters.denied, filters.allowed
     assert denied is not None and denied.shape == shape
+    banned, spans, listed = np.zeros(width, bool), _NO_SPANS, _NO_POSITIONS
     if filters.banned is not None:
         banned[filters.banned] = True
-    arrays = [banned, positions(denied.indptr), positions(denied.indices)]
-    if allowed is None:
-        return [*arrays, _NO_MARKS, _NO_POSITIONS, _NO_POSITIONS]
-    assert filters.restricted is not None and allowed.shape == shape
-    restricted = np.ascontiguousarray(filters.restricted).reshape(shape[0])
-    return [*arrays, restricted, positions(allowed.indptr), positions(allowed.indices)]
+    if allowed is not None:
+        assert filters.restricted is not None and allowed.shape == shape
+        spans = np.stack([allowed.indptr[:-1], allowed.indptr[1:]], axis=1, dtype=np.int64)
+        spans[~filters.restricted], listed = -1, positions(allowed.indices)
+    elif filters.banned is not None and (width - len(filters.banned)) * _FEW_OPEN < width:
+        listed = positions(np.flatnonzero(~banned))
+        spans = np.tile(np.array([0, len(listed)], np.int64), (height, 1))
+    return [banned, positions(denied.indptr), positions(denied.indices), spans, listed]
 
 
 def _balance(users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -185,7 +185,7 @@ def _from_order(
     types.UniTuple(types.int64, 2)(
         *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, _MATRIX, _PRODUCTS),
         *(_TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
-        *(_MARKS, POSITIONS, POSITIONS, _MARKS, POSITIONS, POSITIONS),
+        *(_MARKS, POSITIONS, POSITIONS, read_only(types.int64, 2), POSITIONS),
         *(types.int64[:, ::1], types.float32[::1], types.float32[::1]),
     )
 )
@@ -205,8 +205,7 @@ def scan(
     banned: np.ndarray,
     denied_starts: np.ndarray,
     denied: np.ndarray,
-    restricted: np.ndarray,
-    allowed_starts: np.ndarray,
+    spans: np.ndarray,
     allowed: np.ndarray,
     pairs: np.ndarray,
     sparse: np.ndarray,
@@ -240,7 +239,7 @@ def scan(
 
         # The items in `queue` are checked one by one, and then at most `left` of those in `rest`.
         bounds, rest, depth, left = lengths, order, 0, width
-        if len(restricted) and restricted[row]:
+        if restricted := len(spans) > 0 and spans[row, 0] >= 0:
             left = 0
         elif squares[row] == 0 and len(
             by_popularity
@@ -256,8 +255,8 @@ def scan(
         else:
             count = _linked(listed, fresh, row, products)
         queue, known, place = listed[:count], (sums, bounds, banned), 0
-        if len(restricted) and restricted[row]:
-            queue = allowed[allowed_starts[row] : allowed_starts[row + 1]]
+        if restricted:
+            queue = allowed[spans[row, 0] : spans[row, 1]]
         batch = room[: _BATCHES[0]]
         while True:
             taken, place = _from_queue(batch, queue, place, known, length, floor)
