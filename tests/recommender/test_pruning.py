@@ -122,6 +122,21 @@ def test_lists_are_those_of_a_full_sort(seed, items, k, whole, dense, links, kin
             assert np.array_equal(score_pairs(scorer, query, lists.row, lists.item), lists.score)
 
 
+@pytest.mark.parametrize("share", [0.002, 0.05])
+def test_a_bound_that_every_item_attains_rules_out_none_that_belongs(share):
+    random = np.random.default_rng(0)
+    along, own = random.uniform(1, 1.1, (1000, 1)), random.uniform(1, 9, (USERS, 1))
+    links = ones(random, (1000, 1000), share)
+    links.data = random.normal(0, 0.01, links.nnz)
+    parts = [Factors(items=along * [3, -4], own=own * [2, -1]), Neighbours(links=links)]
+    scorer = Scorer(parts, Graphs(Interactions.from_matrix(ones(random, (USERS, 1000), 0.02))))
+    query = scorer.query(np.arange(USERS))
+    with way(pruned=True, served=0):
+        for k in (1, 20, 300):
+            lists = rank(scorer, query, k)
+            assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, k, Filters())
+
+
 def test_every_kind_of_part_gives_the_same_table_either_way_and_in_threads():
     model = every_part(items=700)
     asked = {

@@ -67,7 +67,7 @@ def add_product_at(
     starts, sources, weights, indptr, columns, values, scale = product
     sums, stage = np.empty(width, np.float32), new_stage()
     for row in range(len(pairs) - 1):
-        first, last, size = np.int64(starts[row]), np.int64(starts[row + 1]), 0
+        first, last, size = np.int64(starts[row]), np.int64(starts[row + 1]), np.int64(0)
         for entry in range(first, last):
             size += np.int64(indptr[sources[entry] + 1] - indptr[sources[entry]])
         if not ordered or size <= _LONG * (last - first) * np.int64(pairs[row + 1] - pairs[row]):

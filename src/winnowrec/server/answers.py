@@ -37,7 +37,7 @@ class Answers:
 
     def __init__(self, model: Recommender, precompute: int) -> None:
         self.model, self.table = model, Precomputed(model.engine, model.audience, precompute)
-        # A trial, which also builds the loops, scorers and id tables before a request waits on them.
+        # A trial, which also builds the loops, scorers and id tables ahead of any request.
         start_loops()
         for source in Route:
             index_for(model.router.scorer_for(source), users=1)

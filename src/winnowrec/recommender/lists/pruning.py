@@ -27,6 +27,9 @@ _BLOCK_SCORES, _BLOCK_ROWS = 1 << 21, (64, 1024)
 _FEW_OPEN = 32  # with under one item in so many not banned, those are simply tried in turn
 _NO_SPANS, _NO_POSITIONS = np.empty((0, 2), np.int64), np.empty(0, np.uint32)
 
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Rows, items, and each pair's score from the links."""
+
 _indexes: WeakKeyDictionary[Scorer, "Index"] = WeakKeyDictionary()
 
 
@@ -84,10 +87,10 @@ class Index:
 
     def candidates(
         self, block: Block, rows: np.ndarray, k: int, filters: Filters
-    ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    ) -> list[Candidates]:
         """A few more than the best `k` items of some rows of a block. Caps are not applied.
 
-        They come in pieces of bounded size, as rows, items and the links' scores.
+        They come in pieces, so that many equal scores cannot exhaust the memory.
         """
         return self._search(block, rows, min(k, len(self._order)), filters)[0]
 
@@ -97,7 +100,7 @@ class Index:
 
     def _search(
         self, block: Block, rows: np.ndarray, k: int, filters: Filters
-    ) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
+    ) -> tuple[list[Candidates], np.ndarray]:
         """`candidates`, and for each user the length below which an item needed a link."""
         loops, users = self._loops, np.ascontiguousarray(block.users)
         shape = height, width = len(users), len(self._order)
@@ -111,7 +114,8 @@ class Index:
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
             *_filter_arrays(filters, shape),
         )
-        rows, pieces, needed = positions(rows), [], np.empty(height, np.float32)
+        pieces: list[Candidates] = []
+        rows, needed = positions(rows), np.empty(height, np.float32)
         while len(rows) or not pieces:
             room = width + 2 * k * len(rows)
             pairs, sparse = np.empty((2, room), np.int64), np.empty(room, np.float32)

@@ -31,7 +31,9 @@ def rank(
         return lists._replace(row=lists.row + rows.start) if rows.start else lists
 
     index = index_for(scorer, len(query)) if k else None
-    blocks = list(scorer.blocks(len(query), block or (index and index.block_size(k))))
+    if index is not None and block is None:
+        block = index.block_size(k)
+    blocks = list(scorer.blocks(len(query), block))
     if len(blocks) == 1:
         return rank_rows(blocks[0])
     _ = scorer.longest_item  # once, not in each thread

@@ -1,4 +1,7 @@
-"""The compiled search of `lists.pruning`, which explains it and checks its arguments."""
+"""The compiled search of `lists.pruning`, which explains it and checks its arguments.
+
+An index is cast to `uint64` where the test for a negative one would slow a loop.
+"""
 
 from typing import Any
 
@@ -61,9 +64,9 @@ def _add_dots(out: np.ndarray, items: np.ndarray, user: np.ndarray, tables: Any)
 
 
 @jit()
-def _add_links(sums: np.ndarray, row: int, products: Any, stage: Arrays) -> int:
+def _add_links(sums: np.ndarray, row: int, products: Any, stage: Arrays) -> np.int64:
     """Add one row of the products, as `Product.add_to` does. Gives the number of terms."""
-    count = 0
+    count = np.int64(0)
     for product in products:
         starts, sources, indptr = product[0], product[1], product[3]
         first, last = np.int64(starts[row]), np.int64(starts[row + 1])
@@ -106,8 +109,8 @@ def _reaching(
     total = 0
     for at in range(count):
         for offset in range(8):
-            out[np.uint64(total)] = item = np.uint64(8 * np.int64(spare[at]) + offset)
-            total += marks[item]
+            out[np.uint64(total)] = member = np.uint64(8 * np.int64(spare[at]) + offset)
+            total += marks[member]
     return total
 
 
