@@ -65,7 +65,7 @@ def listing(
 
 FEATURES = [
     Feature("start", None, "--version"),
-    Feature("load", lambda m, c: wr.load(c.model), "inspect {model}"),
+    Feature("load", lambda m, c: wr.load(c.model)),
     listing("recommend", "", lambda c: {}),
     listing("recommend, deny 100", "--deny {items_file}", lambda c: {"deny": c.items}),
     listing("recommend, allow 100", "--allow {items_file}", lambda c: {"allow": c.items}),
@@ -191,14 +191,13 @@ class Sample:
         pd.DataFrame({"user": ["new"], "friend": c.user}).to_csv(c.friends_file, index=False)
 
 
-def library(names: list[str], path: Path, scratch: Path) -> dict[str, float]:
+def library(names: list[str], cases: list[argparse.Namespace]) -> dict[str, float]:
     """The median call in a process that has been at work for a while."""
     warnings.simplefilter("ignore", wr.WinnowWarning)
-    sample, found = Sample(path, scratch), {}
-    model, cases = sample.model, sample.cases
+    model, found = wr.load(cases[0].model), {}
     for case in cases[:3]:
         model.recommend(case.user)
-    if start_loops := getattr(sys.modules["winnowrec.core.kernels"], "start_loops", None):
+    if start_loops := getattr(sys.modules.get("winnowrec.core.kernels"), "start_loops", None):
         start_loops()
         model.recommend(cases[0].user)
     for feature in (feature for feature in FEATURES if feature.name in names):
@@ -240,12 +239,12 @@ def server(features: list[Feature], sample: Sample, sources: list[Path]) -> list
     return found
 
 
-def run_from(source: Path, job: str, *arguments: Any) -> Any:
-    """Call one of this file's functions in a fresh process, with the package in `source`."""
+def run_from(source: Path, job: Callable[..., Any], *arguments: Any) -> Any:
+    """Do a job in a fresh process, with the package in `source`."""
     os.environ["PYTHONPATH"] = str(source)
     sys.path.insert(0, str(source))  # which a new process inherits
     try:
-        return in_fresh_process(globals()[job], *arguments)
+        return in_fresh_process(job, *arguments)
     finally:
         sys.path.pop(0)
 
@@ -258,7 +257,7 @@ def measure(
         return server(features, sample, sources)
     if way == "library":
         names = [feature.name for feature in features]
-        return [run_from(s, "library", names, sample.path, sample.scratch) for s in sources]
+        return [run_from(s, library, names, sample.cases) for s in sources]
     sample.write_files()
     found = []
     for source in sources:
@@ -297,7 +296,7 @@ def main() -> None:
                 else Path(name)
             )
             if name in INPUTS and not path.exists():
-                run_from(sources[-1], "make", name, path.parent)
+                run_from(sources[-1], make, name, path.parent)
             sample = Sample(path, Path(scratch))
             for way in options.ways:
                 features = [
