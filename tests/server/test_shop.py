@@ -13,7 +13,7 @@ import winnowrec as wr
 from winnowrec.server.answers import Answers
 from winnowrec.server.app import create_app
 from winnowrec.server.batches import Batcher
-from winnowrec.server.schemas import ListRequest
+from winnowrec.server.schemas import ListRequest, RankRequest
 from winnowrec.server.watching import Watcher
 
 pytestmark = pytest.mark.filterwarnings("ignore::winnowrec.core.errors.WinnowWarning")
@@ -204,6 +204,24 @@ def test_requests_ranked_together_get_what_each_would_get_alone(answers, bodies)
             e | {"score": pytest.approx(e["score"], abs=1e-5)} for e in alone.answer["items"]
         ]
         assert together.answer == alone.answer | {"items": rounded}
+
+
+def test_candidates_ordered_together_get_what_each_request_would_get_alone(answers):
+    bodies = [
+        {"user": ANN, "items": ITEMS[:30]},
+        {"user": "stranger", "items": ["no such item", *ITEMS[20:40]]},
+        {"user": USERS[1], "items": []},
+        {"user": USERS[2], "items": ITEMS[::-3], "show": "brand"},
+        {"user": ANN, "items": ITEMS[:3], "show": "no such column"},
+        {"history": ITEMS[:2], "items": ITEMS[:9]},
+        {"history": [{"item": ITEMS[5], "event": "view"}], "items": ITEMS[:9]},
+        {"user": USERS[3], "history": ITEMS[7:9], "items": ITEMS[:9]},
+        {"friends": [ANN], "items": ITEMS[40:]},
+    ]
+    requests = [RankRequest(**body) for body in bodies]
+    together = answers.rank_each(requests)
+    assert [isinstance(one, Exception) for one in together] == [n == 4 for n in range(9)]
+    assert repr(together) == repr([answers.rank_each([request])[0] for request in requests])
 
 
 def test_jobs_that_arrive_during_a_batch_form_the_next_and_fail_alone():

@@ -14,7 +14,7 @@ from winnowrec.recommender import Recommender
 from winnowrec.recommender.edge.frames import free_name
 from winnowrec.recommender.edge.records import history_pairs
 from winnowrec.recommender.edge.resolver import Resolver, Rules
-from winnowrec.recommender.lists.engine import MARKS, OneList
+from winnowrec.recommender.lists.engine import MARKS, OneList, Ordered
 from winnowrec.recommender.lists.precomputed import Precomputed
 from winnowrec.recommender.lists.pruning import index_for
 from winnowrec.recommender.lists.reasons import Reason
@@ -30,6 +30,13 @@ _NONE = np.empty(0, np.int32)
 class Listed(NamedTuple):
     answer: Answer
     precomputed: bool
+
+
+class _Candidates(NamedTuple):
+    audience: Audience
+    items: np.ndarray
+    given: list[str | int]
+    unknown: dict[str, int]
 
 
 class Answers:
@@ -90,23 +97,39 @@ class Answers:
         entries = self._entries(columns, lists.item, request.show)
         return {"similar": entries, "unknown": self._counts(resolver)}
 
-    def rank(self, request: schemas.RankRequest) -> Answer:
-        resolver, given = Resolver(self.model), {str(item): item for item in request.items}
-        audience = self._audience(request, resolver)
-        items = resolver.find("item", list(given), "items")
-        ordered = self.model.engine.order(audience, np.zeros(len(items), int), items)
-        items, asked = items[ordered.given], list(given.values())
+    def rank_each(self, requests: Sequence[schemas.RankRequest]) -> list[Answer | Exception]:
+        """Each request's candidates in order, or what is wrong with that request."""
+        outcomes: dict[int, Answer | Exception] = {}
+        waiting: dict[int, _Candidates] = {}
+        for place, request in enumerate(requests):
+            resolver, given = Resolver(self.model), {str(item): item for item in request.items}
+            try:
+                self.model.attributes(_NONE, request.show)
+                audience = self._audience(request, resolver)
+                items = resolver.find("item", list(given), "items")
+                counts = self._counts(resolver)
+                waiting[place] = _Candidates(audience, items, list(given.values()), counts)
+            except WinnowError as error:
+                outcomes[place] = error
+        asked = waiting.values()
+        found = self.model.engine.order_each([c.audience for c in asked], [c.items for c in asked])
+        for (place, candidates), ordered in zip(waiting.items(), found, strict=True):
+            outcomes[place] = self._ranked(requests[place], candidates, ordered)
+        return [outcomes[place] for place in range(len(requests))]
+
+    def _ranked(self, request: schemas.RankRequest, asked: _Candidates, ordered: Ordered) -> Answer:
+        items = asked.items[ordered.given]
         named = self.model.items.take(items).tolist()
         for at in (items < 0).nonzero()[0].tolist():
-            named[at] = asked[ordered.given[at]]
+            named[at] = asked.given[ordered.given[at]]
         columns = {
             "item": named,
             "score": [None if isnan(score) else score for score in ordered.score.tolist()],
             "source": [MARKS[mark] for mark in ordered.mark.tolist()],
         }
         entries = self._entries(columns, items, request.show)
-        user = self._name(request.user, audience.known)
-        return {"user": user, "items": entries, "unknown": self._counts(resolver)}
+        user = self._name(request.user, asked.audience.known)
+        return {"user": user, "items": entries, "unknown": asked.unknown}
 
     def people(self, request: schemas.PeopleRequest) -> Answer:
         resolver = Resolver(self.model)

@@ -50,6 +50,7 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
         return asyncio.get_running_loop().run_in_executor(threads, job, *arguments)
 
     batcher: Batcher = Batcher(lambda requests: compute(watcher.current.recommend, requests))
+    ranker: Batcher = Batcher(lambda requests: compute(watcher.current.rank_each, requests))
 
     def discreet(request: Asker) -> Asker:
         """The request without its friends, whose items a list would show, unless allowed."""
@@ -75,7 +76,7 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
     @_route(app, "/rank", schemas.RankAnswer)
     async def rank(request: schemas.RankRequest) -> Response:
         """Your own candidates, such as the results of a search, in the best order for a user."""
-        return reply(await compute(watcher.current.rank, discreet(request)))
+        return reply(await ranker.submit(discreet(request)))
 
     @_route(app, "/similar", schemas.SimilarAnswer)
     async def similar(request: schemas.SimilarRequest) -> Response:

@@ -1,15 +1,16 @@
 """The one maker of lists. The library, the command, the server and evaluation all call it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import has_entries, ones_at
+from winnowrec.core.sparse import has_entries, ones_at, row_starts
 from winnowrec.data.interactions import Role
 from winnowrec.recommender.lists.item_table import ItemTable
 from winnowrec.recommender.lists.people import People
@@ -89,12 +90,10 @@ class Engine:
     def recommend_each(self, requests: Sequence[Request]) -> list[OneList]:
         """The list of each request for one user, which is the one that it would get alone.
 
-        Ranking one user is bound by reading every item's vector, and a block reads them once.
+        Most of one user's time goes to steps that a block takes only once.
         """
-        groups, found = defaultdict(list), {}
-        for place, request in enumerate(requests):
-            groups[request.kind].append(place)
-        for places in groups.values():
+        found = {}
+        for places in _by_kind(requests):
             group = [requests[place] for place in places]
             lists, source = self.recommend(Request.stacked(group, self.scorer.graphs.shape[1]))
             starts = lists.row.searchsorted(np.arange(len(group) + 1)).tolist()
@@ -122,6 +121,18 @@ class Engine:
         order, ranks = np.lexsort(keys), np.arange(len(row)) - row.searchsorted(row)
         score[~scored] = np.nan
         return Ordered(by_row[order], ranks, score[order], mark[order])
+
+    def order_each(self, users: Sequence[Audience], items: Sequence[np.ndarray]) -> list[Ordered]:
+        """`order` for each audience of one user and their candidates, done together."""
+        found = {}
+        for places in _by_kind(users):
+            own = [items[place] for place in places]
+            row, starts = np.arange(len(own)).repeat([*map(len, own)]), row_starts(own).tolist()
+            audience = Audience.stacked([users[place] for place in places])
+            given, *others = self.order(audience, row, np.concatenate(own))
+            for place, (start, stop) in zip(places, pairwise(starts), strict=True):
+                found[place] = Ordered(given[start:stop] - start, *(c[start:stop] for c in others))
+        return [found[place] for place in range(len(users))]
 
     def _scored(
         self, audience: Audience, row: np.ndarray, item: np.ndarray
@@ -172,3 +183,11 @@ class Engine:
     @cached_property
     def _people(self) -> People:
         return People(self.scorer.graphs, self.directed)
+
+
+def _by_kind(asked: Iterable[Request | Audience]) -> Iterable[list[int]]:
+    """The places of those that can be stacked."""
+    groups = defaultdict(list)
+    for place, one in enumerate(asked):
+        groups[one.kind].append(place)
+    return groups.values()

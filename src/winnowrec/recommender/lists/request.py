@@ -38,9 +38,16 @@ class Audience:
             None if self.as_items is None else self.as_items[at],
         )
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """Equal for the audiences that can be `stacked`."""
+        return frozenset(self.history.columns) if self.history else None, self.friends is None
+
     @classmethod
     def stacked(cls, singles: Sequence[Self]) -> Self:
-        """One audience from audiences of one user, whose rows have the same columns."""
+        """One audience from some of one `kind`, each of one user."""
+        if len(singles) == 1:
+            return singles[0]
         first, history, friends, as_items = singles[0], None, None, None
         if first.history:
             told = [single.history for single in singles if single.history]
@@ -137,10 +144,9 @@ class Request:
     @property
     def kind(self) -> tuple[object, ...]:
         """Equal for the requests that can be `stacked`."""
-        history, caps = self.audience.history, self.filters.caps
-        columns = frozenset(history.columns) if history else None
+        caps = self.filters.caps
         limits = caps and (id(caps.of_items), caps.limits.tobytes())
-        return columns, self.audience.friends is None, self.repeats, limits
+        return self.audience.kind, self.repeats, limits
 
     @classmethod
     def stacked(cls, singles: Sequence[Self], items: int) -> Self:
