@@ -1,4 +1,4 @@
-"""Requests against a real server on 127.0.0.1, for serving.py and timings.py.
+"""Requests against a real server on 127.0.0.1, for the scripts beside this one.
 
 The client writes to bare sockets, so that it takes far less of the machine than the server.
 """

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from timed import shop_log
 
 import winnowrec as wr
 from winnowrec.backtesting import backtest
@@ -156,3 +157,34 @@ def test_in_a_browser(result, tmp_path):
         page.set_viewport_size({"width": 380, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
         assert (errors, requests) == ([], [page.url])
+
+
+def test_a_replay_shows_what_freshness_is_worth(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("winnowrec.live.model.FEWEST_FOR_UPDATE", 150)
+    (log := shop_log(3000)).to_csv(tmp_path / "log.csv", index=False)
+    flags = "--every", "1h", "--periods", 1, "--model", "ridge", "-k", 5, "--out", tmp_path / "out"
+    assert cli("backtest", tmp_path / "log.csv", *flags, "--set", "validation=0").status == 0
+    summary = pd.read_csv(tmp_path / "out/summary.csv").query("group == 'everyone'")
+    ndcg = summary.set_index("model")["ndcg@5"]
+    assert (
+        ndcg["ridge"] > ndcg["ridge, frozen"]
+        and "trending" in (tmp_path / "out/report.html").read_text()
+    )
+
+    scores, discounts = [], 1 / np.log2(np.arange(5) + 2)
+    for start in range(2700, 3000, 60):  # An event comes each minute.
+        past, step = log[:start], log[start : start + 60]
+        counts = (0.5 ** ((start - past.index.to_series()) / 30)).groupby(past["item"]).sum()
+        order = counts.sort_values(ascending=False).index
+        for user, own in step.query("event == 'purchase'").groupby("user"):
+            had = {*past[(past["user"] == user) & (past["event"] == "purchase")]["item"]}
+            if wanted := {*own["item"]} & {*order} - had:
+                hits = [item in wanted for item in order if item not in had][:5]
+                scores.append(hits @ discounts / discounts[: len(wanted)].sum())
+    assert ndcg["trending"] == pytest.approx(np.mean(scores))
+
+
+@pytest.mark.parametrize("every", ["1", "0h", "hourly", "1M", "-1d", 3600])
+def test_a_step_needs_a_number_and_a_unit(every):
+    with pytest.raises(wr.SettingsError, match="30m"):
+        wr.backtest(shop_log(100), every=every)

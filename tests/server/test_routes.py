@@ -104,7 +104,6 @@ def test_explanations_add_up_and_name_no_friend(http, model):
 @pytest.mark.parametrize(
     ("path", "status", "message"),
     [
-        ("/recommend", 422, "query.user"),
         ("/recommend?user=", 422, "query.user"),
         ("/recommend?user=u1&k=0", 422, "query.k"),
         ("/recommend?user=u1&k=1001", 422, "1000"),

@@ -16,7 +16,9 @@ from winnowrec.evaluation.baselines import TITLES
 from winnowrec.evaluation.significance import difference_cells
 
 _GROUPS = {"everyone": "Everyone", "known": "Known users", "new": "New users"}
-_BASELINE_STYLES = dict(zip(TITLES.values(), (charts.GREY, charts.ORANGE, 4), strict=True))
+RULE = "trending"
+BASELINES = (*TITLES.values(), RULE)
+_BASELINE_STYLES = dict(zip(BASELINES, (charts.GREY, charts.ORANGE, 4, charts.ORANGE), strict=True))
 _MODEL_STYLES = (0, 2, 3, 5, 6)  # the colours that no baseline has
 _BAND_STYLES = (1, 4, 2, 0, 7)
 _MAX_MARKS = 12

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.backtesting.lists import Sample
-from winnowrec.backtesting.page import Figures
+from winnowrec.backtesting.page import BASELINES, Figures
 from winnowrec.core.files import PathLike, atomic_paths
 from winnowrec.core.html import grid_table
 from winnowrec.core.significance import Difference, paired_test, paired_tests
@@ -71,6 +71,8 @@ class Backtest:
     """What was left out or assumed."""
     private: bool
     """The files that were read."""
+    stepped: bool = False
+    """Whether the periods were replayed in steps, so that a user has a row for each of theirs."""
 
     def __repr__(self) -> str:
         table = self.summary.round(4).to_string(index=False)
@@ -85,10 +87,20 @@ class Backtest:
         """The models, and then the baselines that every period has."""
         shared = [
             name
-            for name in TITLES.values()
+            for name in BASELINES
             if all(("everyone", name) in period.scores for period in self.results)
         ]
         return self.models + shared
+
+    def _of_users(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A row for each user. In a replay every list counts alike, and users are still the unit.
+
+        So a user's row is the mean of all lists, plus their own lists' pull on that mean.
+        """
+        if not self.stepped:
+            return rows.groupby(level=0).mean()
+        pulls = (rows - rows.mean()).groupby(level=0).sum()
+        return rows.mean() + pulls * len(pulls) / len(rows)
 
     def _row(self, users: pd.DataFrame, coverage: float) -> dict[str, float]:
         mean, k = paired_test(users["ndcg"]), self.k
@@ -106,7 +118,7 @@ class Backtest:
         """A row for each period, group of users and model. `low` and `high` bound the NDCG."""
         return pd.DataFrame(
             {"period": period.number, "span": period.label, "group": group, "model": name}
-            | self._row(period.scores[group, name], period.coverage[group, name])
+            | self._row(self._of_users(period.scores[group, name]), period.coverage[group, name])
             | {
                 "validation": period.validation.get(name, np.nan),
                 "seconds": period.seconds.get(name, np.nan),
@@ -121,7 +133,7 @@ class Backtest:
     def _by_user(self) -> dict[tuple[str, str], pd.DataFrame]:
         """Each user's metrics, averaged over their periods, so that no user counts twice."""
         return {
-            (group, name): pd.concat(tables).groupby(level=0).mean()
+            (group, name): self._of_users(pd.concat(tables))
             for group in GROUPS
             for name in self.names
             if (

@@ -10,7 +10,9 @@ from typing import Unpack
 import numpy as np
 
 from winnowrec.backtesting import lists
+from winnowrec.backtesting.page import BASELINES
 from winnowrec.backtesting.periods import Periods, check_periods, cut
+from winnowrec.backtesting.replay import frozen, replay, seconds_of
 from winnowrec.backtesting.result import FILES, Backtest, PeriodResult
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.core.files import PathLike, check_output
@@ -36,6 +38,7 @@ def backtest(
     model: Models = "auto",
     periods: int = 3,
     days: float | None = None,
+    every: str | None = None,
     k: int = 20,
     repeats: bool = False,
     out: PathLike | None = None,
@@ -55,6 +58,8 @@ def backtest(
         model: A model or its name, a list of them, or a dict of them by label.
         periods: How many periods to predict.
         days: The length of a period. By default each holds a tenth of the events.
+        every: Replay each period in steps of this length, such as "1h", through the live model of
+            `serve --store`. It is scored beside the frozen model, and a list of what is trending.
         k: The length of the lists.
         repeats: Let lists hold what a user already has, and count it when they take it again.
         out: A folder for the report and its tables.
@@ -74,6 +79,7 @@ def backtest(
     """
     models = _labelled(model)
     check_periods(periods, days)
+    step = None if every is None else seconds_of(every)
     (k,) = cutoffs([k])
     data = as_dataset(events, social, items, {"goal": goal, "directed": directed, **reading})
     if "min_count" in reading or data.report.events.below_min_count:
@@ -85,14 +91,22 @@ def backtest(
     if out is not None:
         check_folder(out, sources)
     cuts = cut(data.events, periods, days)
-    found = [_period(data, cuts, n + 1, models, k, repeats) for n in range(len(cuts.labels))]
+    if step and not cuts.timed:
+        raise SettingsError("--every needs times, and these events have only an order.")
+    found = [_period(data, cuts, n + 1, models, k, repeats, step) for n in range(len(cuts.labels))]
     if not any(found):
         raise DataError(
             "No period has a row that can be scored: one that reaches the goal, with an item that "
             "occurs earlier" + ("." if repeats else " and that is new to its user. Try --repeats.")
         )
     notes = _notes(data, cuts, found, periods, repeats)
-    result = Backtest([*filter(None, found)], list(models), k, repeats, notes, data.private)
+    names = [*models, *(map(frozen, models) if step else ())]
+    if step:
+        notes.append(
+            f"Each period was replayed in steps of {every}: lists first, and then the step's "
+            "events. A frozen model got none of them. Every list counts alike in the means."
+        )
+    result = Backtest([*filter(None, found)], names, k, repeats, notes, data.private, bool(step))
     if out is not None:
         result.save(out)
     return result
@@ -111,14 +125,20 @@ def _labelled(given: Models) -> dict[str, Model]:
     else:
         several = given if isinstance(given, list | tuple) else [given]
         pairs = [(model.name, model) for model in map(as_model, several)]
-    models = {f"{n} (model)" if n in TITLES.values() else n: model for n, model in pairs}
+    models = {f"{n} (model)" if n in BASELINES else n: model for n, model in pairs}
     if not models or len(models) < len(pairs):
         raise SettingsError("Name one model or more, each once. In Python, a dict gives labels.")
     return models
 
 
 def _period(
-    data: Dataset, cuts: Periods, number: int, models: dict[str, Model], k: int, repeats: bool
+    data: Dataset,
+    cuts: Periods,
+    number: int,
+    models: dict[str, Model],
+    k: int,
+    repeats: bool,
+    step: float | None,
 ) -> PeriodResult | None:
     """The result of one period, counted from 1, or None if nothing in it can be scored."""
     before, during = cuts.of_event < number, cuts.of_event == number
@@ -133,6 +153,10 @@ def _period(
         fitted = model.fit(past)
         result.seconds[name] = time.perf_counter() - started
         result.validation[name] = (fitted.info["validation"] or {}).get("score", np.nan)
+        if step:
+            if not replay(result, name, fitted, data, (before, during), step, k, repeats):
+                return None
+            continue
         rows = scored_rows(fitted, future, repeats)
         if not len(rows.users):
             return None
@@ -182,7 +206,7 @@ def _notes(
         )
     if (scored := sum(map(bool, found))) < asked:
         notes.append(f"Only {scored} of the {asked} periods could be cut and had rows to score.")
-    counts = [period.rows for period in found if period]
+    counts = [period.rows for period in found if period and period.rows]
     again, warm = (sum(rows[kind] for rows in counts) for kind in ("in_training", "warm"))
     if not repeats and again >= 0.01 * (again + warm) > 0:
         notes.append(

@@ -44,6 +44,10 @@ Show = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="Add this column of the items table. May repeat."),
 ]
+Store = Annotated[
+    str | None,
+    typer.Option("--store", metavar="STORE", help="A server's events: a SQLite file or a URL."),
+]
 NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The file to write. May be MODEL.")]
 Length = Annotated[int, typer.Option("-k", metavar="N", min=1, help="The length of each list.")]
 Out = Annotated[
@@ -109,7 +113,10 @@ def _cell(column: str, value: object) -> object:
 
 
 def rewrite(
-    model: Path, out: Path, change: Callable[["Recommender"], "Recommender"], *inputs: Path | None
+    model: Path,
+    out: Path,
+    change: Callable[["Recommender"], "Recommender"],
+    *inputs: Path | str | None,
 ) -> None:
     """Load a model, change it and save it. Runs that write the same file wait for each other."""
     from winnowrec.recommender import load

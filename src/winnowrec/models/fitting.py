@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from winnowrec.core.errors import SettingsError
+from winnowrec.core.files import PathLike
 from winnowrec.data import Dataset
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.models.registry import model_class
 from winnowrec.recommender import Recommender
+from winnowrec.recommender.changes.stored import data_with_store, marked
 from winnowrec.training import Model
 
 _READING = {
@@ -27,6 +29,7 @@ def fit(
     social: Table | None = None,
     *,
     items: Table | Catalogue | None = None,
+    store: PathLike | None = None,
     model: str | Model = "auto",
     **keywords: Any,
 ) -> Recommender:
@@ -36,6 +39,7 @@ def fit(
         events: A `Dataset`, or a path or table of events.
         social: A table of who knows whom.
         items: A table with an item column and any attributes.
+        store: A server's SQLite file or database URL, whose events join the table's.
         model: A model, or a name that `winnowrec models` lists.
         **keywords: Those of `Dataset`, which say how to read the tables, and those of `Model.fit`,
             which include the model's settings.
@@ -47,7 +51,9 @@ def fit(
         >>> model = wr.fit("events.csv", "follows.csv", model="ridge", goal="purchase", rank=64)
     """
     reading = {name: keywords.pop(name) for name in _READING & keywords.keys()}
-    return as_model(model).fit(as_dataset(events, social, items, reading), **keywords)
+    chosen = as_model(model)
+    data, marks = data_with_store(as_dataset(events, social, items, reading), store)
+    return marked(chosen.fit(data, **keywords), marks)
 
 
 def as_model(model: object) -> Model:

@@ -20,6 +20,7 @@ from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.recommender.changes.forgetting import forgetting
 from winnowrec.recommender.changes.lasting import with_erasures_of
+from winnowrec.recommender.changes.stored import erase, with_store
 from winnowrec.recommender.changes.updating import with_rows
 from winnowrec.recommender.edge import frames
 from winnowrec.recommender.edge.inputs import (
@@ -40,6 +41,7 @@ from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.snapshot import Snapshot
 from winnowrec.recommender.storage.exporting import export
 from winnowrec.recommender.storage.model_file import read_info, read_model, write_model
+from winnowrec.store import opened
 
 _NO_ITEMS = np.empty(0, np.int64)
 
@@ -329,6 +331,7 @@ class Recommender(Snapshot):
         items: Table | Catalogue | None = None,
         items_mode: str | None = None,
         trust: IdFilter | None = None,
+        store: PathLike | None = None,
         **reading: Unpack[ReadOptions],
     ) -> "Recommender":
         """A recommender that also has these events, ties and items.
@@ -343,6 +346,7 @@ class Recommender(Snapshot):
             items_mode: "full" if `items` replaces the stored table, so that the items it lacks are
                 retired, or "changes". By default its share of the items and columns decides.
             trust: Accounts never to discount as suspect: a list, or a file with one on each line.
+            store: A server's SQLite file or database URL, whose new events are taken too.
 
         Returns:
             A new recommender. This one is unchanged.
@@ -363,7 +367,12 @@ class Recommender(Snapshot):
         private = is_private(events, social, items) or (
             isinstance(events, Dataset) and events.private
         )
-        new = with_rows(self, *rows, [] if trust is None else id_list(trust, "user"), items_mode)
+        new, trusted = self, [] if trust is None else id_list(trust, "user")
+        if store is None or trusted or any(table is not None for table in rows):
+            new = with_rows(self, *rows, trusted, items_mode)
+        if store is not None:
+            with opened(store) as log:
+                new = with_store(new, log)
         return replace(new, private=True) if private else new
 
     def forget(
@@ -373,6 +382,7 @@ class Recommender(Snapshot):
         *,
         users: IdFilter | None = None,
         items: IdFilter | None = None,
+        store: PathLike | None = None,
     ) -> "Recommender":
         """A recommender without these users and items, their events and their ties.
 
@@ -385,6 +395,7 @@ class Recommender(Snapshot):
             item: One item or several.
             users: More users: a file with one id on each line, a table or a list.
             items: More items, in the same forms.
+            store: A server's SQLite file or database URL. Their rows are deleted from it at once.
 
         Returns:
             A new recommender. This one is unchanged.
@@ -401,7 +412,11 @@ class Recommender(Snapshot):
             + ([] if more is None else id_list(more, what))
             for what, one, more in (("user", user, users), ("item", item, items))
         ]
-        return forgetting(self, *labels)
+        new = forgetting(self, *labels)
+        if store is not None:
+            with opened(store) as log:
+                erase(log, new.info, labels[0])
+        return new
 
     def export(self, folder: PathLike, *, repeats: bool = False) -> list[Path]:
         """Write ids, final vectors and seen pairs as Parquet, and the score's formula as JSON.

@@ -42,8 +42,9 @@ class _Candidates(NamedTuple):
 class Answers:
     """A model, with a table of ready lists for its most active users."""
 
-    def __init__(self, model: Recommender, precompute: int) -> None:
+    def __init__(self, model: Recommender, precompute: int, version: str = "") -> None:
         self.model, self.table = model, Precomputed(model.engine, model.audience, precompute)
+        self.version = version
         # A trial, which also builds the loops, scorers and id tables ahead of any request.
         start_loops()
         for source in Route:
@@ -156,14 +157,15 @@ class Answers:
     def _audience(self, person: schemas.Person, resolver: Resolver) -> Audience:
         label = "" if person.user is None else str(person.user)  # No real id is empty.
         history = friends = None
-        if label:
-            resolver.find("user", [label], "user")
         if person.history:
             entries = [vars(e) if isinstance(e, schemas.Event) else e for e in person.history]
             history = history_pairs({label: entries}, self.model.reading)
         if person.friends:
             friends = Pairs.of([label] * len(person.friends), list(map(str, person.friends)))
-        return resolver.audience([label], history, friends)[1]
+        audience = resolver.audience([label], history, friends)[1]
+        if label and audience.known[0] == -1:  # A live model knows more users than its ids do.
+            resolver.find("user", [label], "user")
+        return audience
 
     def _name(self, given: str | int | None, known: np.ndarray) -> str | int | None:
         """The user's id in the model's type or, for a stranger, as it was given."""

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from hashlib import blake2b
 from importlib.metadata import version
+from random import getrandbits
 from typing import Any, TypeVar
 
 import prometheus_client
@@ -22,12 +25,17 @@ from starlette.types import ASGIApp
 from winnowrec.core.errors import WinnowError
 from winnowrec.recommender.edge.resolver import UnknownIdError
 from winnowrec.server import schemas
+from winnowrec.server.answers import Answer, Answers
 from winnowrec.server.batches import Batcher
 from winnowrec.server.examples import AFTER_TOKEN, with_examples
-from winnowrec.server.guard import Guard, refusal, reply
+from winnowrec.server.feed import Feed
+from winnowrec.server.guard import NOT_JSON, Guard, refusal, reply
 from winnowrec.server.metrics import Measured, Metrics
 from winnowrec.server.queries import parameters, read_query
+from winnowrec.server.store_routes import add_store_routes
+from winnowrec.server.trials import Trial
 from winnowrec.server.watching import Watcher
+from winnowrec.store.rows import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +50,53 @@ _NO_FRIENDS = (
 )
 
 
-def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = False) -> ASGIApp:
+def create_app(
+    watcher: Watcher,
+    token: str | None = None,
+    show_friends: bool = False,
+    feed: Feed | None = None,
+    trial: tuple[Trial, Watcher] | None = None,
+) -> ASGIApp:
     """The routes, behind the guard and the metrics."""
-    app, metrics, threads = _new_app(token), Metrics(watcher), ThreadPoolExecutor(_THREADS)
+    app, metrics, threads = _new_app(token), Metrics(watcher, feed), ThreadPoolExecutor(_THREADS)
+    sides = [watcher, *(trial[1:] if trial else ())]
 
     def compute(job: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
         return asyncio.get_running_loop().run_in_executor(threads, job, *arguments)
 
-    batcher: Batcher = Batcher(lambda requests: compute(watcher.current.recommend, requests))
-    ranker: Batcher = Batcher(lambda requests: compute(watcher.current.rank_each, requests))
+    def together(method: Callable, side: Watcher, requests: list[schemas.Person]) -> list[Any]:
+        """Each request's outcome, beside what gave it."""
+        answers = side.fresh([request.user for request in requests])
+        found = method(answers, requests)
+        return [one if isinstance(one, Exception) else (answers, one) for one in found]
+
+    def batchers(method: Callable) -> list[Batcher]:
+        return [Batcher(partial(compute, together, method, side)) for side in sides]
+
+    listers, rankers = batchers(Answers.recommend), batchers(Answers.rank_each)
+
+    def side_of(user: object) -> int:
+        return int(trial is not None and user is not None and trial[0].holds(user))
+
+    def fresh(user: object) -> Answers:
+        return sides[side_of(user)].fresh([user])
+
+    def served(
+        route: str, answers: Answers, answer: Answer, user: object = None, start: int = 0
+    ) -> Response:
+        """The answer with a list id. With a store each showing has its own, and is noted."""
+        entries, key = ("similar", "id") if route == "/similar" else ("items", "item")
+        items = [entry[key] for entry in answer[entries]]
+        answer["model"] = answers.version
+        if feed is None:
+            text = f"{answers.version}{items}"
+            answer["list"] = blake2b(text.encode(), digest_size=8).hexdigest()
+        else:
+            now, label = time.time(), None if user is None else str(user).replace("\0", "")
+            answer["list"] = name = f"{int(now * 1000):x}{getrandbits(64):016x}"
+            joined, tried = trial[0].name if trial and label else None, bool(side_of(user))
+            feed.note(name, now, route, answers.version, joined, tried, label, start, items)
+        return reply(answer)
 
     def discreet(request: Asker) -> Asker:
         """The request without its friends, whose items a list would show, unless allowed."""
@@ -67,16 +113,22 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
 
         A user of whom nothing is known gets popular items.
         """
-        answer, precomputed = watcher.current.look_up(request) or await batcher.submit(
-            discreet(request)
-        )
+        if start := request.offset:
+            request.k += start
+        side = side_of(request.user)
+        if ready := (answers := sides[side].current).look_up(request):
+            answer, precomputed = ready
+        else:
+            answers, (answer, precomputed) = await listers[side].submit(discreet(request))
         metrics.count_list(answer["source"], precomputed)
-        return reply(answer)
+        del answer["items"][:start]
+        return served("/recommend", answers, answer, request.user, start)
 
     @_route(app, "/rank", schemas.RankAnswer)
     async def rank(request: schemas.RankRequest) -> Response:
         """Your own candidates, such as the results of a search, in the best order for a user."""
-        return reply(await ranker.submit(discreet(request)))
+        answers, answer = await rankers[side_of(request.user)].submit(discreet(request))
+        return served("/rank", answers, answer, request.user)
 
     @_route(app, "/similar", schemas.SimilarAnswer)
     async def similar(request: schemas.SimilarRequest) -> Response:
@@ -85,7 +137,8 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
             return refusal(422, "Give either `item` or `user`.")
         if request.user is not None and not show_friends:
             return refusal(403, _NO_OTHERS)
-        return reply(await compute(watcher.current.similar, request))
+        answers = watcher.current
+        return served("/similar", answers, await compute(answers.similar, request))
 
     @_route(app, "/people", schemas.PeopleAnswer)
     async def people(request: schemas.PeopleRequest) -> Response:
@@ -97,7 +150,11 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
     @_route(app, "/explain", schemas.ExplainAnswer)
     async def explain(request: schemas.ExplainRequest) -> Response:
         """What led to an item for a user. Friends are named only with --show-friends."""
-        return reply(await compute(watcher.current.explain, discreet(request), show_friends))
+        return reply(
+            await compute(lambda: fresh(request.user).explain(discreet(request), show_friends))
+        )
+
+    add_store_routes(app, watcher, feed, trial[0] if trial else None)
 
     @app.get("/health")
     async def health() -> Response:
@@ -110,6 +167,8 @@ def create_app(watcher: Watcher, token: str | None = None, show_friends: bool = 
         current = watcher.current
         about = {
             "model": current.model.info.get("model"),
+            "version": current.version,
+            "events": watcher.position,
             "users": len(current.model.users),
             "items": len(current.model.items),
             "precomputed": current.table.ready,
@@ -185,12 +244,7 @@ def _route(app: FastAPI, path: str, answer: type[BaseModel]) -> Callable[[Handle
         schema = handler.__annotations__["request"]
 
         async def from_query(request: Request) -> Response:
-            asked = read_query(schema, request.scope["query_string"])
-            if issubclass(schema, schemas.Person) and not (
-                asked.user or asked.history or asked.friends
-            ):
-                return refusal(422, "query.user: Give a user, a history or friends.")
-            return await handler(asked)
+            return await handler(read_query(schema, request.scope["query_string"]))
 
         from_query.__name__, from_query.__doc__ = handler.__name__, handler.__doc__
         described = {"parameters": parameters(schema)}
@@ -206,8 +260,10 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         if isinstance(first.get("input"), bytes):
-            return refusal(415, "Send JSON, with the header `Content-Type: application/json`.")
+            return refusal(415, NOT_JSON)
         return refusal(422, _problem(error.errors()))
+    if isinstance(error, StoreError):  # Its text is for the log: it names the database's host.
+        return refusal(503, "The store cannot be used now. Try again.", {"Retry-After": "1"})
     return refusal(404 if isinstance(error, UnknownIdError) else 422, str(error))
 
 

@@ -39,12 +39,13 @@ def with_examples(spec: dict[str, Any], answers: Answers | None, name_users: boo
         "/similar": {"item": items[0], "k": 5},
         "/people": {"user": user, "k": 5},
         "/explain": {**person, "item": items[-1]},
+        "/events": {"events": [{"user": "a-test-user", "item": items[0]}]},
     }
     spec = deepcopy(spec)
     for path, example in examples.items():
         routes = spec["paths"][path]
         routes["post"]["requestBody"]["content"]["application/json"]["example"] = example
-        for parameter in routes["get"]["parameters"]:
+        for parameter in routes.get("get", {}).get("parameters", ()):
             if (value := example.get(name := parameter["name"])) is not None:
                 as_text = list(map(str, value)) if isinstance(value, list) else str(value)
                 parameter["example"] = value if name == "k" else as_text

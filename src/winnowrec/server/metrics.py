@@ -10,14 +10,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from winnowrec.server.feed import Feed
 from winnowrec.server.watching import Watcher
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics(Collector):
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher = watcher
+    def __init__(self, watcher: Watcher, feed: Feed | None) -> None:
+        self._watcher, self._feed = watcher, feed
         self.registry = registry = CollectorRegistry()
         requests = Counter(
             "winnowrec_requests", "Requests answered.", ["route", "status"], registry=registry
@@ -59,6 +60,9 @@ class Metrics(Collector):
             ("precomputed_users", "Users whose lists are ready.", current.table.ready),
         ):
             yield GaugeMetricFamily(f"winnowrec_{name}", meaning, float(value))
+        if (feed := self._feed) is not None:
+            yield CounterMetricFamily("winnowrec_events", "Events accepted.", feed.accepted)
+            yield GaugeMetricFamily("winnowrec_store_up", "0 from a failure to a write.", feed.up)
 
 
 @dataclass

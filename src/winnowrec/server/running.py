@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import uvicorn
@@ -11,8 +12,11 @@ import uvicorn
 from winnowrec.core.errors import SettingsError
 from winnowrec.server.app import create_app
 from winnowrec.server.connections import Connection
+from winnowrec.server.feed import Feed
 from winnowrec.server.guard import is_loopback
+from winnowrec.server.trials import Trial
 from winnowrec.server.watching import Watcher
+from winnowrec.store import opened
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +38,15 @@ def read_token(file: Path | None) -> str | None:
 
 
 def serve(
-    path: Path, host: str, port: int, token: str | None, show_friends: bool, precompute: int
+    path: Path,
+    host: str,
+    port: int,
+    token: str | None,
+    show_friends: bool,
+    precompute: int,
+    store: str | None = None,
+    keep_days: float | None = None,
+    trial: Trial | None = None,
 ) -> None:
     """Serve the model until a signal stops the process. Requests under way are answered first."""
     if token is None and not is_loopback(host):
@@ -42,23 +54,36 @@ def serve(
             f"Other machines could reach --host {host!r}, so it needs a token. Put one in "
             f"{TOKEN_VARIABLE}, or in a file named by --token-file."
         )
-    watcher = Watcher(path, precompute)
-    config = uvicorn.Config(
-        create_app(watcher, token, show_friends),
-        interface="asgi3",
-        http=Connection,
-        ws="none",
-        lifespan="off",
-        log_level="error",  # A warning for each malformed request would let callers fill the disk.
-        access_log=False,  # Addresses hold users' ids.
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=15,
-    )
-    with _listen(host, port) as listener, watcher.running():
+    if keep_days is not None and (store is None or not keep_days > 0):
+        raise SettingsError("--keep-days takes a number above 0, and needs --store.")
+    # Updates in memory would note their counts, and name accounts.
+    logging.getLogger("winnowrec.recommender").setLevel(logging.WARNING if store else 0)
+    with ExitStack() as stack:
+        log_store = None if store is None else stack.enter_context(opened(store, create=True))
+        files = [path, trial.path] if trial else [path]
+        watchers = [Watcher(file, precompute, log_store) for file in files]
+        feed = None if log_store is None else Feed(log_store, watchers, keep_days)
+        tried = (trial, watchers[1]) if trial else None
+        config = uvicorn.Config(
+            create_app(watchers[0], token, show_friends, feed, tried),
+            interface="asgi3",
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            log_level="error",  # A warning for each bad request would let callers fill the disk.
+            access_log=False,  # Addresses hold users' ids.
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=15,
+        )
+        listener = stack.enter_context(_listen(host, port))
+        for watcher in watchers:
+            stack.enter_context(watcher.running())
+        if feed is not None:
+            stack.enter_context(feed.running())
         name, port = listener.getsockname()[:2]
         address = f"[{name}]" if ":" in name else name
-        log.info("Serving %r at http://%s:%d/docs", watcher.current.model, address, port)
+        log.info("Serving %r at http://%s:%d/docs", watchers[0].current.model, address, port)
         uvicorn.Server(config).run([listener])
 
 

@@ -12,6 +12,8 @@ MAX_FRIENDS = 5000
 MAX_LISTED = 50_000  # in an allow or deny list, or among the candidates to rank
 MAX_RULES = 50  # in `where`, `max_per` or `show`
 LONGEST_ID = 1000
+MAX_EVENTS = 10_000  # in one request
+MAX_WAITING = 100_000  # events that are not yet written
 
 Text = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)]
 Id = Text | StrictInt
@@ -44,6 +46,23 @@ class Event(Message):
     rating: Number | None = Field(None, description="The user's rating of the item.")
 
 
+class Posted(Event):
+    """An event for the store. It may also have a number for each of the model's signals."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Number | None]
+
+    user: Id = Field(description="Who did it. For an anonymous visitor, their session's id.")
+    id: Id | None = Field(None, description="Of one user's events with this id, one is kept.")
+    list: Annotated[StrictStr, Field(max_length=64)] | None = Field(
+        None, description="The `list` of the answer that the item came from."
+    )
+
+
+class Events(Message):
+    events: list[Posted] = _list("They are all kept, or none is.", MAX_EVENTS, ...)
+
+
 class Person(Message):
     user: Id | None = Field(None, description="A known user, whose rows join those given here.")
     history: list[Id | Event] = _list("What the user did, oldest first.", MAX_HISTORY, [])
@@ -73,6 +92,7 @@ class Steered(Shown, Limited):
 
 class ListRequest(Steered, Person):
     repeats: StrictBool = Field(False, description="Let the list hold what the user already has.")
+    offset: StrictInt = Field(0, ge=0, le=MAX_K, description="The places to skip, for later pages.")
 
 
 class SimilarRequest(Steered):
@@ -107,11 +127,19 @@ class Counted(BaseModel):
     unknown: dict[str, int] = Field(description=_UNKNOWN, examples=[{"history": 1}])
 
 
+class Named(BaseModel):
+    model: str = Field(description="The version of the model file.", examples=["5f0c2a91"])
+    list: str = Field(
+        description="An id, for the events that the list leads to.",
+        examples=["17bfe4a1c2d07e5b9c41d2aa70f3"],
+    )
+
+
 class Personal(Counted):
     user: str | int | None = Field(description="The user who was named.", examples=["ann"])
 
 
-class ListAnswer(Personal):
+class ListAnswer(Named, Personal):
     source: str = Field(
         description="What the list rests on: model, history, friends, history+friends or popular.",
         examples=["history"],
@@ -128,7 +156,7 @@ class Neighbour(BaseModel):
     score: float = Field(description="Higher is more alike.", examples=[0.73])
 
 
-class SimilarAnswer(Counted):
+class SimilarAnswer(Named, Counted):
     similar: list[Neighbour] = Field(description="Best first.")
 
 
@@ -145,7 +173,7 @@ class Candidate(BaseModel):
     )
 
 
-class RankAnswer(Personal):
+class RankAnswer(Named, Personal):
     items: list[Candidate] = Field(description="Each distinct candidate, best first.")
 
 
@@ -179,12 +207,48 @@ class ExplainAnswer(Personal):
 
 class ModelAnswer(BaseModel):
     model: str | None = Field(description="The model's name.", examples=["auto"])
+    version: str = Field(description="As `model` in other answers.", examples=["5f0c2a91"])
+    events: int = Field(description="The number of the store's last event in service, or 0.")
     users: int = Field(description="How many users it has.")
     items: int = Field(description="How many items it has.")
     precomputed: int = Field(description="How many users' lists are ready.")
     loaded_at: float = Field(description="When it was loaded, in seconds since 1970.")
     loads: int = Field(description="How many files have been loaded since the start.")
     stale: bool = Field(description="The file cannot be loaded, so an older model is serving.")
+
+
+class EventsAnswer(BaseModel):
+    accepted: int = Field(description="How many events were new. They are on the disk.")
+    repeated: int = Field(description="How many had an `id` that was there already.")
+
+
+class Clicks(BaseModel):
+    model: str = Field(description="The model's version.", examples=["5f0c2a91"])
+    route: str = Field(description="Where the lists came from.", examples=["/recommend"])
+    lists: int = Field(description="How many it served.")
+    clicks: int = Field(description="How many of their entries were liked.")
+    places: dict[str, int] = Field(description="The clicks by place, from 1.", examples=[{"1": 7}])
+
+
+class Side(BaseModel):
+    users: int = Field(description="How many got a list.")
+    lists: int = Field(description="How many they got.")
+    clicks: int = Field(description="How many entries they liked.")
+    clicks_per_list: float = Field(description="The one over the other.")
+
+
+class TrialResult(BaseModel):
+    name: str = Field(description="The file's name and its share.", examples=["new.winnow=0.1"])
+    main: Side = Field(description="The users of the main model.")
+    trial: Side = Field(description="The users of the model on trial.")
+    difference: float | None = Field(description="The trial's clicks per list, less the main's.")
+    low: float | None = Field(description="The start of a 95% interval. Null with few users.")
+    high: float | None = Field(description="Its end.")
+
+
+class ClicksAnswer(BaseModel):
+    models: list[Clicks] = Field(description="For each version and route.")
+    trial: TrialResult | None = Field(description="Null without --trial.")
 
 
 class Problem(BaseModel):

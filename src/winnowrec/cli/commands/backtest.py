@@ -30,6 +30,10 @@ def command(
         float | None,
         typer.Option(metavar="N", help="A period's length. By default, a tenth of the events."),
     ] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Replay in steps such as 1h, as a live server learns."),
+    ] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="The length of the lists.")] = 20,
     repeats: Annotated[
         bool, typer.Option("--repeats", help="List and count what a user already has, too.")
@@ -45,7 +49,9 @@ def command(
     check_periods(periods, days)
     check_folder(out, [events, social, items])
     data = load_dataset(events, social, reading, items=items)
-    result = backtest(data, model=models, periods=periods, days=days, k=k, repeats=repeats, out=out)
+    result = backtest(
+        data, model=models, periods=periods, days=days, every=every, k=k, repeats=repeats, out=out
+    )
     summary = result.summary
     show_table([name.replace("_", " ") for name in summary], summary.itertuples(index=False))
     show(f"\nLow and high bound a 95% interval of the NDCG.\n{result.verdict}")

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.lists import Store
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
 from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
@@ -32,6 +33,7 @@ def command(
     reading: Reading,
     social: Social = None,
     items: Items = None,
+    store: Store = None,
     model: Annotated[
         str | None, _option("NAME", "auto by default; `winnowrec models` lists all.")
     ] = None,
@@ -90,22 +92,26 @@ def command(
         fit = partial(chosen.fit, trust=trust, checkpoint=folder, resume=resume)
 
         from winnowrec.data import Dataset, write_table
-        from winnowrec.ops.shards import is_leader
+        from winnowrec.ops.shards import is_leader, process_count
         from winnowrec.recommender.changes.lasting import data_without_erased
+        from winnowrec.recommender.changes.stored import data_with_store, marked
         from winnowrec.recommender.storage.model_file import read_info
         from winnowrec.training.checkpoints import remove_checkpoints
 
+        if store is not None and process_count() > 1:
+            raise SettingsError("--store works in one process: several would read different rows.")
         replaced = read_info(out)
         if not is_leader():
             logging.getLogger("winnowrec").setLevel(logging.ERROR)
             warnings.simplefilter("ignore")
             fit(data_without_erased(Dataset(events, social, items=items, **reading), replaced))
             return
-        _check_outputs(out, history_out, [events, social, items, trust, config])
-        data = data_without_erased(load_dataset(events, social, reading, items=items), replaced)
+        _check_outputs(out, history_out, [events, social, items, trust, config, store])
+        data, marks = data_with_store(load_dataset(events, social, reading, items=items), store)
+        data = data_without_erased(data, replaced)
         with locked(folder):
             try:
-                fitted = fit(data)
+                fitted = marked(fit(data), marks)
             except DivergedError:
                 remove_checkpoints(folder)  # They could only diverge again.
                 raise

@@ -23,12 +23,16 @@ def command(
     items: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Items to forget, one id a line.")
     ] = None,
+    store: lists.Store = None,
 ) -> None:
     """Remove users and items from a model, with their events and ties."""
     lists.rewrite(
         model,
         out,
-        lambda fitted: fitted.forget(user or None, item or None, users=users, items=items),
+        lambda fitted: fitted.forget(
+            user or None, item or None, users=users, items=items, store=store
+        ),
         users,
         items,
+        store,
     )

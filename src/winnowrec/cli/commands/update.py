@@ -17,6 +17,7 @@ def command(
     reading: Reading,
     events: Annotated[Path | None, typer.Argument(metavar="[EVENTS]", help="New events.")] = None,
     social: Social = None,
+    store: lists.Store = None,
     items: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The whole items table, or changes to it.")
     ] = None,
@@ -29,18 +30,19 @@ def command(
     ] = None,
 ) -> None:
     """Add new events, users, items and ties to a model, without training it again."""
-    if not (events or social or items or trust):
+    if not (events or social or items or trust or store):
         raise SettingsError(
-            "Give something to add: a file of events, --social, --items or --trust."
+            "Give something to add: a file of events, --store, --social, --items or --trust."
         )
     lists.rewrite(
         model,
         out,
         lambda fitted: fitted.update(
-            events, social, items=items, items_mode=items_mode, trust=trust, **reading
+            events, social, items=items, items_mode=items_mode, trust=trust, store=store, **reading
         ),
         events,
         social,
         items,
         trust,
+        store,
     )

@@ -1,0 +1,96 @@
+"""The items' features and the links between them, carried forward without reading the log."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from winnowrec.core.sparse import scale_columns, scale_rows
+from winnowrec.data.interactions import Interactions, Role
+from winnowrec.recommender.features.scales import Scales
+from winnowrec.recommender.features.trends import FEATURES, HALF_LIVES, item_features
+from winnowrec.recommender.parts import Transitions
+
+_FADING = {f"users, half-life {half_life:g}": half_life for half_life in HALF_LIVES}
+_FADING |= {"light users lately": 1 / 2, "newcomers lately": 1 / 2, "newcomers": 4}
+_FADING |= {"goal lately": 1}
+_HALF_LIVES = np.array([_FADING.get(name, np.inf) for name in FEATURES])
+_CURVED = {"users, curved": "users", "users lately, curved": "users, half-life 1"}
+_COUNTS = np.array([name not in ("age", "rating", *_CURVED) for name in FEATURES])
+_AGE, _GOAL, _LASTING = map(FEATURES.index, ("age", "goal", "users, half-life 4"))
+_YOUNGEST = 1 / 16
+_KNOTS = 32  # added to the scale of ages at a time
+
+
+class Trends:
+    """Most features are sums over users, of terms that fade at a fixed rate as events pass.
+
+    So the sums fade as a whole, and only the terms of the users who acted are counted again.
+    """
+
+    def __init__(self, events: Interactions, scales: Scales) -> None:
+        self.scales, self.features = scales, item_features(events, scales)
+        self._sums = np.expm1(self.features[:, _COUNTS])
+        self._linked = self._totals()
+        self._has_goal = bool(self.features[:, _GOAL].any())
+        self._ages = np.where(self._sums[:, 0] > 0, self._age_of(self.features), -np.inf)
+
+    def advance(self, times: np.ndarray, weights: np.ndarray) -> None:
+        """Let later events pass, whose rising `times` these are. `weights` are in periods."""
+        scales, passed = self.scales, float(weights.sum())
+        if not scales.timed or not len(times):
+            return
+        at = np.unique(np.linspace(0, len(times) - 1, _KNOTS).astype(int))
+        ages = passed - (np.cumsum(weights) - weights / 2)[at]
+        self.scales = replace(
+            scales,
+            times=np.append(scales.times, times[at]),
+            ages=np.append(scales.ages + passed, ages),
+        )
+        fading = np.exp2(-passed / _HALF_LIVES).astype(np.float32)
+        self._sums *= fading[_COUNTS]
+        self._linked *= fading[_LASTING]
+        self._ages += passed
+
+    def recount(self, before: Interactions, after: Interactions) -> None:
+        """Replace what some users' events added with what they add now."""
+        items = np.unique(after.item)
+        old, new = (self._of(events, items) for events in (before, after))
+        self._sums[items] += np.expm1(new[:, _COUNTS]) - np.expm1(old[:, _COUNTS])
+        liked = items[new[:, 0] > 0]
+        self._ages[liked] = np.maximum(self._ages[liked], self._age_of(new[new[:, 0] > 0]))
+        features = self.features.copy()
+        features[:, _COUNTS] = np.log1p(np.maximum(self._sums, 0, out=self._sums))
+        if self.scales.timed:
+            features[:, _AGE] = np.log(self._ages.clip(0, 10) + _YOUNGEST)
+        for name, source in _CURVED.items():
+            logs = features[:, FEATURES.index(source)]
+            features[:, FEATURES.index(name)] = logs**2 / (4 + logs / 2)
+        self.features = features
+
+    def _of(self, events: Interactions, items: np.ndarray) -> np.ndarray:
+        """The features of these items, by these events alone."""
+        events = replace(events, item=items.searchsorted(events.item), n_items=len(items) + 1)
+        if self._has_goal:  # The goal is counted only beside other likes, so one is made up.
+            shape, one = (events.shape[0] + 1, events.n_items), np.ones(1, np.int8)
+            user, item = np.array([shape[0] - 1]), np.array([len(items)])
+            events = events.joined(Interactions.of(user, item, shape, role=one * Role.INTEREST))
+        return item_features(events, self.scales)[:-1]
+
+    def _age_of(self, features: np.ndarray) -> np.ndarray:
+        return np.exp(features[:, _AGE], dtype=np.float64) - _YOUNGEST
+
+    def _totals(self) -> np.ndarray:
+        return np.expm1(self.features[:, _LASTING if self.scales.timed else 0])
+
+    def relinked(self, part: Transitions, recent: Interactions) -> Transitions:
+        """The part with the links of the recent events too.
+
+        A link is divided by powers of its items' totals, so the two sets are first brought to the
+        totals of all events. Pairs of a recent and an older event are left out.
+        """
+        totals, links = self._totals() + 2, []
+        own = np.bincount(recent.item, recent.weight * recent.liked, recent.n_items)
+        for some, counts in ((part, self._linked), (part.of(recent, self.scales), own)):
+            share = np.minimum((counts + 2) / totals, 1)
+            links.append(scale_rows(scale_columns(some.links, share**0.5), share**0.75))
+        return replace(part, links=links[0] + links[1])

@@ -1,0 +1,136 @@
+"""A server's dealings with its store: events in, served lists in, and other servers' events out."""
+
+import json
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate, chain, pairwise
+from typing import TYPE_CHECKING, Any
+
+from winnowrec.server.watching import Watcher
+from winnowrec.store.rows import Row, Served, StoreError
+
+if TYPE_CHECKING:
+    from winnowrec.store.log import Store
+
+log = logging.getLogger(__name__)
+
+_RENEW_SECONDS, _REST = 0.5, 3  # and after a slow renewal, so many times as long as it took
+_DROP_SECONDS = 3600
+_LIST_DAYS, _DAY = 30, 86_400
+_UNWRITTEN_LISTS = 100_000  # Beyond this, the oldest are lost while the store is down.
+_PLACES = 100  # of a list that are kept
+
+
+class Feed:
+    def __init__(self, store: "Store", watchers: Sequence[Watcher], keep: float | None) -> None:
+        self.store, self._watchers, self._keep = store, watchers, keep
+        self._lists: deque[tuple[Any, ...]] = deque(maxlen=_UNWRITTEN_LISTS)
+        self._noting, self._drop_at = threading.Lock(), 0.0
+        self.accepted, self.up = 0, True
+
+    def write(self, batches: list[list[Row]]) -> list[int]:
+        """Commit these requests' events together. Gives how many of each were new."""
+        rows = list(chain.from_iterable(batches))
+        floor = max(watcher.position for watcher in self._watchers)
+        with self._watched():
+            if any(row.list for row in rows):
+                self._write_lists()
+            start, kept = self.store.append(rows, floor)
+        self.up = True
+        with suppress(StoreError):  # They are safe, and the next round reads them.
+            for watcher in self._watchers:
+                watcher.take(start, kept)
+        spans = pairwise(accumulate(map(len, batches), initial=0))
+        counts = [stop - first - kept[first:stop].count(None) for first, stop in spans]
+        self.accepted += sum(counts)
+        return counts
+
+    def note(self, *served: Any) -> None:
+        """Remember the fields of a `Served`, with its items as a list. It is written soon."""
+        self._lists.append(served)
+
+    def _write_lists(self) -> None:
+        with self._noting:
+            lists = [self._lists.popleft() for _ in range(len(self._lists))]
+            rows = [Served._make((*one[:-1], _text(one[-1]))) for one in lists]
+            try:
+                if rows:
+                    self.store.note(rows)
+            except StoreError:
+                self._lists.extend(lists)
+                raise
+
+    def clicks(self, trial: str | None) -> dict[str, Any]:
+        from winnowrec.store import clicks
+
+        with suppress(StoreError):  # A full disk can still be read.
+            self._write_lists()
+        return {
+            "models": clicks.by_model(self.store),
+            "trial": trial and clicks.of_trial(self.store, trial),
+        }
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            if self.up:
+                log.warning("%s Lists go on, and events get 503.", error)
+            self.up = False
+            raise
+
+    def renew(self) -> None:
+        """Read what other servers wrote, and count all new events in the trends."""
+        with suppress(StoreError), self._watched():
+            state = self.store.state()
+            for watcher in self._watchers:
+                watcher.take(state.last, [])
+                watcher.erasures = state.erasures
+        for follower in filter(None, (watcher.follower for watcher in self._watchers)):
+            follower.add_waiting()
+            follower.live.renew()
+
+    def tidy(self) -> None:
+        """Write the served lists, and drop old rows. An event stays until the files have it."""
+        with suppress(StoreError), self._watched():
+            self._write_lists()
+            if (now := time.time()) >= self._drop_at:
+                more = self.store.drop_lists(now - _DAY * (self._keep or _LIST_DAYS))
+                if self._keep:
+                    taken = min(watcher.taken for watcher in self._watchers)
+                    more |= self.store.drop_events(now - _DAY * self._keep, taken)
+                self._drop_at = now + _DROP_SECONDS * (not more)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def follow() -> None:
+            took = 0.0
+            while not stop.wait(max(_RENEW_SECONDS - took, _REST * took)):
+                started = time.thread_time()
+                try:
+                    self.renew()
+                    self.tidy()
+                except Exception as error:  # such as a lack of memory, which may pass
+                    log.warning("The trends were not renewed: %r", error)
+                took = time.thread_time() - started
+
+        thread = threading.Thread(target=follow, name="feed", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+            with suppress(StoreError):
+                self._write_lists()
+
+
+def _text(items: list[Any]) -> str:
+    return json.dumps(list(map(str, items[:_PLACES])))
