@@ -177,6 +177,12 @@ def test_few_or_old_accounts_cannot_revive_an_item(data, accounts):
     assert not result.flagged.any() and 3 + 2 <= pull(events, result, item) < 3 + 3
 
 
+def test_an_item_with_only_old_rejections_is_no_new_release(data):
+    events = plus(data.events, 0, NEW_ITEM, days=(-300, -290), role=np.int8(Role.REJECTED))
+    events = plus(events, np.arange(1, 20), NEW_ITEM, days=(-1, 0))
+    assert pull(events, assess(events), NEW_ITEM) == pytest.approx(2)
+
+
 def test_the_caps_work_on_a_window_alone(rng):
     """Accounts 0 to 99 browse. Then come a repeater, a crawler, and 50 newcomers on item 2000."""
     user = np.r_[np.repeat(np.arange(100), 5), [100] * 1000, [101] * 1000, 102 + np.arange(50)]

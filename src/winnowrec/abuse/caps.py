@@ -62,12 +62,14 @@ def capped_log(events: Interactions, counted: np.ndarray, joined: np.ndarray) ->
     parts = np.split(rows[np.argsort(window, kind="stable")], np.cumsum(np.bincount(window)))
     before: np.ndarray = np.zeros(events.n_items)
     total = np.zeros(events.n_items)
-    debut = np.full(events.n_items, len(starts))
+    debut = np.full(events.n_items, np.inf)  # a bad rating shows that an item existed, too
+    np.fmin.at(debut, events.item, events.column("time"))
+    first = np.maximum(starts.searchsorted(debut, "right") - 1, 0)
     for now, (start, end) in enumerate(pairwise([*starts, time.max()])):
         user, item = events.user[parts[now]], events.item[parts[now]].astype(np.intp)
-        debut[item] = first = np.minimum(debut[item], now)
-        old = (now - first >= _OLD_WINDOWS) & (start - starts[first] >= _OLD_SECONDS)
-        usual = np.maximum(before[item], total[item] / np.maximum(now - first, 1))
+        age = now - first[item]
+        old = (age >= _OLD_WINDOWS) & (start - debut[item] >= _OLD_SECONDS)
+        usual = np.maximum(before[item], total[item] / np.maximum(age, 1))
         ceiling = np.where(old, FREE_ACCOUNTS + HONEST_ODDS * usual, np.inf)
         weights[parts[now]] = own = capped(user, item, joined[user] > 2 * start - end, ceiling)
         last = np.roll(firsts(user) | firsts(item), -1)
