@@ -54,6 +54,10 @@ def test_the_demo_runs_and_its_figures_can_be_checked(cli, tmp_path):
     assert past["timestamp"].max() < future["timestamp"].min()
     reach = {line[0]: int(line[1]) for line in lines if line and line[0].endswith("defended")}
     assert reach["undefended"] > 10 * (reach["defended"] + 1)
+    real = next(int(line[3]) for line in lines if line[:1] == ["undefended"])
+    assert f"{reach['undefended'] / real:.0%} without the defence" in done.out
+    users = pd.read_csv(tmp_path / "audit" / "users.csv")
+    assert not users["suspect"][users["interactions"].idxmax()]
     for table, name in [("interactions", "interactions"), ("ties", "social")]:
         judged = pd.read_csv(tmp_path / "audit" / f"{name}.csv")
         *_, fake, stray, in_taste = counts = [
