@@ -1,6 +1,9 @@
 """The speed of a real server on 127.0.0.1 that takes events into SQLite.
 
 python benchmarks/events.py MODEL [--seconds 5]
+    python benchmarks/events.py MODEL --scaling
+
+The second compares the CPU time of an event in the live model with that in a log ten times as long.
 """
 
 import argparse
@@ -10,12 +13,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 from load_test import CONNECTIONS, ROUNDS, Request, drive, exchange, ordinary, post, serving
 
+from winnowrec.data.pairs import Pairs
+from winnowrec.live import Live
 from winnowrec.recommender import Recommender, load
 
 
@@ -81,9 +88,40 @@ def live(path: Path, seconds: float) -> None:
         )
 
 
+def scaling(path: Path) -> None:
+    """The longer log has nine more copies of every user, each a whole log's length earlier."""
+    model = load(path)
+    stored, users = model.graphs.events, model.users.labels
+    log = pd.DataFrame({"user": users[stored.user], "item": model.items.labels[stored.item]})
+    log["timestamp"], span = stored.time, np.ptp(stored.time)
+    copies = [
+        log.assign(user=log["user"] + f"-{n}", timestamp=stored.time - n * span)
+        for n in range(1, 10)
+    ]
+    trusting = replace(model, info=model.info | {"settings": {}})  # Copies would look like abuse.
+    longer = replace(trusting.update(pd.concat(copies)), info=model.info)
+    random = np.random.default_rng(0)
+    user, item = (random.choice(log[name].to_numpy(), (30, 100)) for name in ("user", "item"))
+    for one in (model, longer):
+        start = time.process_time()
+        following, times = Live(one), []
+        made = time.process_time() - start
+        for events in map(Pairs.of, user, item):
+            start = time.process_time()
+            following.add(events)
+            following.renew()
+            times.append(time.process_time() - start)
+        each = 1e6 * np.mean(times[3:]) / 100
+        print(f"{len(one.graphs.events):,} events: {made:.1f} s to start, {each:.0f} µs an event")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="The speed of a server that takes events.")
     parser.add_argument("model", type=Path)
     parser.add_argument("--seconds", type=float, default=5, help="of each round")
+    parser.add_argument("--scaling", action="store_true")
     arguments = parser.parse_args()
-    live(arguments.model, arguments.seconds)
+    if arguments.scaling:
+        scaling(arguments.model)
+    else:
+        live(arguments.model, arguments.seconds)

@@ -174,6 +174,13 @@ def test_a_later_writer_cannot_commit_before_an_earlier_one(cluster):
             go_on.set()
         seen += quick.read(last, quick.state().last)
         assert [row.user for row in seen] == ["first", "second"]
+        once, other = Row("ann", "i1", 3.0, key="a"), Row("ann", "i1", 3.0, key="b")
+        assert quick.append([once, once])[1] + quick.append([once, other])[1] == [
+            once,
+            None,
+            None,
+            other,
+        ]
         assert quick.drop_events(2.0, start + 2) and not quick.read(0, start + 2)
     with pytest.raises(StoreError, match="authentication failed") as refusal:
         stored(cluster.url.replace(PASSWORD, "another-password"))

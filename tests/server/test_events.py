@@ -32,7 +32,7 @@ def start(tmp_path, monkeypatch):
         files = [file, trial.path] if trial else [file]
         watchers = [Watcher(tmp_path / name, 1000, store) for name in files]
         feed = Feed(store, watchers, keep)
-        app = create_app(watchers[0], token, False, feed, trial and (trial, watchers[1]))
+        app = create_app(watchers[0], token, True, feed, trial and (trial, watchers[1]))
         http = TestClient(app, "http://localhost")
 
         def top(user=None, k=10, **more):
@@ -237,6 +237,32 @@ def test_a_trial_splits_users_for_good_and_finds_the_better_model(start, tmp_pat
 def test_a_trial_needs_a_file_and_a_share(text):
     with pytest.raises(wr.SettingsError, match="between 0 and 1"):
         Trial.parse(text)
+
+
+def test_filters_friends_and_reasons_work_on_new_users_and_items(start):
+    made = wr.synthetic(60, 50, 700, 150)
+    items = made.events[["item"]].drop_duplicates().assign(brand=["a", "b"] * 25)
+    model = wr.Ridge(validation=0).fit(
+        wr.Dataset(made.events[["user", "item"]], made.social, items=items)
+    )
+    model.forget(item=(known := model.items.labels)[9]).save("shop")
+    server = start("shop")
+    server.send({"user": "new", "item": known[9]})
+    assert server.top("new") == server.top()
+    server.send({"user": "new", "item": known[0]}, {"user": model.users.labels[0], "item": "novel"})
+    server.feed.renew()
+    asked = {"user": "new", "friends": [model.users.labels[0]], "history": [known[1]]}
+    listed = server.top(k=100, **asked)
+    assert {*listed} == {*known, "novel"} - {known[0], known[1], known[9]}
+    assert {*server.top("new", 100, where="brand=a")} == {*items["item"][::2]} - {
+        known[0],
+        known[9],
+    }
+    page = server.http.post("/recommend", json=asked | {"allow": ["novel"], "show": "brand"}).json()
+    explained = server.http.post("/explain", json=asked | {"item": "novel"}).json()
+    assert page["items"] == [
+        {"item": "novel", "score": pytest.approx(explained["score"], 1e-3), "brand": None}
+    ]
 
 
 def test_without_a_store_nothing_is_written(tmp_path):

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 _RENEW_SECONDS, _REST = 0.5, 3  # and after a slow renewal, so many times as long as it took
 _DROP_SECONDS = 3600
 _LIST_DAYS, _DAY = 30, 86_400
-_UNWRITTEN_LISTS = 100_000  # Beyond this, the oldest are lost while the store is down.
+_UNWRITTEN_LISTS = 100_000  # Beyond this, some are lost while the store is down.
+_LISTS_AT_ONCE = 1000
 _PLACES = 100  # of a list that are kept
 
 
@@ -55,14 +56,14 @@ class Feed:
 
     def _write_lists(self) -> None:
         with self._noting:
-            lists = [self._lists.popleft() for _ in range(len(self._lists))]
-            rows = [Served._make((*one[:-1], _text(one[-1]))) for one in lists]
-            try:
-                if rows:
-                    self.store.note(rows)
-            except StoreError:
-                self._lists.extend(lists)
-                raise
+            for left in range(len(self._lists), 0, -_LISTS_AT_ONCE):
+                some = [self._lists.popleft() for _ in range(min(left, _LISTS_AT_ONCE))]
+                try:
+                    self.store.note([Served._make((*one[:-1], _text(one[-1]))) for one in some])
+                except StoreError:
+                    self._lists.extendleft(some)
+                    raise
+                self.up = True
 
     def clicks(self, trial: str | None) -> dict[str, Any]:
         from winnowrec.store import clicks

@@ -1,5 +1,6 @@
 """Listening on a port, on loopback or with a token."""
 
+import gc
 import logging
 import os
 import re
@@ -84,6 +85,7 @@ def serve(
         name, port = listener.getsockname()[:2]
         address = f"[{name}]" if ":" in name else name
         log.info("Serving %r at http://%s:%d/docs", watchers[0].current.model, address, port)
+        gc.freeze()  # or each full collection would stop every request, to walk the libraries
         uvicorn.Server(config).run([listener])
 
 

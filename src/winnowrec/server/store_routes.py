@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from starlette.routing import Route
 
 from winnowrec.server import schemas
 from winnowrec.server.batches import Batcher
@@ -52,6 +53,9 @@ def add_store_routes(
         finally:
             waiting -= len(rows)
         return reply({"accepted": accepted, "repeated": len(rows) - accepted})
+
+    # It reads its own body, and FastAPI's steps would take as long as all the rest.
+    app.router.routes.insert(0, Route("/events", events, methods=["POST"]))
 
     @app.get("/clicks", response_model=schemas.ClicksAnswer)
     async def clicks() -> Response:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -44,10 +45,7 @@ class Store:
 
     def _insert(self, connection: sa.Connection, table: sa.Table, rows: list[Any]) -> int:
         """Insert those that are not there. As tuples, that takes a third of the time of dicts."""
-        names = ", ".join(f'"{name}"' for name in table.columns.keys())  # noqa: SIM118
-        marks = ", ".join([self._mark] * len(table.columns))
-        text = f"INSERT INTO {table.name} ({names}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-        return connection.exec_driver_sql(text, rows).rowcount if rows else 0
+        return connection.exec_driver_sql(_inserting(table, self._mark), rows).rowcount
 
     def state(self) -> State:
         with self.database.transaction() as connection:
@@ -160,6 +158,13 @@ class Store:
                 connection.execute(naming.values({listed: blanked}))
         self.database.scrub()
         return count
+
+
+@cache
+def _inserting(table: sa.Table, mark: str) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    marks = ", ".join([mark] * len(table.columns))
+    return f"INSERT INTO {table.name} ({names}) VALUES ({marks}) ON CONFLICT DO NOTHING"
 
 
 def _pieces(values: list[Any]) -> Iterator[list[Any]]:
