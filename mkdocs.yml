@@ -42,6 +42,7 @@ nav:
       - how-to/catalogue.md
       - how-to/update.md
       - how-to/serve.md
+      - how-to/events.md
       - how-to/export.md
       - how-to/backtest.md
       - how-to/audit.md
