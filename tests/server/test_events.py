@@ -135,7 +135,7 @@ def test_no_event_is_lost_or_counted_twice_as_models_change(start, cli):
 
 def test_an_update_runs_in_memory_when_it_is_due(start, monkeypatch):
     server = start()
-    server.watcher.follower._rest = 0
+    server.watcher.follower._took = 0
     server.send(*({"user": f"u{n}", "item": "novel"} for n in range(20)))
     server.feed.renew()
     server.watcher.check()

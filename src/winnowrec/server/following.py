@@ -29,7 +29,7 @@ class Follower:
         self._answers = Answers(self.live.model, 0, version)  # A ready list would go stale.
         self._waiting, self._users, self._lock = list[Row](), set[str](), threading.Lock()
         self._made = time.monotonic()
-        self._rest = _REST * (self._made - started)
+        self._took = self._made - started
 
     def take(self, start: int, rows: Sequence[Row | None]) -> None:
         """Take the rows that follow number `start`, after reading any that it lacks before them."""
@@ -60,4 +60,5 @@ class Follower:
     @property
     def wants_update(self) -> bool:
         age = time.monotonic() - self._made
-        return age > self._rest and (self.live.due or (age > UPDATE_SECONDS and len(self.live) > 0))
+        rested = age > self._took * (1 if self.live.crowded else _REST)
+        return rested and (self.live.due or (age > UPDATE_SECONDS and len(self.live) > 0))
