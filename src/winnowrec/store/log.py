@@ -45,7 +45,8 @@ class Store:
 
     def _insert(self, connection: sa.Connection, table: sa.Table, rows: list[Any]) -> int:
         """Insert those that are not there. As tuples, that takes a third of the time of dicts."""
-        return connection.exec_driver_sql(_inserting(table, self._mark), rows).rowcount
+        text = _inserting(table, self._mark)
+        return connection.exec_driver_sql(text, rows).rowcount if rows else 0
 
     def state(self) -> State:
         with self.database.transaction() as connection:
