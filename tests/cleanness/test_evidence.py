@@ -5,10 +5,10 @@ import pytest
 import scipy.sparse as sp
 
 from winnowrec.cleanness import paths
-from winnowrec.cleanness.mixture import unmix
 from winnowrec.cleanness.pairs import binary, select_entries, with_decoys
 from winnowrec.cleanness.profiles import agreement
 from winnowrec.core.sparse import row_counts
+from winnowrec.strays.mixture import unmix
 
 
 def random_graph(rng, shape, density):

@@ -99,9 +99,7 @@ def test_broad_directions_and_links_have_their_own_popularity_powers():
 def test_the_search_scores_its_shortlist_as_the_solved_model_does(model):
     fold, model = clustered_fold(), model.replace(rank=8, neighbours=160, exact_up_to=0)
     design, chosen = model.design(fold), model._filter(1)
-    terms, shortlist = Terms.of(
-        design, design.spectrum(8, 0), fold, chosen, model.zero_diagonal, None
-    )
+    terms, shortlist = Terms.of(design, design.spectrum(8), fold, chosen, model.zero_diagonal, None)
     solved = scores(model, fold)[fold.validation.users[:, None], shortlist.items][shortlist.open]
     searched = terms.scores(torch.tensor(chosen))[shortlist.open].numpy()
     assert np.corrcoef(solved, searched)[0, 1] > 0.995  # a band shares one gain
@@ -110,7 +108,7 @@ def test_the_search_scores_its_shortlist_as_the_solved_model_does(model):
 def test_the_search_mends_a_bad_filter_and_leaves_given_settings_alone():
     fold, bad = clustered_fold(), Filter(2.0, popularity_power=-1.0)
     design = ridge().design(fold)
-    terms = Terms.of(design, design.spectrum(8, 0), fold, bad, False, None)
+    terms = Terms.of(design, design.spectrum(8), fold, bad, False, None)
     before, after = (best_candidate(*terms, bad, free, 0) for free in ([], ["popularity_power"]))
     assert after.filter._replace(popularity_power=-1.0) == before.filter == bad
     assert after.ndcg.mean() > 1.02 * before.ndcg.mean()

@@ -145,7 +145,7 @@ def _lists(pairs: Interactions, social: csr_array | None, users: np.ndarray, see
     Its sparse part is left out, because that takes as long as the rest of the audit.
     """
     design = Ridge().design(Fold(pairs, social, seed))
-    values, vectors = design.spectrum(_RANK, seed)
+    values, vectors = design.spectrum(_RANK)
     gains = values / (values + default_shrink(values, len(pairs)))
     inputs, friends = np.split((vectors * gains).numpy() * design.scale[:, None], [design.items])
     item_scale = (_POPULARITY_POWER * log_popularity(pairs.matrix)[0]).exp()

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, silu
 
+from winnowrec.strays.network import Network
+
 _HIDDEN = 32
 _BATCH = 128  # pairs of each class, for each network
 _MIN_STEPS, _MAX_STEPS = 150, 1500
@@ -17,13 +19,10 @@ _MAX_EXAMPLES = 300_000  # of each class
 _BLOCK = 1 << 14  # pairs scored at a time
 
 
-def log_ratios(
+def cross_fitted(
     columns: Sequence[np.ndarray], kind: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """For each pair and decoy kind: log(density among such decoys / density among edges).
-
-    Two networks learn from half of the pairs each, and each scores the other's half.
-    """
+) -> tuple[Network, np.ndarray]:
+    """The networks, and each pair's `log_ratios` by the one that did not learn from it."""
     classes = int(kind.max()) + 1
     half = np.empty(len(kind), np.int8)
     groups = []
@@ -36,18 +35,17 @@ def log_ratios(
     examples.sub_(centre).div_(spread)
     sizes = np.array([len(group) for group in groups])
     steps = int(np.clip(_PASSES * sizes[0] // _BATCH, _MIN_STEPS, _MAX_STEPS))
-    networks = _train(examples, sizes, steps, rng)
+    trained = _train(examples, sizes, steps, rng)
+    layers = ([p.detach().numpy() for p in group] for group in (trained.weights, trained.biases))
+    network = Network(centre.numpy(), spread.numpy(), *layers)
 
     result = np.empty((len(kind), classes - 1), np.float32)
     for side in (0, 1):
-        unseen, network = np.flatnonzero(half != side), slice(side, side + 1)
+        unseen = np.flatnonzero(half != side)
         for start in range(0, len(unseen), _BLOCK):
             part = unseen[start : start + _BLOCK]
-            inputs = _gather(columns, part).sub_(centre).div_(spread)
-            with torch.no_grad():
-                logits = networks(inputs[None], network)[0]
-            result[part] = (logits[:, 1:] - logits[:, :1]).numpy()
-    return result.clip(-20, 20)
+            result[part] = network.log_ratios(_gather(columns, part).numpy(), side)
+    return network, result
 
 
 def _gather(columns: Sequence[np.ndarray], chosen: np.ndarray) -> Tensor:
@@ -65,10 +63,10 @@ class _TwoNetworks(nn.Module):
                 start = rng.uniform(-(inputs**-0.5), inputs**-0.5, (2, rows, outputs))
                 parameters.append(torch.from_numpy(start).float())
 
-    def forward(self, values: Tensor, which: slice = slice(None)) -> Tensor:
-        """Logits from `values`, whose first axis has a batch for each network in `which`."""
+    def forward(self, values: Tensor) -> Tensor:
+        """Logits from `values`, whose first axis has a batch for each network."""
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = torch.baddbmm(bias[which], silu(values) if depth else values, weight[which])
+            values = torch.baddbmm(bias, silu(values) if depth else values, weight)
         return values
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from winnowrec.cleanness.accounts import bot_probability
-from winnowrec.cleanness.classifier import log_ratios
+from winnowrec.cleanness.classifier import cross_fitted
 from winnowrec.cleanness.features import interaction_features, tie_features
-from winnowrec.cleanness.mixture import unmix
 from winnowrec.cleanness.pairs import KINDS, Pairs, binary, select_entries, with_decoys
 from winnowrec.core.sparse import entry_rows, pair_keys, row_counts
 from winnowrec.ops.state import standard_torch
+from winnowrec.strays.mixture import unmix
 
 SUSPECT_FROM = 0.6
 """An edge is suspect from this estimated probability of being noise."""
@@ -169,7 +169,7 @@ def _judge(
     if sizes.min() < MIN_EDGES:  # decoys found no room
         return _unjudged(count, TOO_FULL)
     with standard_torch():
-        ratios = log_ratios(features(), pairs.kind, rng)
+        _, ratios = cross_fitted(features(), pairs.kind, rng)
     mixture = unmix(ratios, pairs.kind)
     shares = dict(zip(KINDS, mixture.shares.tolist(), strict=True))
     by_bot = np.zeros(count, np.float32)

@@ -21,7 +21,7 @@ from winnowrec.core.html import small_table
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.edges import Edges, drop_unused_ids
 from winnowrec.data.ids import Ids, encode
-from winnowrec.data.interactions import Interactions, Role
+from winnowrec.data.interactions import SIGNAL, Interactions, Role
 from winnowrec.data.io.columns import Options, ReadOptions
 from winnowrec.data.io.reading import Rows, Table, read_rows
 from winnowrec.data.pairs import Pairs
@@ -257,6 +257,9 @@ class Dataset:
         ]
         about += [self.event_types, self.reading["goal"], None if ties is None else self.directed]
         about.append(None if self.catalogue is None else self.catalogue.fingerprint())
+        if distrust := self.distrust:
+            ends = distrust.placed(self.users, self.users)
+            about.append([ends.user.tolist(), ends.item.tolist()])
         digest = hashlib.sha256(json.dumps(about).encode())
         for positions in (
             events.indptr,
@@ -283,6 +286,7 @@ class Dataset:
         }
         if events.rating is not None:
             columns["rating"] = events.rating
+        columns |= {name.removeprefix(SIGNAL): events.columns[name] for name in events.signals}
         for name, title in (("time", "timestamp"), ("order", "order")):
             if (values := events.columns.get(name)) is not None:
                 columns[title] = values.astype(np.int64) if (values % 1 == 0).all() else values

@@ -25,9 +25,11 @@ class Role(IntEnum):
     """Disliked, returned or rated badly. No like, and never listed."""
 
 
-# What a row holds in a column that its own table lacked.
-_ABSENT = {"time": np.nan, "order": np.nan, "rating": np.nan, "event": -1, "role": 0}
-_ABSENT |= {"row": 0, "update": 0, "undated": 0, "weight": 1}
+SIGNAL = "signal "
+"""Starts the name of each column that says how strong events were."""
+
+# What a row holds in a column that its own table lacked, where that is not NaN.
+_ABSENT = {"event": -1, "role": 0, "row": 0, "update": 0, "undated": 0, "weight": 1, "trust": 1}
 _ORDERING = {"time", "order", "event", "update"}  # what decides the latest opinion
 _IDENTITY = ("rating", "role", "event", "order", "time")  # what tells the events of a pair apart
 
@@ -44,10 +46,12 @@ class Interactions:
     | `time` | Seconds since 1970, or NaN |
     | `order` | The place in the user's history, where there is no clock |
     | `rating` | A rating or an amount, or NaN |
+    | `signal NAME` | How strong the event was, as by dwell time, or NaN |
     | `event` | The position of the event's type among the data set's types, or -1 |
     | `role` | A `Role`. Without the column, all are `TAKEN`. `role` has those that hold |
     | `row` | The table's data row, counted from 1, or 0 for a generated event |
-    | `weight` | What the event counts for, from 0 to 1. Without the column, 1 |
+    | `weight` | What the defence and a model's settings leave of its weight. Without it, 1 |
+    | `trust` | The probability that it is no stray. Without the column, 1 |
     | `update` | In a model: the update that brought it, 0 for the fit, -1 if the fit left it out |
     | `undated` | In a model: 1 if it came without a time, and was given that of its update |
     """
@@ -104,15 +108,24 @@ class Interactions:
         return self.columns.get("rating")
 
     @property
+    def signals(self) -> list[str]:
+        """The names of the columns of signals."""
+        return [name for name in self.columns if name.startswith(SIGNAL)]
+
+    @property
     def weight(self) -> np.ndarray:
-        """What each event counts for."""
-        return self.column("weight")
+        """What each event counts for: the product of the columns `weight` and `trust`."""
+        return self.column("weight") * self.column("trust")
+
+    @property
+    def has_weights(self) -> bool:
+        return "weight" in self.columns or "trust" in self.columns
 
     def column(self, name: str) -> np.ndarray:
         """A column, with every cell missing if these events do not have it."""
         if name in self.columns:
             return self.columns[name]
-        return np.full(len(self), _ABSENT[name], None if _ABSENT[name] is np.nan else np.int8)
+        return np.full(len(self), _ABSENT.get(name, np.nan), np.int8 if name in _ABSENT else None)
 
     @cached_property
     def role(self) -> np.ndarray:
@@ -154,9 +167,9 @@ class Interactions:
 
     def heaviest(self, mask: np.ndarray) -> csr_array:
         """`ones`, with the highest weight among those events of each pair."""
-        if "weight" not in self.columns:
+        if not self.has_weights:
             return self.ones(mask)
-        some = self.only("weight").select(mask)
+        some = self.only("weight", "trust").select(mask)
         highest = np.maximum.reduceat(some.weight, np.flatnonzero(some.first_of_pair))
         return with_data(some.ones(), highest.astype(np.float32))
 
@@ -173,8 +186,9 @@ class Interactions:
         if (first := likes.first_of_pair).all():
             return likes
         starts, pairs = np.flatnonzero(first), likes.select(first)
+        highest = {"rating", *self.signals}
         merged = {
-            name: (np.fmax if name == "rating" else np.fmin).reduceat(values, starts)
+            name: (np.fmax if name in highest else np.fmin).reduceat(values, starts)
             for name, values in likes.columns.items()
             if name != "event"
         }
@@ -200,6 +214,10 @@ class Interactions:
         if weights is None or (weights == 1).all():
             return self.without("weight")
         return self.with_columns(weight=weights.astype(np.float32))
+
+    def trusting(self) -> Self:
+        """The same events, with none doubted as a stray."""
+        return self.without("trust") if "trust" in self.columns else self
 
     def select(self, mask: np.ndarray) -> Self:
         """The events where `mask` is true. Users and items keep their positions."""

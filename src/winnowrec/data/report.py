@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from winnowrec.data.interactions import SIGNAL
 from winnowrec.data.io.columns import listed
 
 
@@ -127,7 +128,7 @@ class TableReport:
 
     def _column(self, part: str) -> str:
         name = self.columns[part]
-        text = part if part == name else f"{part} = {listed([name])}"
+        text = part if part.removeprefix(SIGNAL) == name else f"{part} = {listed([name])}"
         return f"{text} (e.g. {listed([self.samples[part]])})" if part in self.samples else text
 
 

@@ -14,10 +14,18 @@ from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import roles, rules
 from winnowrec.data.edges import Edges
 from winnowrec.data.ids import Ids, encode, ids_text
-from winnowrec.data.interactions import Interactions, Role
+from winnowrec.data.interactions import SIGNAL, Interactions, Role
 from winnowrec.data.io.arrays import Column, as_text, each
 from winnowrec.data.io.cells import holds_numbers, read_id_cells, refuse_totals
-from winnowrec.data.io.columns import Options, flag, id_parts, is_amount, listed, plain_name
+from winnowrec.data.io.columns import (
+    Options,
+    flag,
+    id_parts,
+    is_amount,
+    listed,
+    plain_name,
+    signal_columns,
+)
 from winnowrec.data.io.doubts import Doubts
 from winnowrec.data.io.numbers import read_numbers
 from winnowrec.data.io.sources import open_source
@@ -176,6 +184,7 @@ class EventTable(_Table):
         cells = self._take_ids(doubts.checked_columns())
         for part in cells.keys() & {"rating", "order"}:
             self.columns[part] = self._numbers(part, cells.pop(part))
+        self._read_signals()
         if "time" in cells:
             self._read_times(cells.pop("time"), doubts)
         role = self._read_types(cells.pop("event"), doubts) if "event" in cells else None
@@ -185,6 +194,30 @@ class EventTable(_Table):
         if len(self.fate):
             self._check_columns(strict)
             self._judge(role)
+
+    def _read_signals(self) -> None:
+        """A column that only has a signal's usual name is passed over if it holds no numbers."""
+        source, options = self.source, self.options
+        found = signal_columns(source.where, source.names, source.unused, options)
+        guessed, read = options.signal_col is None and "signals" not in self.rules, []
+        for (name, at), column in zip(
+            found.items(), source.read([*found.values()]) if found else (), strict=True
+        ):
+            source.parts[part := SIGNAL + name] = at
+            try:
+                advice = "Correct it, or name the signals with --signal-col ('' for none)."
+                self.columns[part] = read_numbers(
+                    column, source.cell_of(part), source.separator, advice
+                )
+            except DataError:
+                if not guessed:
+                    raise
+                del source.parts[part]
+            else:
+                self.samples[part] = _example(column)
+                read.append(name)
+        if read and "tables" not in self.rules:
+            self.rules["signals"] = read
 
     def _read_times(self, column: Column, doubts: Doubts) -> None:
         """A column that turns out to hold no times leaves `source.parts`."""
@@ -271,7 +304,7 @@ class EventTable(_Table):
         }
         # A column that the model's table did not have may be one of its own, renamed.
         renamed = strict and source.header and unused - set(before.get("names", ()))
-        for part in before.get("parts", ()):
+        for part in (part for part in before.get("parts", ()) if not part.startswith(SIGNAL)):
             needed = renamed or (rules_need.get(part) and (strict or unused))
             if needed and part not in present and options.column("events", part) is None:
                 name = flag("events", part)

@@ -8,6 +8,7 @@ import numpy as np
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.data import roles
 from winnowrec.data.ids import id_text
+from winnowrec.data.interactions import SIGNAL
 from winnowrec.data.io.arrays import joined, to_arrow
 from winnowrec.data.io.columns import listed
 from winnowrec.data.io.numbers import read_numbers
@@ -20,6 +21,7 @@ def event_columns(
     times: Sequence[object] | None = None,
     types: Sequence[object] | None = None,
     ratings: Sequence[object] | None = None,
+    signals: Mapping[str, Sequence[object]] | None = None,
 ) -> dict[str, np.ndarray]:
     """Columns for `Interactions`, by the rules with which a model's data was read.
 
@@ -31,6 +33,7 @@ def event_columns(
         times: Dates in any usual spelling, datetimes or numbers.
         types: Names of event types.
         ratings: Numbers.
+        signals: Numbers, by the names of the model's signals.
 
     Returns:
         Those of `time`, `event`, `rating` and `role` that say something.
@@ -56,14 +59,18 @@ def event_columns(
         if len(known) > 1:
             columns["event"] = position[codes]
     if ratings is not None and any(value is not None for value in ratings):
-        column = joined([to_arrow(list(ratings))])
-        columns["rating"] = rating = read_numbers(
-            column, lambda at: f"Rating {at + 1}", None, "Correct it."
-        )
+        columns["rating"] = rating = _numbers(ratings, "Rating")
         roles.apply_ratings(role, rating, reading)
+    for name, values in (signals or {}).items():
+        columns[SIGNAL + name] = _numbers(values, name)
     if role.any():
         columns["role"] = role
     return columns
+
+
+def _numbers(values: Sequence[object], name: str) -> np.ndarray:
+    column = joined([to_arrow(list(values))])
+    return read_numbers(column, lambda at: f"{name} {at + 1}", None, "Correct it.")
 
 
 def _seconds(values: Sequence[object], reading: Mapping[str, Any]) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Random draws on the device of their generator."""
 
+import math
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -39,3 +42,10 @@ class AbsentColumns:
         nth = integers(2**62, len(rows), generator) % self.room[rows].clamp(min=1)
         passed = torch.searchsorted(self._gaps, rows * (self._width + 1) + nth, right=True)
         return nth.add_(passed).sub_(self._starts[rows]).clamp_(max=self._width - 1)
+
+
+def batches(rows: Tensor, size: int, random: torch.Generator) -> Iterator[Tensor]:
+    """Batches of about this size, without end. Each row comes once before any comes again."""
+    while True:
+        shuffled = rows[torch.randperm(len(rows), generator=random)]
+        yield from shuffled.tensor_split(math.ceil(len(rows) / size))

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.scales import Scales
+from winnowrec.strays.judge import Judge
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Graphs:
     """The positions of items that no list holds, such as those that are not available."""
     distrust: csr_array | None = None
     """Users by users. Neither of such a pair is suggested to the other."""
+    judge: Judge | None = None
+    """What scores new events, if the fit has trained one."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -158,7 +158,7 @@ class Answers:
         label = "" if person.user is None else str(person.user)  # No real id is empty.
         history = friends = None
         if person.history:
-            entries = [vars(e) if isinstance(e, schemas.Event) else e for e in person.history]
+            entries = [dict(e) if isinstance(e, schemas.Event) else e for e in person.history]
             history = history_pairs({label: entries}, self.model.reading)
         if person.friends:
             friends = Pairs.of([label] * len(person.friends), list(map(str, person.friends)))

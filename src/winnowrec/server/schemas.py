@@ -36,7 +36,13 @@ class Message(BaseModel):
 
 
 class Event(Message):
-    """One thing that a user did. It is read by the rules with which the model's data was."""
+    """One thing that a user did. It is read by the rules with which the model's data was.
+
+    It may also have a number for each of the model's signals, such as `dwell`.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Number | None]
 
     item: Id = Field(description="The item.")
     time: Text | StrictInt | Number | None = Field(

@@ -7,16 +7,19 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.data import Dataset, Interactions, Role
+from winnowrec.core.sparse import with_data
+from winnowrec.data import Dataset, Interactions
 from winnowrec.data.attributes import Features
 from winnowrec.recommender import Graphs, Query
+from winnowrec.recommender.changes.judging import with_trust
 from winnowrec.recommender.features.scales import Scales
+from winnowrec.strays.judge import Judge
 from winnowrec.training.holdout import By, held_events
 from winnowrec.training.validation import Validation
 from winnowrec.training.weights import (
-    WEIGHT,
     counted_events,
     emphasis,
+    held_weights,
     interaction_trust,
     multiplied,
     tie_trust,
@@ -32,7 +35,7 @@ class Fold:
     events: Interactions
     """With their weights, where they do not all count alike."""
     social: csr_array | None = None
-    """Users by users, as given: one-way if the ties are directed."""
+    """Users by users, as given: one-way if the ties are directed. A doubted tie is under 1."""
     seed: int = 0
     held: csr_array | None = None
     """Users by items: what was taken in the validation rows, and its weight."""
@@ -43,6 +46,10 @@ class Fold:
     attributes: Features | None = None
     """The items' attributes, if there is a catalogue."""
     event_types: Sequence[str] = ()
+    judge: Judge | None = None
+    """What has given the events their `trust`, or found them clean."""
+    tie_noise: float = 0.0
+    """The estimated share of noise among the ties, if they were judged."""
 
     @property
     def matrix(self) -> csr_array:
@@ -56,7 +63,7 @@ class Fold:
 
     @property
     def has_weights(self) -> bool:
-        return WEIGHT in self.events.columns
+        return self.events.has_weights
 
     @property
     def has_ties(self) -> bool:
@@ -101,9 +108,25 @@ class Fold:
     def hold_out(self, share: float, by: By) -> "Fold | None":
         """This fold with `share` of its events held out. None if too few of those can be scored."""
         mask = held_events(self.events, share, by, self.seed)
-        held = self.events.heaviest(mask & (self.events.role == Role.TAKEN))
-        fold = replace(self, events=self.events.select(~mask), held=held, by=by)
+        rest = self.events.select(~mask)
+        if self.judge is not None and "trust" in rest.columns:
+            rest = with_trust(rest, self.social, self.judge)
+        held = held_weights(self.events, mask, rest, self.scales)
+        fold = replace(self, events=rest, held=held, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
+
+    @property
+    def is_denoised(self) -> bool:
+        """Whether some events or ties count less because they look like noise."""
+        doubted_ties = self.social is not None and bool((self.social.data < 1).any())
+        return "trust" in self.events.columns or doubted_ties
+
+    def raw(self) -> "Fold":
+        """This fold with every event and tie trusted. Its held-out rows keep their weights."""
+        if not self.is_denoised:
+            return self
+        social = None if self.social is None else self.social.sign()
+        return replace(self, events=self.events.trusting(), social=social)
 
     def earlier(self) -> "Fold | None":
         """The fold whose validation period comes just before this one's, if there is one."""
@@ -131,7 +154,9 @@ class Fold:
     @cached_property
     def newcomers(self) -> Validation | None:
         """For the users who first came in the validation period, if it is a period and has some."""
-        validation = replace(self.validation, new_users=True)
+        # A newcomer's first rows have no context to be judged by, so each counts fully.
+        held = with_data(self.validation.held, np.ones(self.validation.held.nnz, np.float32))
+        validation = replace(self.validation, held=held, new_users=True)
         return validation if self.by == "time" and len(validation.users) else None
 
     @property

@@ -50,6 +50,8 @@ class Fitted:
     """Learns what validation chose from every row, where that is more than `model.learn`."""
     visitors: Bias | None = None
     """What the model learned to offer users without items. Unset, they get what is popular now."""
+    raw: bool = False
+    """Whether it was learned with every event and tie trusted, whatever the fold said."""
     visitor_score: float | None = None
     """The score of `visitors` on the fold's new users."""
 
@@ -79,6 +81,10 @@ class Model(Settings):
     defend: bool = setting(True, "Discount the accounts that look like abuse.")
     seed: int = setting(0, "Fixes every random draw.", ge=0, lt=2**63)
     device: str = setting("auto", "auto, cpu, cuda or cuda:N.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+
+    def prepared(self, whole: Fold) -> Fold:
+        """The fold of all rows, from which the validation folds are then cut."""
+        return whole
 
     def weighed(self, fold: Fold) -> Fold:
         """The fold with the weights that this model's settings give its interactions."""
@@ -148,6 +154,7 @@ class Model(Settings):
             run = Run(
                 device, model._checkpoints(asked, data, defended, checkpoint, resume), callback
             )
+            whole = model.prepared(whole)
             refit, info = model._choose(data, whole, run)
             final = refit(model.weighed(whole), run)
         about = {
@@ -161,12 +168,7 @@ class Model(Settings):
             "validation": None,
             "history": final.history,
         }
-        events, (discounted, trusted) = (
-            data.events.without("row").weighted(defended.weights),
-            defended[:2],
-        )
-        distrust = data.distrust and data.distrust.placed(data.users, data.users).matrix
-        graphs = Graphs(events, data.social, whole.period, discounted, trusted, distrust=distrust)
+        graphs = _graphs(data, defended, replace(whole.raw(), judge=None) if final.raw else whole)
         scorer = Scorer(final.parts, graphs, final.visitors)
         return _recommender(data, with_repeats(scorer), about | final.report | info)
 
@@ -253,6 +255,20 @@ class Weighted(Model):
     def unused(self, fold: Fold) -> dict[str, str]:
         untimed = {} if fold.scales.timed else {"half_life": "data that has no times"}
         return super().unused(fold) | untimed
+
+
+def _graphs(data: Dataset, defended: Defence, learned: Fold) -> Graphs:
+    """All events and ties, with the weights that they had in the fold that was learned from."""
+    events = data.events.without("row").weighted(defended.weights)
+    discounted, trusted = defended[:2]
+    if "trust" in learned.events.columns:
+        trust = np.ones(len(events), np.float32)
+        counted = ... if discounted is None else ~discounted[events.user]
+        trust[counted] = learned.events.columns["trust"]
+        events = events.with_columns(trust=trust)
+    distrust = data.distrust and data.distrust.placed(data.users, data.users).matrix
+    social, period, judge = learned.social, learned.period, learned.judge
+    return Graphs(events, social, period, discounted, trusted, distrust=distrust, judge=judge)
 
 
 def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recommender:

@@ -4,17 +4,17 @@ The weight is a column of a fold's events, and so goes wherever they go, into th
 too. Without the column, every event counts for one.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.cleanness import judge_interactions, judge_ties
+from winnowrec.core.sparse import scale_columns, with_data
 from winnowrec.data import Interactions, Role
 from winnowrec.recommender.features.history import halved
 from winnowrec.recommender.features.scales import Scales
 
-WEIGHT = "weight"
+_WELL_KNOWN = 4  # trusted likes, from which an item is surely no mere stray
+_WEAKEST = 0.05  # what a hit with the weakest signals is worth, where a middling one is worth 1
 _MIN_WEIGHT = 0.05  # of an old interaction, so that an old item keeps its neighbours
 
 
@@ -27,7 +27,7 @@ def multiplied(events: Interactions, factors: np.ndarray) -> Interactions:
     """The events with each like's weight times a factor, of which each liked pair has one."""
     weights, liked = np.ones(len(events), np.float32), events.liked
     weights[liked] = factors[np.cumsum(events.only().select(liked).first_of_pair) - 1]
-    return _with_weights(events, weights * events.columns.get(WEIGHT, 1))
+    return events.with_columns(weight=weights * events.column("weight"))
 
 
 def emphasis(
@@ -45,7 +45,7 @@ def emphasis(
         ages = np.minimum.reduceat(scales.age(likes), starts)
         factors *= np.maximum(halved(ages, half_life), _MIN_WEIGHT)
     if strength:
-        rating = np.nan_to_num(np.fmax.reduceat(scales.rating(likes), starts))
+        rating = np.nan_to_num(np.fmax.reduceat(scales.grade(likes), starts))
         viewed = np.minimum.reduceat(likes.column("role"), starts) == Role.INTEREST
         repeats = 1 + np.log(np.diff(starts, append=len(likes)))
         factors *= (repeats * 2 ** (rating - viewed)) ** strength
@@ -62,5 +62,20 @@ def tie_trust(ties: csr_array | None, events: Interactions, seed: int) -> np.nda
     return (1 - judge_ties(ties, events.matrix, seed=seed).noise).astype(np.float32)
 
 
-def _with_weights(events: Interactions, weights: np.ndarray) -> Interactions:
-    return replace(events, columns={**events.columns, WEIGHT: weights})
+def held_weights(
+    events: Interactions, mask: np.ndarray, rest: Interactions, scales: Scales
+) -> csr_array:
+    """Users by items: what each hit among the held-out events is worth, with a mean of one.
+
+    A strong signal makes a better hit. In a noisy log, an item that the `rest` knows from a row or
+    two may be known only by strays. It says little of how real new items fare, so it counts less.
+    """
+    if events.signals:
+        grades = np.nan_to_num(scales.grade(events, events.signals))
+        worth = _WEAKEST + (1 + grades) ** 2
+        events = events.with_columns(weight=events.column("weight") * worth)
+    held = events.heaviest(mask & (events.role == Role.TAKEN))
+    if "trust" in events.columns:
+        known = np.bincount(rest.item, rest.weight * rest.liked, rest.n_items)
+        held = scale_columns(held, np.clip(known / _WELL_KNOWN, 0.03, 1) ** 2)
+    return with_data(held, held.data / held.data.mean()) if held.nnz else held

@@ -20,6 +20,9 @@ _ITEM = (
     "parentasin",
 )
 _AMOUNTS = "weight score count plays playcount quantity qty"
+_SIGNALS = (
+    r"dwell.*|scroll(depth|percent.*)?|hours|(watch|play|read)(time|ratio)|.+(watched|played)"
+)
 _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "events": {
         "user": _USER,
@@ -70,6 +73,8 @@ class ReadOptions(TypedDict, total=False):
         time_col: The time column.
         event_col: The column of event types, such as view and purchase.
         order_col: A column of numbers that orders each user's rows, where there is no clock.
+        signal_col: A column of numbers that say how strong an event was, such as dwell time, or a
+            list of such. More must mean stronger.
         social_user_col: The social table's user column.
         friend_col: The social table's friend column.
         items_id_col: The items table's column of ids.
@@ -91,6 +96,7 @@ class ReadOptions(TypedDict, total=False):
     time_col: str | None
     event_col: str | None
     order_col: str | None
+    signal_col: str | Sequence[str] | None
     social_user_col: str | None
     friend_col: str | None
     items_id_col: str | None
@@ -118,6 +124,7 @@ class Options:
     min_rating: float | None = None
     event_col: str | None = None
     order_col: str | None = None
+    signal_col: str | Sequence[str] | None = None
     sep: str | None = None
     encoding: str | None = None
     date_format: str | None = None
@@ -299,7 +306,7 @@ def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dic
         return f"Choose with {' and '.join(flag(kind, part) for part in parts)}, by name or number."
 
     parts: dict[str, int] = {}
-    named = {options.column(kind, part) for part in _USUAL[kind]}
+    named = {options.column(kind, part) for part in _USUAL[kind]} | {*_several(options.signal_col)}
     for part in _USUAL[kind]:
         chosen = options.column(kind, part)
         if chosen == "" and part not in ids:
@@ -327,6 +334,26 @@ def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dic
             f"{where}: found no {what} column among {listed(names)}. {advice(*missing)}"
         )
     return parts
+
+
+def signal_columns(
+    where: str, names: Sequence[str], unused: Sequence[int], options: Options
+) -> dict[str, int]:
+    """The position of each signal: those named, those of the earlier table, or the usual ones."""
+    asked, recalled = _several(options.signal_col), options.earlier.get("signals")
+    if not asked and recalled is None and "tables" not in options.earlier:
+        return {names[at]: at for at in unused if re.fullmatch(_SIGNALS, plain_name(names[at]))}
+    found = {}
+    for name in filter(None, asked or recalled or ()):
+        at = _named(names, name) or ([int(name) - 1] if name.isdecimal() else [])
+        if at and at[0] in unused:
+            own = _named(recalled or (), names[at[0]])
+            found[recalled[own[0]] if recalled and own else names[at[0]]] = at[0]
+        elif asked:
+            raise DataError(
+                f"{where} has no free column {name!r} (--signal-col). It has {listed(names)}."
+            )
+    return found
 
 
 def _as_before(

@@ -13,7 +13,7 @@ from winnowrec.core.memory import available_memory, size_text
 from winnowrec.core.significance import beats
 from winnowrec.core.sparse import row_sizes
 from winnowrec.models.auto.members import ModelMember
-from winnowrec.models.auto.notes import friendship_note, verdict
+from winnowrec.models.auto.notes import friendship_note
 from winnowrec.models.denoising import Denoising
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.recommender import Part
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _SEARCH_SHARE = 0.3  # of the time, for ridge's settings
 _CHEAP_SECONDS = 40.0  # on one core: a graph model this quick gets a second contrast weight
-_LITTLE_NOISE = 0.02  # with less noise in both tables, denoising cannot matter and is not compared
+_STRENGTHS = (0.5, 1.0, 2.0)  # how much more a strong signal may count in ridge
 _TARGET = 0.8  # of ridge's score: a graph model that stays below it adds little to the blend
 
 
@@ -51,6 +51,11 @@ def tuned_ridge(model: Ridge, fold: Fold, run: Run) -> tuple[Candidate, list[str
     ridge = _solved(model, fold, run)
     seconds = time.monotonic() - started
     run = run.sooner(3 * seconds)
+    for strength in _STRENGTHS if fold.events.signals else ():
+        other = _solved(model.replace(strength=strength), fold, run)
+        if run.seconds_left < 0 or not beats(other.ndcg, ridge.ndcg, 0.5):
+            break
+        model, ridge = model.replace(strength=strength), other
     if not fold.has_ties:
         return ridge, [], run
     if run.seconds_left < seconds:
@@ -59,15 +64,6 @@ def tuned_ridge(model: Ridge, fold: Fold, run: Run) -> tuple[Candidate, list[str
     with_them, without = (ridge, other) if model.friend_weight else (other, ridge)
     note = friendship_note(with_them.ndcg, without.ndcg, row_sizes(fold.validation.query.history))
     return other if beats(other.ndcg, ridge.ndcg, 0) else ridge, [note], run
-
-
-def denoised_ridge(raw: Candidate, fold: Fold, run: Run) -> tuple[Candidate, list[str]]:
-    """The better of this ridge and its denoised form, and a note on the two."""
-    if _noise(fold.interaction_trust) < _LITTLE_NOISE or run.seconds_left <= 0:
-        return raw, []
-    denoised = _solved(raw.member.model.replace(denoise=True), fold, run)
-    note = f"In the ridge model the denoising {verdict(denoised.ndcg, raw.ndcg)}."
-    return _better(raw, denoised), [note]
 
 
 def tuned_graph(
@@ -79,10 +75,7 @@ def tuned_graph(
     if on_cpu and cost.memory > available_memory():
         return None, [f"Left out {name}: it needs {size_text(cost.memory)} of memory."]
     if (lack := seconds - run.seconds_left) > 0:
-        return None, [
-            f"Left out {name}, and so the denoising: it needs about {lack:,.0f} seconds more of "
-            "budget."
-        ]
+        return None, [f"Left out {name}: it needs about {lack:,.0f} seconds more of budget."]
     run = replace(run.sooner(seconds / 3), target=_TARGET * float(ridge.ndcg.mean()))
     cheap = cost.seconds < _CHEAP_SECONDS
     try:
@@ -91,31 +84,9 @@ def tuned_graph(
             return None, [f"Gave up on {name}, which was far behind ridge."]
         if cheap and seconds < run.seconds_left:
             best = _better(best, _trained(model.softer(), "-softer", fold, run))
-        return _against_raw(best, fold, run, seconds < run.seconds_left, cheap)
+        return best, []
     except (TooLargeError, torch.OutOfMemoryError) as error:
         return None, [f"Left out {name}. {str(error).splitlines()[0]}"]
-
-
-def _against_raw(
-    best: Candidate, fold: Fold, run: Run, in_time: bool, cheap: bool
-) -> tuple[Candidate, list[str]]:
-    """The better of a graph model with and without denoising, where that is worth a second fit."""
-    model, noise = best.member.model, {"interactions": _noise(fold.interaction_trust)}
-    assert isinstance(model, Denoising)
-    if fold.has_ties:
-        noise["friendships"] = _noise(fold.tie_trust)
-    if max(noise.values()) < _LITTLE_NOISE:
-        outcome = "too little for the denoising to matter"
-    elif noise["interactions"] < _LITTLE_NOISE and not cheap:
-        outcome = f"which {model.name} leaves out. That alone is not worth a second fit to compare"
-    elif not in_time:
-        outcome = "and the budget left no time to test whether the denoising helped"
-    else:
-        raw = _trained(model.undenoised(), f"{best.member.variant}-raw", fold, run)
-        outcome = f"and in {model.name} the denoising {verdict(best.ndcg, raw.ndcg)}"
-        best = _better(best, raw)
-    found = " and ".join(f"{share:.1%} of the {table}" for table, share in noise.items())
-    return best, [f"Noise is an estimated {found}, {outcome}."]
 
 
 def _solved(model: Model, fold: Fold, run: Run) -> Candidate:
@@ -129,7 +100,3 @@ def _trained(model: Model, variant: str, fold: Fold, run: Run) -> Candidate:
 
 def _better(holder: Candidate, challenger: Candidate) -> Candidate:
     return challenger if beats(challenger.ndcg, holder.ndcg, 0.5) else holder
-
-
-def _noise(trust: np.ndarray) -> float:
-    return 1 - float(trust.mean())

@@ -23,6 +23,7 @@ from winnowrec.training.validation import Validation
 _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
+_POLISH = 0.3  # of the rate, for the last descent, which starts from the halves' mean
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
 _FINISHED = Member("the finished blend")
@@ -41,6 +42,10 @@ class Period:
 
     def parts(self, blend: Blend) -> list[Part]:
         return blended(self.members, blend, self.features)
+
+    def raw(self) -> "Period":
+        """The same members, with trends that trust every event."""
+        return Period(self.fold.raw(), self.members) if self.fold.is_denoised else self
 
     def slots(self) -> list[Slot]:
         return [
@@ -120,8 +125,11 @@ def _anyone(fold: Fold) -> Validation:
 
 
 def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
-    """The blend of popularity alone, for the users who first came in each period."""
-    periods = [period for period in periods if period.fold.newcomers is not None]
+    """The blend of popularity alone, for the users who first came in each period.
+
+    Strays follow what is popular, so here they do no harm, and every event counts.
+    """
+    periods = [period.raw() for period in periods if period.fold.newcomers is not None]
     validations = [v for period in periods if (v := period.fold.newcomers) is not None]
     if not periods:
         return None
@@ -192,7 +200,7 @@ def _cross_fitted(
     for at, slot in enumerate(slots):
         total = sum(influence[n] for n, other in enumerate(slots) if other.member == slot.member)
         blender.active[at] = bool(total >= _NEGLIGIBLE or slot.member.essential)
-    blender.descend(found, rows, seed + 1)
+    blender.descend(found, rows, seed + 1, _POLISH)
     return Choice(blender.blend(found), ndcg)
 
 

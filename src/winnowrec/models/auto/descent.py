@@ -10,10 +10,11 @@ from winnowrec.models.auto.blend import Blend, Share, Slot
 from winnowrec.models.auto.examples import Examples
 from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
+from winnowrec.ops.sampling import batches
 from winnowrec.recommender.features.history import AGES, LIKE, RATING, REJECTION, STEPS
 from winnowrec.recommender.features.trends import FEATURES
 
-_RATE, _BATCH = 0.08, 128
+_RATE, _BATCH = 0.08, 256
 _MIN_STEPS, _MAX_STEPS = 20, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
@@ -123,7 +124,7 @@ class Blender(nn.Module):
         terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]
         return _PRIOR * torch.stack(terms).sum()
 
-    def descend(self, examples: Examples, rows: Tensor, seed: int) -> None:
+    def descend(self, examples: Examples, rows: Tensor, seed: int, rate: float = 1.0) -> None:
         """Learn from these rows of the examples. More evidence gets more steps."""
         random = torch.Generator().manual_seed(seed)
         optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
@@ -133,11 +134,12 @@ class Blender(nn.Module):
         kinds = torch.tensor([kind for slot in self.slots for kind, _ in slot.terms])
         floor[kinds == RATING], ceiling = 0, torch.where(kinds == REJECTION, 0, torch.inf)
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
+        each = batches(rows, _BATCH, random)
         for step in range(steps):
-            batch = examples.select(rows[torch.randperm(len(rows), generator=random)[:_BATCH]])
+            batch = examples.select(next(each))
             with torch.enable_grad():
                 (self.loss(batch) + self.penalty() / evidence).backward()
-            optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+            optimiser.param_groups[0]["lr"] = rate * _RATE * (1 - step / steps)
             optimiser.step()
             optimiser.zero_grad()
             self.change["weights"].data.clamp_(floor - self.start["weights"], ceiling)

@@ -11,7 +11,7 @@ import numpy as np
 from winnowrec.core.memory import available_memory
 from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, influences
-from winnowrec.models.auto.candidates import Candidate, denoised_ridge, tuned_graph, tuned_ridge
+from winnowrec.models.auto.candidates import Candidate, tuned_graph, tuned_ridge
 from winnowrec.models.auto.choice import (
     MIN_USERS,
     Choice,
@@ -23,13 +23,19 @@ from winnowrec.models.auto.choice import (
     usual_blend,
 )
 from winnowrec.models.auto.members import Member, Members, ModelMember, counted_members
-from winnowrec.models.auto.notes import blend_notes, event_type_note, event_type_weights
+from winnowrec.models.auto.notes import (
+    blend_notes,
+    event_type_note,
+    event_type_weights,
+    noise_report,
+)
 from winnowrec.models.dcdsr import DCDSR
 from winnowrec.models.denoising import QUICK, Denoising
 from winnowrec.models.linear.ridge import Ridge
 from winnowrec.models.rocse import RocSE
 from winnowrec.recommender import Bias
 from winnowrec.training import Cost, Fitted, Fold, Model, Run, setting
+from winnowrec.training.denoising import denoised
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +63,14 @@ class Auto(Model):
     budget: float = setting(
         1200.0, "Seconds to aim for. What does not fit is left out; ridge always runs.", gt=0
     )
+    denoise: bool = setting(True, "Give less weight to the events and ties that look like noise.")
     dim: int | None = setting(None, "The graph model's; unset, its default.", ge=1, le=4096)
     layers: int | None = setting(None, "The graph model's.", ge=1, le=16)
     epochs: int | None = setting(None, "The most for the graph model.", ge=1)
     batch_size: int | None = setting(None, "The graph model's.", ge=1)
+
+    def prepared(self, whole: Fold) -> Fold:
+        return denoised(whole) if self.denoise else whole
 
     def ridge(self) -> Ridge:
         return Ridge(seed=self.seed, validation=self.validation)
@@ -78,7 +88,7 @@ class Auto(Model):
         else:
             parts, outcome = period.parts(usual_blend(period)), "the blend has its usual weights"
         note = f"With no validation there is nothing to choose by: {outcome}."
-        return Fitted(self, parts, report={"notes": [note]})
+        return Fitted(self, parts, report=self._with_noise({"notes": [note]}, fold))
 
     def tune(self, fold: Fold, run: Run) -> Fitted:
         run = replace(run, deadline=time.monotonic() + self.budget)
@@ -90,29 +100,48 @@ class Auto(Model):
         used = influences(choice.blend).keys()
         periods = [period for period in search.periods if used <= period.members.keys()]
         repeats = repeats_blend(periods, choice.blend, run, self.seed)
+        gain = _with_and_without(periods[0], choice.blend, ridge.member, run)
+        raw = gain[0] is not None and beats(gain[1], gain[0], 1)
+        report = _report(search.candidates, periods, choice, notes + search.notes)
         return Fitted(
             self,
             periods[0].parts(choice.blend),
             float(choice.ndcg.mean()),
             search.candidates[-1].history,
-            _report(search.candidates, periods, choice, notes + search.notes),
-            partial(self._refit, choice.blend + repeats, visitors.blend if visitors else []),
+            self._with_noise(report, fold, *gain, kept=not raw),
+            partial(self._refit, choice.blend + repeats, visitors.blend if visitors else [], raw),
             visitor_score=float(visitors.ndcg.mean()) if visitors else None,
         )
+
+    def _with_noise(
+        self,
+        report: dict[str, Any],
+        fold: Fold,
+        with_it: np.ndarray | None = None,
+        without: np.ndarray | None = None,
+        kept: bool = True,
+    ) -> dict[str, Any]:
+        if not self.denoise:
+            return report
+        facts, note = noise_report(fold, with_it, without, kept)
+        return report | {"noise": facts, "notes": [*report["notes"], note]}
 
     def _graph_first(self, ridge: Candidate, fold: Fold, run: Run) -> Search:
         """For rows held out at random: train every member, and then blend them."""
         graph, notes = tuned_graph(self.graph_model(fold), ridge, fold, run)
-        ridge, more = denoised_ridge(ridge, fold, run) if graph else (ridge, [])
         candidates = [ridge, graph] if graph else [ridge]
         period = Period(fold, _parts(candidates) | counted_members(fold, run))
         few = period.is_plain and len(fold.validation.users) < MIN_USERS
-        return Search(candidates, [period], None if few else self._blend([period]), notes + more)
+        return Search(candidates, [period], None if few else self._blend([period]), notes)
 
     def _blend_first(self, ridge: Candidate, fold: Fold, run: Run) -> Search:
         """For the latest rows: blend, and then try the graph model if lasting tastes matter."""
         periods, model = _periods(ridge, fold, run), self.graph_model(fold)
         choice = self._blend(periods)
+        if len(periods) > 1 and not beats(choice.ndcg, ridge.ndcg, 1):
+            latest = self._blend(periods[:1])  # The earlier ones may be of another season.
+            if beats(latest.ndcg, choice.ndcg, 1):
+                periods, choice = periods[:1], latest
         if ridge.ndcg.mean() < _TASTE * choice.ndcg.mean():
             reason = "like ridge, it learns lasting tastes, and here what is recent says more"
             return Search([ridge], periods, choice, [f"Left out {model.name}: {reason}."])
@@ -128,16 +157,16 @@ class Auto(Model):
         log.info("Blending %s.", ", ".join(member.name for member in periods[0].members))
         return known_users_blend(periods, self.seed)
 
-    def _refit(self, blend: Blend, for_visitors: Blend, fold: Fold, run: Run) -> Fitted:
+    def _refit(self, blend: Blend, for_visitors: Blend, raw: bool, fold: Fold, run: Run) -> Fitted:
         """Learn the members of the chosen blends again, from every row."""
-        known = influences(blend)
+        known, fold = influences(blend), fold.raw() if raw else fold
         log.info("Refitting %s on every row.", ", ".join(member.name for member in known))
         period = Period(fold, {m: m.learn(fold, run) for m in known | influences(for_visitors)})
         first, *others = known
         # A trained member that stands alone needs no weights.
         parts = period.members[first] if first.personal and not others else period.parts(blend)
-        visitors = cast(Bias, period.parts(for_visitors)[0]) if for_visitors else None
-        return Fitted(self, parts, visitors=visitors)
+        visitors = cast(Bias, period.raw().parts(for_visitors)[0]) if for_visitors else None
+        return Fitted(self, parts, visitors=visitors, raw=raw)
 
     def cost(self, fold: Fold) -> Cost:
         ridge = self.ridge().cost(fold)
@@ -185,6 +214,19 @@ def _report(
         "event_weights": by_type,
         "notes": chosen + unjudged + event_type_note(by_type) + notes,
     }
+
+
+def _with_and_without(period: Period, blend: Blend, ridge: Member, run: Run) -> tuple[Any, Any]:
+    """Each user's NDCG under the blend, and under the same of members that trust every row."""
+    if not period.fold.is_denoised:
+        return None, None
+    raw = period.fold.raw()
+    members = period.members | counted_members(raw, run)
+    if ridge in influences(blend):
+        members[ridge] = ridge.learn(raw, run)
+    pairs = (period.fold, period), (raw, Period(raw, members))
+    with_it, without = (fold.validation.per_user(own.parts(blend)) for fold, own in pairs)
+    return with_it, without
 
 
 def _parts(candidates: list[Candidate]) -> Members:

@@ -1,6 +1,7 @@
 """What validation showed, in words."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from winnowrec.core.significance import paired_test
 from winnowrec.models.auto.blend import Blend
 from winnowrec.recommender import Part, Query
 from winnowrec.recommender.features.history import STEPS
+from winnowrec.training import Fold
 from winnowrec.training.validation import METRIC
 
 
@@ -27,6 +29,26 @@ def friendship_note(with_them: np.ndarray, without: np.ndarray, activity: np.nda
     return f"{note} For users with at most {few} items they " + (
         f"{verdict(with_them[quiet], without[quiet])}."
     )
+
+
+def noise_report(
+    fold: Fold, with_it: np.ndarray | None, without: np.ndarray | None, kept: bool
+) -> tuple[dict[str, Any], str]:
+    """How noisy the data is and what denoising gained: for `info`, and in a sentence."""
+    shares = {"events": fold.judge and fold.judge.share, "ties": fold.tie_noise or None}
+    facts: dict[str, Any] = shares | {"denoised": fold.is_denoised and kept}
+    found = " and ".join(
+        f"{share:.0%} of the {name}" for name, share in shares.items() if share is not None
+    )
+    if not found:
+        return facts, "The events are too few, or too random, to tell noise from taste."
+    if not fold.is_denoised:
+        return facts, f"About {found} look like noise, too little for denoising to matter."
+    if with_it is None or without is None:
+        return facts, f"About {found} look like noise, and count for less."
+    facts |= {"with": float(with_it.mean()), "without": float(without.mean())}
+    outcome = f"Giving them less weight {verdict(with_it, without)}"
+    return facts, f"About {found} look like noise. {outcome}{', so they count fully' * (not kept)}."
 
 
 def blend_notes(

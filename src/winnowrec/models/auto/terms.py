@@ -33,7 +33,7 @@ def terms_of(part: Part, fold: Fold) -> list[Term]:
     events, timed = fold.events, fold.scales.timed
     decays = [0, *(STEPS if timed or "order" in events.columns else ()), *(AGES if timed else ())]
     few = decays if part.every_decay else [d for d in decays if d in (0, STEPS[2])]
-    kinds = [REPEAT] * (not events.first_of_pair.all()) + [RATING] * (len(fold.scales.ratings) > 1)
+    kinds = [REPEAT] * (not events.first_of_pair.all()) + [RATING] * bool(fold.scales.percentiles)
     kinds += [REJECTION] * bool((events.role == Role.REJECTED).any())
     if "event" in events.columns:
         counts = np.bincount(events.columns["event"].astype(int) + 1)[1:]

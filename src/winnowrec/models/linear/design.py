@@ -16,6 +16,7 @@ from winnowrec.ops.spectral import truncated_svd
 DAMPING = 10
 """Added to every degree, so that a rare item or a quiet user does not outweigh the rest."""
 _FRIEND_POWER = 0.5
+_CHEAP_ENTRIES = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +84,15 @@ class Design:
         """The items' part of the diagonal of `X^T X`."""
         return torch.from_numpy(self.of_items.power(2).sum(axis=0))
 
-    def spectrum(self, rank: int, seed: int, iterations: int = 3) -> tuple[Tensor, Tensor]:
-        """The leading eigenvalues of `X^T X`, and their vectors as sources by rank."""
+    def spectrum(self, rank: int, iterations: int | None = None) -> tuple[Tensor, Tensor]:
+        """The leading eigenvalues of `X^T X`, and their vectors as sources by rank.
+
+        The last few converge slowly. So that chance does not move the lists, the solver always has
+        the same start, and takes more steps where they are cheap.
+        """
+        iterations = iterations or (6 if self.matrix.nnz < _CHEAP_ENTRIES else 3)
         matrix = _WithTranspose(**vars(shared(self.matrix)), transpose=shared(self.transpose))
-        _, values, vectors = truncated_svd(matrix, rank, seed=seed, iterations=iterations)
+        _, values, vectors = truncated_svd(matrix, rank, iterations=iterations)
         return values.square(), vectors
 
 

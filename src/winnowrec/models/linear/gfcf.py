@@ -32,7 +32,7 @@ class GFCF(Weighted):
         design = Design.of(fold.weighted, 0.5, 0.5, damping=0)
         blocks = gram_rows(design, self.neighbours + 1, self.seed)
         links = strongest(blocks, design, self.neighbours, torch.ones(design.items))
-        vectors, scale = design.spectrum(rank, self.seed, 6)[1].numpy(), design.scale[:, None]
+        vectors, scale = design.spectrum(rank, 6)[1].numpy(), design.scale[:, None]
         inputs, outputs = half_precision(vectors * scale), half_precision(vectors / scale)
         return Neighbours(links=compact(links)), inputs, outputs
 

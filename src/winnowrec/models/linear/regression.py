@@ -55,7 +55,7 @@ class Regression(Weighted):
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
         design, neighbours = self.design(fold), self._neighbours(fold)
-        spectrum = values, vectors = design.spectrum(self.rank or RANK, self.seed)
+        spectrum = values, vectors = design.spectrum(self.rank or RANK)
         chosen = self._filter(default_shrink(values, fold.matrix.nnz))
         logs, relative = log_popularity(fold.weighted)
         item_scale = (logs * chosen.popularity_power).exp()
@@ -97,7 +97,7 @@ class Regression(Weighted):
     def _candidate(self, fold: Fold, shortlist: Shortlist | None = None) -> Candidate:
         """The best filter for this model's design and rank, on a new or a given shortlist."""
         design = self.design(fold)
-        spectrum = design.spectrum(self.rank or RANK, self.seed, iterations=2)
+        spectrum = design.spectrum(self.rank or RANK, iterations=2)
         start = self._filter(default_shrink(spectrum[0], fold.matrix.nnz))
         free = {name for name in Filter._fields if getattr(self, name, 0) is None}
         if self._is_exact(*design.sizes):  # the search sees only the approximate links

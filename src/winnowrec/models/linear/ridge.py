@@ -79,7 +79,8 @@ class Ridge(Regression):
     def search(self, fold: Fold, run: Run) -> Self:
         unset = [name for name in _PATHS if getattr(self, name) is None]
         model = self.replace(**{name: _PATHS[name][0] for name in unset})
-        best = model._candidate(fold)
+        # One period is weak evidence, and settings that follow its accidents make lists jump.
+        best, errors = model._candidate(fold), 2 if fold.by == "time" else 0.5
         for name in unset:
             start, paths = _PATHS[name]
             for path in paths:
@@ -90,7 +91,7 @@ class Ridge(Regression):
                     # Friends bring other items to the top, so they need a shortlist of their own.
                     befriended = other.friend_weight and not model.friend_weight
                     candidate = other._candidate(fold, None if befriended else best.shortlist)
-                    if not beats(candidate.ndcg, best.ndcg, 0.5):
+                    if not beats(candidate.ndcg, best.ndcg, errors):
                         break
                     model, best = other, candidate
         return model.replace(**best.filter._asdict())

@@ -19,6 +19,7 @@ from winnowrec.core.sparse import entry_rows, scale_columns
 from winnowrec.models.linear.design import Design, shared
 from winnowrec.models.linear.filters import Filter, broad_count, log_popularity, slope
 from winnowrec.models.linear.links import dense_product, largest
+from winnowrec.ops.sampling import batches
 from winnowrec.training import Fold
 from winnowrec.training.shortlist import Shortlist
 
@@ -135,12 +136,14 @@ def best_candidate(
     in_logs = torch.tensor([name in ("shrink", "link_weight") for name in Filter._fields])
     rows, places = shortlist.hits.nonzero().unbind(dim=1)
 
+    steps = batches(torch.arange(len(rows)), _HITS_A_STEP, random)
+
     def moved(change: Tensor) -> Tensor:
         step = change * units
         return torch.where(in_logs, origin * step.exp(), (origin + step).clamp(-1, 1))
 
     def loss(change: Tensor) -> Tensor:
-        some = torch.randperm(len(rows), generator=random)[:_HITS_A_STEP]
+        some = next(steps)
         scores = terms.scores(moved(change), rows[some])
         gain = shortlist.smooth_ndcg(scores, rows[some], places[some], _SOFTNESS)
         return _PRIOR * change.square().sum() / len(rows) - gain

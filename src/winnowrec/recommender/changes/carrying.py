@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.trends import item_features, item_scale
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts import Part
@@ -23,14 +25,16 @@ def shrunk(scorer: Scorer, removal: Removal) -> Scorer:
 
 def _carried(scorer: Scorer, graphs: Graphs, change: Callable[[Part], Part]) -> Scorer:
     """Change each part, and take whatever is merely counted, such as trends, from the events."""
-    features = None if graphs.scales is None else item_features(graphs.counted, graphs.scales)
+    features_of = cache(item_features)
 
-    def renewed(part: Part) -> Any:
+    def renewed(part: Part, events: Interactions) -> Any:
         part = change(replace(part, scale=None))
-        if features is None:
+        if graphs.scales is None:
             return part
-        scale = None if part.trend is None else item_scale(features, part.trend)
-        return replace(part.recounted(graphs), scale=scale)
+        part = part.recounted(graphs)
+        if part.trend is None:
+            return part
+        return replace(part, scale=item_scale(features_of(events, graphs.scales), part.trend))
 
-    visitors = scorer.visitors and renewed(scorer.visitors)
-    return Scorer([renewed(part) for part in scorer.parts], graphs, visitors)
+    visitors = scorer.visitors and renewed(scorer.visitors, graphs.counted.trusting())
+    return Scorer([renewed(part, graphs.counted) for part in scorer.parts], graphs, visitors)

@@ -19,6 +19,7 @@ from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.changes import carrying
 from winnowrec.recommender.changes.erasures import Erasures, share_label
 from winnowrec.recommender.changes.forgetting import FORGOTTEN
+from winnowrec.recommender.changes.judging import with_updates_judged
 from winnowrec.recommender.changes.merging import new_events, with_events
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.context import Growth
@@ -59,9 +60,13 @@ def with_rows(
     against = ends.ones(ends.role == Role.REJECTED)
     ties = _changed(old.social, ends.matrix, against, model.directed)
     distrust = _changed(old.distrust, against, ends.matrix, directed=True)
+    if old.judge is not None:
+        joined = with_updates_judged(joined, ties, old.judge)
     trusted = _trusted(old.trusted, users, trust)
     discounted = _marks(old.discounted, len(users)) & ~trusted
-    new = Graphs(joined, ties, old.period, trusted=_or_none(trusted), distrust=distrust)
+    new = Graphs(
+        joined, ties, old.period, trusted=_or_none(trusted), distrust=distrust, judge=old.judge
+    )
     added = {
         "interactions": int(new.seen.nnz - old.seen.nnz),
         "users": len(users) - len(model.users),
@@ -190,8 +195,8 @@ def _changed(
         added, removed = added.maximum(added.T), removed.maximum(removed.T)
     if old is None:
         return added.sorted_indices() if added.nnz else None
-    kept = csr_array(grown(old, added.shape) > removed, dtype=np.float32)
-    return kept.maximum(added).sorted_indices()
+    old = grown(old, added.shape)  # Its ties keep the weights that the fit gave them.
+    return csr_array(old - old.multiply(removed) + added - added.multiply(old > 0)).sorted_indices()
 
 
 def _warn(message: str) -> None:

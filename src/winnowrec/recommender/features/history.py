@@ -35,13 +35,13 @@ class History:
     """Events by the first four kinds.
 
     `LIKE` is 1 for the latest like of a pair. `REPEAT` is 1 / sqrt(k) for the k-th like before
-    that. `RATING` is the percentile less the user's usual one. `REJECTION` is 1 or 0. The
+    that. `RATING` is the grade less the user's usual one. `REJECTION` is 1 or 0. The
     events of a rejected pair have no type and no `RATING` above 0, so nothing counts for it.
     """
     types: np.ndarray
     """The type of the latest event of each pair and type, and -1 for the other events."""
     decays: np.ndarray
-    """Events by `DECAYS`."""
+    """Events by `DECAYS`, times the trust in each."""
     idle: np.ndarray
     """The age of the latest thing that each user did. Being shown an item is not one."""
 
@@ -52,6 +52,8 @@ class History:
         role, acted = events.role, events.column("role") != Role.SHOWN
         decays[:, STEPS] = halved(steps_back(events, acted)[:, None], STEP_HALF_LIVES)
         decays[:, AGES] = halved(ages[:, None], AGE_HALF_LIVES)
+        if "trust" in events.columns:
+            decays *= events.columns["trust"][:, None]
         pair, liked = np.cumsum(events.first_of_pair), events.liked
         kinds = np.zeros((len(events), FIRST_TYPE), np.float32)
         later = _later_in_run(pair[liked])
@@ -59,8 +61,8 @@ class History:
         kinds[liked, REPEAT] = (later > 0) / np.sqrt(np.maximum(later, 1))
         kinds[:, REJECTION] = rejected = role == Role.REJECTED
         holds = (role == events.column("role")) & ~np.isin(pair, pair[rejected])
-        if events.rating is not None:
-            rating = scales.rating(events)
+        if events.rating is not None or events.signals:
+            rating = scales.grade(events)
             rated = ~np.isnan(rating) & (kinds[:, REPEAT] == 0) & (holds | rejected)
             user, rating = events.user[rated], rating[rated]
             usual = np.bincount(user, rating, users) / (np.bincount(user, minlength=users) + 2)

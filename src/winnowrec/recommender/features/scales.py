@@ -1,5 +1,6 @@
-"""Ages and ratings on scales that mean the same in every data set."""
+"""Ages, ratings and signals on scales that mean the same in every data set."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ OLDEST = 1e3
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """Turns a time into an age, and a rating into its percentile among all ratings.
+    """Turns a time into an age, and a rating or a signal into its percentile.
 
     An age counts the events that came later, in periods of a fixed number of events. So it needs
     no unit of time, and neither a gap in the log nor a few wild dates can distort it.
@@ -21,20 +22,23 @@ class Scales:
 
     times: np.ndarray
     ages: np.ndarray
-    ratings: np.ndarray
-    percentiles: np.ndarray
+    percentiles: dict[str, tuple[np.ndarray, np.ndarray]]
+    """For the rating and each signal that varies: some values, and their percentiles."""
 
     @classmethod
     def of(cls, events: Interactions, period: float) -> "Scales":
         """The scales of these events, where `period` events make one period."""
-        times, ratings = (_sorted(column) for column in (events.time, events.rating))
+        times, percentiles = _sorted(events.time), {}
         # The knots are densest among the latest events, where a small difference matters most.
         back = np.geomspace(1, len(times), _KNOTS).astype(int) if len(times) else np.empty(0, int)
         time_knots = np.unique(times[-back])
-        rating_knots = np.unique(np.append(ratings[:: len(ratings) // _KNOTS + 1], ratings[-1:]))
         ages = (len(times) - _mean_place(times, time_knots)) / period
-        percentiles = _mean_place(ratings, rating_knots) / max(1, len(ratings))
-        return cls(time_knots, ages, rating_knots, percentiles)
+        for name in ("rating", *events.signals):
+            values = _sorted(events.columns.get(name))
+            knots = np.unique(np.append(values[:: len(values) // _KNOTS + 1], values[-1:]))
+            if len(knots) > 1:
+                percentiles[name] = knots, _mean_place(values, knots) / len(values)
+        return cls(time_knots, ages, percentiles)
 
     @property
     def timed(self) -> bool:
@@ -49,11 +53,15 @@ class Scales:
         ages[np.isnan(ages)] = OLDEST
         return ages
 
-    def rating(self, events: Interactions) -> np.ndarray:
-        """Each event's percentile, from -1 to 1, and NaN if it has no rating."""
-        if events.rating is None or len(self.ratings) < 2:
-            return np.full(len(events), np.nan, np.float32)
-        return 2 * np.interp(events.rating, self.ratings, self.percentiles).astype(np.float32) - 1
+    def grade(self, events: Interactions, names: Iterable[str] | None = None) -> np.ndarray:
+        """The mean percentile of each event's rating and signals, from -1 to 1, or else NaN."""
+        total, count = np.zeros((2, len(events)), np.float32)
+        for name in self.percentiles if names is None else names:
+            if name in events.columns and name in self.percentiles:
+                found = np.interp(events.columns[name], *self.percentiles[name]).astype(np.float32)
+                total += np.nan_to_num(2 * found - 1)
+                count += ~np.isnan(found)
+        return total / np.where(count, count, np.float32(np.nan))
 
 
 def _sorted(column: np.ndarray | None) -> np.ndarray:

@@ -60,7 +60,7 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
         steps = steps_back(likes)[last]
         put("last in histories", halved(steps, 1))
         put("late in histories", halved(steps, 4))
-    if (rated := ~np.isnan(rating := scales.rating(events))).any():
+    if (rated := ~np.isnan(rating := scales.grade(events))).any():
         sums, counts = (
             np.bincount(events.item[rated], w, events.n_items) for w in (rating[rated], None)
         )

@@ -21,6 +21,7 @@ from winnowrec.recommender.parts import PARTS, Part
 from winnowrec.recommender.parts.base import has_shape
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.snapshot import Snapshot
+from winnowrec.strays.judge import Judge
 
 FORMAT = 3
 _MARKS = "discounted", "trusted", "unlisted"
@@ -49,6 +50,7 @@ def write_model(path: PathLike, model: Snapshot) -> None:
         return {"kind": type(part).__name__} | entries
 
     arrays |= {name: marks for name in _MARKS if (marks := getattr(graphs, name)) is not None}
+    arrays |= graphs.judge.to_arrays() if graphs.judge else {}
     header = {
         "users": {"labels": model.users.labels.tolist(), "integer": model.users.integer},
         "items": {"labels": model.items.labels.tolist(), "integer": model.items.integer},
@@ -92,6 +94,7 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
             get(header["social"]),
             get(header["period"]),
             distrust=get(header["distrust"]),
+            judge=Judge.from_arrays(arrays),
             **{name: arrays.get(name) for name in _MARKS},
         )
         visitors = header["visitors"] and get_part(header["visitors"])

@@ -1,9 +1,9 @@
-"""Estimates the share of random edges in a graph, and the probability that each edge is one."""
+"""Estimates the share of random pairs among real ones, and the probability that each is one."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 _TAIL_EDGES = 2000  # a tail is widened until this many edges would fall in it, were all noise
 _TAILS = (0.03, 0.25)
@@ -17,6 +17,11 @@ class Mixture:
     chance: np.ndarray
     """For each edge, how much commoner its evidence is in such noise than among the edges."""
 
+    @classmethod
+    def of(cls, log_ratios: np.ndarray, shares: np.ndarray) -> Self:
+        weights = (shares + _PRIOR) / (shares + _PRIOR).sum()
+        return cls(shares, np.exp(log_ratios) @ weights.astype(np.float32))
+
     def weigh(self, by_bot: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Each edge's score and probability of being noise, given that its user is a bot with
         probability `by_bot`."""
@@ -25,18 +30,21 @@ class Mixture:
         return 1 / (1 + chance), by_bot + (1 - by_bot) * np.minimum(share * self.chance, 1)
 
 
-def unmix(log_ratios: np.ndarray, kind: np.ndarray) -> Mixture:
-    """Estimate the share of each kind of noise among the edges, and weigh each edge by them.
+def shares_of(log_ratios: np.ndarray, kind: np.ndarray) -> np.ndarray:
+    """The share of each kind of noise among the pairs of kind 0, which the others are decoys for.
 
     Among the pairs that look most like chance hardly any edge is genuine, so the edges found
-    there, against the decoys found there, give the shares. Genuine edges that do fall there are
-    counted too: the shares err upwards.
+    there, against the decoys found there, give the shares. Genuine edges that do lie there are
+    counted too.
     """
-    edges = log_ratios[kind == 0]
-    decoys = [log_ratios[kind == k + 1] for k in range(log_ratios.shape[1])]
+    from scipy.optimize import nnls  # slow to import
+
+    edges, *decoys = (log_ratios[kind == k] for k in range(log_ratios.shape[1] + 1))
     tail = np.clip(_TAIL_EDGES / len(edges), *_TAILS)
     bounds = np.array([np.quantile(group[:, k], 1 - tail) for k, group in enumerate(decoys)])
     in_tails = np.stack([(group >= bounds).mean(axis=0) for group in decoys], axis=1)
-    shares = nnls(in_tails, (edges >= bounds).mean(axis=0))[0]
-    weights = (shares + _PRIOR) / (shares + _PRIOR).sum()
-    return Mixture(shares, np.exp(edges) @ weights.astype(np.float32))
+    return nnls(in_tails, (edges >= bounds).mean(axis=0))[0]
+
+
+def unmix(log_ratios: np.ndarray, kind: np.ndarray) -> Mixture:
+    return Mixture.of(log_ratios[kind == 0], shares_of(log_ratios, kind))

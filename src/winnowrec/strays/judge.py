@@ -1,0 +1,91 @@
+"""A trained score for events, which a model keeps so that an update can score new ones."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from winnowrec.core.threads import map_blocks
+from winnowrec.strays.decoys import Examples
+from winnowrec.strays.evidence import Evidence
+from winnowrec.strays.mixture import Mixture
+from winnowrec.strays.network import Network
+
+NOISY_FROM = 0.07
+"""Below this estimated share of strays a log counts as clean."""
+MAX_SHARE = 0.6
+"""Above it, the events are too random to judge."""
+MIN_TRUST = 0.05
+"""A doubt lowers an event's weight, and never removes it."""
+_BLOCK = 1 << 17  # events scored at a time
+_ENOUGH = 2000  # new events, from which their own share of strays can be estimated
+_SURGE = 0.25  # a lower share among new events may only mean that tastes have moved on
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Tells events from decoys: other items in their places, drawn evenly or by popularity."""
+
+    units: np.ndarray
+    """A small value of each feature, below which its logarithm flattens out."""
+    network: Network
+    shares: np.ndarray
+    """The estimated share of each kind of stray among the events that it was trained on."""
+
+    @property
+    def share(self) -> float:
+        return float(self.shares.sum())
+
+    def log_ratios(self, evidence: Evidence, places: np.ndarray) -> np.ndarray:
+        """For the event at each place, how much more it looks like each kind of decoy."""
+        ratios = np.empty((len(places), len(self.shares)), np.float32)
+        # In this order, an item's context is counted once for each block.
+        by_item = np.argsort(evidence.item[places], kind="stable")
+
+        def score(rows: slice) -> None:
+            some = places[by_item[rows]]
+            ratios[by_item[rows]] = self._ratios(evidence.features(some, evidence.item[some]))
+
+        blocks = [slice(at, at + _BLOCK) for at in range(0, len(places), _BLOCK)]
+        map_blocks(score, blocks[:1])  # which builds what the others share
+        map_blocks(score, blocks[1:])
+        return ratios
+
+    def _ratios(self, features: np.ndarray) -> np.ndarray:
+        inputs = np.log1p(features / self.units)
+        return (self.network.log_ratios(inputs, 0) + self.network.log_ratios(inputs, 1)) / 2
+
+    def trust(self, evidence: Evidence, new: np.ndarray | None = None) -> np.ndarray:
+        """For each event, the probability that it is no stray. One that is no like gets 1.
+
+        If `new` marks some events, only they are scored. They may be noisier than the fit's were.
+        """
+        trust, shares = np.ones(len(evidence.events), np.float32), self.shares
+        if new is not None and new.sum() < _ENOUGH and self.share < NOISY_FROM:
+            return trust
+        order = evidence.order
+        places = np.arange(len(order)) if new is None else np.flatnonzero(new[order])
+        if new is not None and len(places) >= _ENOUGH:
+            examples = Examples.drawn(evidence, places, np.random.default_rng(0))
+            own = examples.shares(self._ratios(examples.features))
+            shares = own if max(self.share, _SURGE) < own.sum() <= MAX_SHARE else shares
+        if shares.sum() >= NOISY_FROM:
+            _, stray = Mixture.of(self.log_ratios(evidence, places), shares).weigh()
+            trust[order[places]] = np.maximum(1 - stray, MIN_TRUST)
+        return trust.astype(np.float16).astype(np.float32)  # so that the file holds half as much
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        centre, spread, weights, biases = self.network
+        arrays = [self.units, self.shares, centre, spread, *weights, *biases]
+        return {f"judge.{number}": array for number, array in enumerate(arrays)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self | None:
+        count = sum(name.startswith("judge.") for name in arrays)
+        if not count:
+            return None
+        units, shares, centre, spread, *layers = (
+            arrays[f"judge.{number}"] for number in range(count)
+        )
+        network = Network(centre, spread, layers[: len(layers) // 2], layers[len(layers) // 2 :])
+        return cls(units, network, shares)
