@@ -37,7 +37,6 @@ def test_it_reports_its_candidates_and_is_no_worse_than_ridge(small_data):
     assert info["validation"]["score"] >= max(info["candidates"].values())
     notes = " ".join(info["notes"])
     assert re.search(r"The friendships (helped|hurt|made no clear difference) \(0\.\d+ with", notes)
-    assert re.search(r"in dcdsr the denoising (helped|hurt|made no clear difference) \(", notes)
     assert "no time" not in notes
 
 
@@ -67,22 +66,6 @@ def test_popularity_stands_alone_if_it_validates_best(small_data):
     assert ndcg.mean() == pytest.approx(fold.validation.score(period.parts(blend)))
 
 
-@pytest.mark.parametrize("by", ["time", "user"])
-def test_a_note_that_denoising_helped_ridge_is_about_the_kept_ridge(small_data, by, monkeypatch):
-    def denoised_is_perfect(model, *arguments, solved=candidates._solved):
-        found = solved(model, *arguments)
-        return found._replace(ndcg=found.ndcg + model.denoise)
-
-    monkeypatch.setattr(candidates, "_solved", denoised_is_perfect)
-    monkeypatch.setattr(candidates, "_LITTLE_NOISE", -1)
-    monkeypatch.setattr(candidates, "_TARGET", 0)
-    monkeypatch.setattr("winnowrec.models.auto.model._TASTE", 0)
-    fold = Fold.split(small_data.without_social(), 0.1, by)
-    report = wr.Auto(dim=8, epochs=1).tune(fold, Run()).report
-    helped = "In the ridge model the denoising helped" in " ".join(report["notes"])
-    assert helped == report["members"].get("ridge", {}).get("denoise", False) == (by == "user")
-
-
 def test_without_ties_its_graph_model_is_rocse(small_data):
     info = wr.Auto(dim=16, epochs=2).fit(small_data.without_social()).info
     assert set(info["candidates"]) == {"ridge", "rocse"}
@@ -108,7 +91,6 @@ def test_a_graph_model_is_not_judged_by_its_cpu_time_on_a_gpu(small_data, monkey
     fold, graph = Fold.split(small_data, 0.1), wr.DCDSR()
     monkeypatch.setattr(wr.DCDSR, "cost", lambda *_: Cost(0, 1e9))
     monkeypatch.setattr(wr.DCDSR, "tune", lambda *_: wr.Ridge().learn(fold, Run()))
-    monkeypatch.setattr(candidates, "_against_raw", lambda best, *_: (best, []))
     ridge = candidates.Candidate.of(wr.Ridge().learn(fold, Run()), fold)
     for device, entered in (("cpu", False), ("cuda", True)):
         run = Run(torch.device(device), deadline=time.monotonic() + 100)

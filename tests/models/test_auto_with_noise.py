@@ -52,6 +52,22 @@ def test_strays_count_less_and_the_fit_says_how_many_there_are(noisy):
     assert noise["with"] == pytest.approx(noisy.info["validation"]["score"], abs=0.03)
 
 
+def test_the_note_is_about_the_model_that_was_kept(monkeypatch):
+    scores = np.zeros(100), np.linspace(0.1, 0.2, 100)
+    monkeypatch.setattr("winnowrec.models.auto.model._with_and_without", lambda *_: scores)
+    model = fit(browsing(strays=0.4))
+    assert "hurt" in model.info["notes"][-1] and "so they count fully" in model.info["notes"][-1]
+    assert not model.info["noise"]["denoised"] and "trust" not in model.graphs.events.columns
+
+
+def test_the_audit_shows_the_score_that_the_fit_uses(noisy):
+    table = browsing(strays=0.4)
+    found = wr.audit(wr.Dataset(table.drop(columns="stray")), trial=False).interactions
+    trust = trust_of(noisy, table).groupby(["user", "item"])["trust"].max().reset_index()
+    both = found.merge(trust)
+    assert len(both) == len(found) and both["score"].corr(both["trust"]) > 0.9
+
+
 def test_a_clean_log_gets_the_lists_that_it_would_without_denoising(clean):
     assert clean.info["noise"]["events"] < 0.03 and not clean.info["noise"]["denoised"]
     assert "too little for denoising to matter" in clean.info["notes"][-1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from winnowrec.abuse import Abuse, assess
 from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
+from winnowrec.cleanness.events import by_best_event
 from winnowrec.cleanness.scores import MIN_USER_EDGES, SUSPECT_FROM
 from winnowrec.data import Dataset, Interactions, Role
 
@@ -88,6 +89,7 @@ def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> F
     abuse = assess(data.events, data.social, trusted)
     log.info("Scoring the interactions")
     chance = judge_interactions(data.matrix, data.social, seed=seed, hidden=hidden)
+    chance = by_best_event(chance, data.events, data.social, hidden, seed)
     accounts = _accounts(pairs.user, chance, abuse, trusted)
     interactions = _interactions(pairs.user, chance, accounts, abuse)
     ties = None

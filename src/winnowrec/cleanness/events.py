@@ -1,12 +1,20 @@
 """Training the score for events: real ones against decoys in the same places."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.sparse import csr_array
 
 from winnowrec.cleanness.classifier import cross_fitted
+from winnowrec.cleanness.pairs import KINDS
+from winnowrec.cleanness.scores import NoiseEstimate
+from winnowrec.data import Interactions
 from winnowrec.ops.state import standard_torch
+from winnowrec.recommender.changes.judging import evidence_of
 from winnowrec.strays.decoys import Examples
 from winnowrec.strays.evidence import Evidence
 from winnowrec.strays.judge import MAX_SHARE, Judge
+from winnowrec.strays.mixture import Mixture
 
 MIN_EVENTS = 4000
 """With fewer, the network could learn single users and items by heart."""
@@ -24,3 +32,31 @@ def train_judge(evidence: Evidence, seed: int = 0) -> Judge | None:
         network, ratios = cross_fitted(columns, examples.kind, rng)
     judge = Judge(units, network, examples.shares(ratios))
     return judge if judge.share <= MAX_SHARE else None
+
+
+def by_best_event(
+    pairs: NoiseEstimate,
+    events: Interactions,
+    social: csr_array | None,
+    hidden: np.ndarray,
+    seed: int,
+) -> NoiseEstimate:
+    """The estimate of the liked pairs, with the score of each one's least doubtful event.
+
+    It stays as it is without an order or a judge. The `hidden` pairs vouch for no shown one.
+    """
+    if pairs.not_judged or not {"time", "order"} & events.columns.keys():
+        return pairs
+    likes = events.select(events.liked)
+    shown = ~hidden[np.cumsum(likes.first_of_pair) - 1]
+    if (judge := train_judge(some := evidence_of(likes.select(shown), social), seed)) is None:
+        return pairs
+    ratios, whole = np.empty((len(likes), len(KINDS)), np.float32), evidence_of(likes, social)
+    ratios[np.flatnonzero(shown)[some.order]] = judge.log_ratios(some, np.arange(shown.sum()))
+    places = np.flatnonzero(~shown[whole.order])
+    ratios[whole.order[places]] = judge.log_ratios(whole, places)
+    chance = Mixture.of(ratios, judge.shares).chance
+    best = Mixture(judge.shares, np.minimum.reduceat(chance, np.flatnonzero(likes.first_of_pair)))
+    score, noise = best.weigh(pairs.by_bot)
+    shares = pairs.shares | dict(zip(KINDS, judge.shares.tolist(), strict=True))
+    return replace(pairs, score=score, noise=noise, shares=shares)
