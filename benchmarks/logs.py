@@ -9,6 +9,7 @@ DATA holds the tasks' folders. Results go to results/logs-MODEL.json and results
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,15 @@ from common import RESULTS, record
 from log_tasks import TASKS, Task
 
 
-def run_model(name: str, task: Task, root: Path, items: Path | None) -> dict[str, Any]:
+def run_model(
+    name: str, task: Task, root: Path, items: Path | None, ratings: str | None
+) -> dict[str, Any]:
     """Fit with default settings, and score the lists that `recommend` gives."""
     import winnowrec as wr
     from winnowrec.models.registry import model_class
 
     period, model, social = task.period(root), model_class(name)(), task.file(root, "trust")
-    reading = {"goal": task.goal, "order_col": task.order_col, "items": items}
+    reading = {"goal": task.goal, "order_col": task.order_col, "items": items, "ratings": ratings}
     reading = {key: value for key, value in reading.items() if value}
     data = wr.Dataset(task.file(root, task.past), social, directed=bool(social), **reading)
     asking: dict[str, Any] = {"repeats": True} if task.repeats else {}
@@ -61,6 +64,7 @@ def main() -> None:
     parser.add_argument("--rivals", action="store_true", help="run the rivals instead of a model")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--items", choices=["with", "without", "both"], default="both")
+    parser.add_argument("--ratings", help="likes: count bad ratings too, as the protocol does")
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
     options = parser.parse_args()
     for name in options.tasks:
@@ -69,10 +73,12 @@ def main() -> None:
             record(options.out / "logs-rivals.json", name, run_rivals(task, options.data))
             continue
         out, items = options.out / f"logs-{options.model}.json", task.file(options.data, "items")
+        run = partial(run_model, options.model, task, options.data, ratings=options.ratings)
+        name += f", ratings as {options.ratings}" if options.ratings else ""
         if options.items != "with" and not task.new_items:
-            record(out, name, run_model(options.model, task, options.data, None))
+            record(out, name, run(None))
         if options.items != "without" and items:
-            record(out, f"{name} with items", run_model(options.model, task, options.data, items))
+            record(out, f"{name} with items", run(items))
 
 
 if __name__ == "__main__":

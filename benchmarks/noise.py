@@ -6,8 +6,9 @@
     python benchmarks/noise.py DATA --tasks online-retail --stability
 
 Noise is added to a task's past, and lists are scored on its untouched future, as log_tasks.py
-states. The methods are `denoised`, which is the default `auto`; `raw`, with `denoise=False`; and
-`als`, which is tuned again for each noisy log. Results go to results/noise.json.
+states. The methods are `denoised`, which is the default `auto`; `raw`, with `denoise=False`;
+`likes`, which counts bad ratings too; and `als`, which is tuned again for each noisy log. Results
+go to results/noise.json.
 """
 
 import argparse
@@ -43,16 +44,17 @@ def fitted(data: wr.Dataset, period: Period, **settings: Any) -> dict[str, Any]:
     return {"ndcg": figures["ndcg"], "fit_cpu_seconds": seconds, "noise": model.info.get("noise")}
 
 
-def dataset(task: Task, root: Path) -> wr.Dataset:
+def dataset(task: Task, root: Path, ratings: str | None = None) -> wr.Dataset:
     social = task.file(root, "trust")
-    return wr.Dataset(task.file(root, task.past), social, directed=bool(social))
+    return wr.Dataset(task.file(root, task.past), social, directed=bool(social), ratings=ratings)
 
 
 def with_noise(task: Task, root: Path, kind: str, share: float, seed: int, method: str) -> dict:
-    period, future = task.period(root), wr.Dataset(task.file(root, task.future))
-    data = inject_noise(dataset(task, root), kind, share, seed=seed, avoid=[future]).data
+    period, future = task.period(root), wr.Dataset(task.file(root, task.future), ratings="likes")
+    clean = dataset(task, root, "likes" if method in ("likes", "als") else None)
+    data = inject_noise(clean, kind, share, seed=seed, avoid=[future]).data
     if method != "als":
-        return fitted(data, period, denoise=method == "denoised")
+        return fitted(data, period, denoise=method != "raw")
     rows = data.event_frame().astype({"user": str, "item": str})
     noisy = replace(period, past=rows)
     rival, settings = log_rivals.rivals(noisy)["als"]
@@ -105,7 +107,7 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", default=["strays"])
     parser.add_argument("--shares", nargs="+", type=float, default=[0.3])
     parser.add_argument("--seeds", type=int, default=1, help="how many draws of the noise")
-    parser.add_argument("--methods", nargs="*", choices=_LINES, default=list(_LINES))
+    parser.add_argument("--methods", nargs="*", choices=[*_LINES, "likes"], default=list(_LINES))
     parser.add_argument("--signals", action="store_true")
     parser.add_argument("--stability", action="store_true")
     parser.add_argument("--plot", type=Path, help="draw the first seed's results to this file")

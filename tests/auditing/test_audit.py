@@ -123,9 +123,9 @@ def test_words_agree_with_scores_and_the_page_with_the_terminal(found, exposed):
     assert len(shares) == 2 and shares == re.findall(r"About ([\d.]+%)", found._page())
 
 
-def test_a_suspect_pair_loses_all_its_rows(made, found):
-    later = made.events.assign(timestamp=made.events["timestamp"] + 1)
-    twice = audit(Dataset(pd.concat([made.events, later]), made.social), trial=False)
+def test_a_suspect_pair_loses_all_its_rows(made):
+    events = made.events.drop(columns="timestamp")
+    found, twice = (audit(Dataset(pd.concat([events] * n)), trial=False) for n in (1, 2))
     pd.testing.assert_series_equal(twice.interactions["kind"], found.interactions["kind"])
     twice, once = (replace(a, trial=trial.CleaningEffect("helped")) for a in (twice, found))
     assert len(twice.cleaned_table()) == 2 * len(once.cleaned_table())

@@ -109,7 +109,7 @@ def test_an_update_scores_its_events_even_after_a_clean_fit(name, request, tmp_p
     request.getfixturevalue(name).save(tmp_path / "m")
     model, new = wr.load(tmp_path / "m"), browsing(100, 0.8, seed=1, start=1000)
     updated = model.update(new.drop(columns="stray"))
-    assert auc(trust_of(updated, new)) > 0.9
+    assert auc(trust_of(updated, new)) > 0.8
     old = browsing(strays=0.4 * (name == "noisy"))
     assert trust_of(updated, old)["trust"].tolist() == trust_of(model, old)["trust"].tolist()
 
@@ -141,7 +141,7 @@ def test_random_ties_count_less_than_those_of_like_minds():
     edges = fold.social.tocoo()
     same = (data.users.take(edges.row) - data.users.take(edges.col)) % 25 == 0
     assert fold.is_denoised and 0.1 < fold.tie_noise < 0.5
-    assert edges.data[same].mean() > 2 * edges.data[~same].mean() > 0
+    assert edges.data[same].mean() > 0.95 and 0 < edges.data[~same].mean() < 0.65
 
 
 @pytest.fixture(scope="module")

@@ -62,9 +62,10 @@ def test_returns_that_come_by_an_update_undo_the_purchases():
 def rated():
     """People rate the films of their own genre whether they liked them or not."""
     table = tastes()
-    return wr.Auto(epochs=1, dim=8).fit(
-        table.assign(rating=np.resize([10, 8, 2, 9, 1], len(table)))
-    )
+    table = table.assign(rating=np.resize([10, 8, 2, 9, 1], len(table)))
+    with pytest.MonkeyPatch.context() as patch:  # The blend is kept even if ridge does as well.
+        patch.setattr("winnowrec.models.auto.model.blend_or_member", lambda _, blend, __: blend)
+        return wr.Auto(epochs=1, dim=8).fit(table)
 
 
 def test_a_bad_rating_does_not_draw_similar_items(rated):

@@ -9,7 +9,7 @@ from winnowrec.models.auto.blend import Slot
 from winnowrec.models.auto.choice import Period
 from winnowrec.models.auto.examples import examples
 from winnowrec.models.auto.members import POPULARITY, counted_members
-from winnowrec.training import Fold, Run, weights
+from winnowrec.training import Fold, Run
 
 USERS, ITEMS, EACH = 150, 400, 12
 KINDS = {
@@ -61,16 +61,14 @@ def test_viewed_items_are_not_buried_where_validation_cannot_judge_them():
     assert (lists["user"] == lists["item"]).mean() > 0.9
 
 
-def test_an_events_weight_reaches_the_models_the_blend_and_the_validation(small_data, monkeypatch):
-    def halved_for_odd_users(data, _):
-        return np.where(data.events.user % 2, 0.5, 1).astype(np.float32)
-
+def test_an_events_weight_reaches_the_models_the_blend_and_the_validation(small_data):
+    halved = np.where(small_data.events.user % 2, 0.5, 1).astype(np.float32)
     plain = Fold.split(small_data, 0.1, "time")
-    monkeypatch.setattr(weights, "event_weights", halved_for_odd_users)
-    fold = Fold.split(small_data, 0.1, "time")
+    fold = Fold.whole(small_data, weights=halved).hold_out(0.1, "time")
     for some in (fold, fold.earlier()):
         assert np.array_equal(some.weighted.data, 1 - some.matrix.nonzero()[0] % 2 / 2)
     parts, share = wr.Ridge().learn(plain, Run()).parts, 1 - fold.validation.users % 2 / 2
+    share /= np.mean(1 - fold.held.nonzero()[0] % 2 / 2)  # A hit is worth one on average.
     assert not np.array_equal(wr.Ridge().learn(fold, Run()).parts[0].items, parts[0].items)
     scores, evidence = [], []
     for some in (plain, fold):
@@ -80,5 +78,5 @@ def test_an_events_weight_reaches_the_models_the_blend_and_the_validation(small_
         found = examples(some.validation, period.members, slots, period.features, [])
         evidence.append(found.evidence.square())
     assert scores[0].any()
-    np.testing.assert_allclose(scores[1], scores[0] * share)
+    np.testing.assert_allclose(scores[1], scores[0] * share, rtol=1e-5)
     np.testing.assert_allclose(evidence[1], evidence[0].numpy() * share, rtol=1e-5)

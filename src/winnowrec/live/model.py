@@ -91,7 +91,7 @@ class Live:
         self.base, self._adding = base, threading.Lock()
         items = SpareIds(base.items, max(_FEWEST_SPARE, int(_SPARE_SHARE * len(base.items))))
         wider = replace(base.graphs, events=replace(base.graphs.events, n_items=len(items)))
-        self._start = scorer = with_catalogue(base.scorer, wider, items, base.catalogue)
+        self._start = scorer = with_catalogue(base.scorer.for_fresh, wider, items, base.catalogue)
         graphs, self._items, self._router = scorer.graphs, items, Router(scorer)
         _ = graphs.holders, graphs.now, graphs.last_order  # counted once, for every copy
         self._graphs, self._lately = copy(graphs), users_lately(graphs.counted)

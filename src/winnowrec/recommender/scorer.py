@@ -47,6 +47,14 @@ class Scorer:
         return self.popular_lately if self.visitors is None else self.with_parts([self.visitors])
 
     @cached_property
+    def for_fresh(self) -> "Scorer":
+        """The scorer for users whose latest events are known, which aims at their next one."""
+        if not any(part.fresh for part in self.parts):
+            return self
+        parts = [fresh for part in self.parts if (fresh := part.for_fresh).weight]
+        return replace(self, parts=parts, visitors=self.visitors and self.visitors.for_fresh)
+
+    @cached_property
     def hidden(self) -> np.ndarray:
         """The positions that no list holds: `unlisted`, and items whose events are all no likes."""
         graphs, hidden = self.graphs, np.zeros(self.graphs.shape[1], bool)
@@ -60,13 +68,18 @@ class Scorer:
     def query(self, users: np.ndarray, repeats: bool = False) -> Query:
         return Query.of(self.graphs, users, repeats)
 
+    @property
+    def _counting(self) -> list[Part]:
+        """The parts but those that only `for_fresh` uses."""
+        return [part for part in self.parts if part.weight or not part.fresh]
+
     @cached_property
     def dense_parts(self) -> list[DensePart]:
-        return [part for part in self.parts if isinstance(part, DensePart)]
+        return [part for part in self._counting if isinstance(part, DensePart)]
 
     @cached_property
     def sparse_parts(self) -> list[SparsePart]:
-        return [part for part in self.parts if isinstance(part, SparsePart)]
+        return [part for part in self._counting if isinstance(part, SparsePart)]
 
     @property
     def item_vectors(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from winnowrec.strays.evidence import Evidence
 from winnowrec.strays.mixture import shares_of
 
 _MAX_EVENTS, _MAX_DECOYS = 100_000, 60_000  # the decoys are of each kind
+_FEWEST = 200  # of each kind
 _NEAREST, _FURTHEST = 1 / 300, 1 / 3  # of the log: how far off a decoy's item was really taken
 
 
@@ -29,13 +30,13 @@ class Examples(NamedTuple):
         return cls(evidence.features(*pairs), kind, ~evidence.repeated(*pairs))
 
     def shares(self, log_ratios: np.ndarray) -> np.ndarray:
-        """Of each kind of stray among the real events.
+        """Of each kind of stray among the real events, or NaN if too few can tell.
 
         Whether strays repeat a pair depends on how the log was kept, so repeats are left out.
         """
         ratios, kind = log_ratios[self.first], self.kind[self.first]
-        if not np.bincount(kind, minlength=3).all():
-            return np.zeros(2)
+        if np.bincount(kind, minlength=3).min() < _FEWEST:
+            return np.full(2, np.nan)
         return shares_of(ratios, kind)
 
 

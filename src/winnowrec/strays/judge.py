@@ -70,7 +70,8 @@ class Judge:
             own = examples.shares(self._ratios(examples.features))
             shares = own if max(self.share, _SURGE) < own.sum() <= MAX_SHARE else shares
         if shares.sum() >= NOISY_FROM:
-            _, stray = Mixture.of(self.log_ratios(evidence, places), shares).weigh()
+            mixture = Mixture.of(self.log_ratios(evidence, places), shares)
+            _, stray = (mixture.tempered() if new is not None else mixture).weigh()
             trust[order[places]] = np.maximum(1 - stray, MIN_TRUST)
         return trust.astype(np.float16).astype(np.float32)  # so that the file holds half as much
 

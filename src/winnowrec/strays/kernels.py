@@ -1,7 +1,8 @@
 """The compiled loop that counts what other users did near an item."""
 
 import numpy as np
-from numba import njit
+
+from winnowrec.core.jit import jit
 
 WINDOW = 40
 """How many of a user's events on either side of one are its context."""
@@ -17,7 +18,7 @@ NEAR = (64 * (RING <= 1) / np.maximum(_DISTANCE, 1) ** 0.5).astype(np.int32)
 _MAX_FRIENDS = 300
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _add_context(
     counts: np.ndarray, item: np.ndarray, span: tuple, at: int, sign: np.int64
 ) -> None:
@@ -30,7 +31,7 @@ def _add_context(
         counts[item[other], 2] += wide
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _read_context(
     row: np.ndarray, counts: np.ndarray, item: np.ndarray, span: tuple, at: int, candidate: int,
     scale: np.ndarray,
@@ -51,7 +52,7 @@ def _read_context(
         row[column], row[column + 1] = row[column] / size, (row[column + 1] / size) ** 2
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def count_evidence(
     rows: np.ndarray, scratch: tuple, log: tuple, holders: tuple, ties: tuple,
     places: np.ndarray, candidates: np.ndarray,

@@ -1,12 +1,13 @@
 """Estimates the share of random pairs among real ones, and the probability that each is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 _TAIL_EDGES = 2000  # a tail is widened until this many edges would fall in it, were all noise
 _TAILS = (0.03, 0.25)
+_FEW = 20  # expected edges of noise
 _PRIOR = 0.002  # added to each share, so that clean data is judged against both kinds
 
 
@@ -21,6 +22,17 @@ class Mixture:
     def of(cls, log_ratios: np.ndarray, shares: np.ndarray) -> Self:
         weights = (shares + _PRIOR) / (shares + _PRIOR).sum()
         return cls(shares, np.exp(log_ratios) @ weights.astype(np.float32))
+
+    def tempered(self) -> Self:
+        """With lower chances, if need be, so that no more than the share of noise is sure noise.
+
+        Edges that are unlike all of those that a network learned from can all look random to it.
+        """
+        share = float(self.shares.sum())
+        if len(self.chance) * share < _FEW:
+            return self
+        excess = share * float(np.quantile(self.chance, 1 - share))
+        return replace(self, chance=self.chance / max(1, excess))
 
     def weigh(self, by_bot: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Each edge's score and probability of being noise, given that its user is a bot with

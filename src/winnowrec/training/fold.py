@@ -39,6 +39,8 @@ class Fold:
     seed: int = 0
     held: csr_array | None = None
     """Users by items: what was taken in the validation rows, and its weight."""
+    later: Interactions | None = None
+    """The validation rows themselves, if they are the latest period."""
     by: By = "user"
     """How those rows were chosen."""
     period: float | None = None
@@ -112,7 +114,8 @@ class Fold:
         if self.judge is not None and "trust" in rest.columns:
             rest = with_trust(rest, self.social, self.judge)
         held = held_weights(self.events, mask, rest, self.scales)
-        fold = replace(self, events=rest, held=held, by=by)
+        later = self.events.select(mask) if by == "time" else None
+        fold = replace(self, events=rest, held=held, later=later, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 
     @property

@@ -231,7 +231,8 @@ class Model(Settings):
             by, problem = natural_holdout(data, self.validation)
             if (fold := whole.hold_out(self.validation, by)) is None and by != "user":
                 problem = "too few users with earlier rows took a known item in the latest ones"
-                fold = whole.hold_out(self.validation, "user")
+                fold = whole.hold_out(self.validation, "order") if by == "time" else None
+                fold = fold or whole.hold_out(self.validation, "user")
         if fold is None:
             log.info("There are too few rows to hold any out, so nothing is validated.")
         elif problem:

@@ -23,8 +23,6 @@ from winnowrec.training.validation import Validation
 _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
-_POLISH = 0.3  # of the rate, for the last descent, which starts from the halves' mean
-_NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
 _FINISHED = Member("the finished blend")
 
@@ -144,9 +142,11 @@ def starting_blend(
     return Blender(found, slots, recent).blend(found)
 
 
-def repeats_blend(periods: Sequence[Period], blend: Blend, run: Run, seed: int) -> Blend:
+def repeats_blend(
+    periods: Sequence[Period], validations: Sequence[Validation], blend: Blend, run: Run, seed: int
+) -> Blend:
     """The weights of what a user already took, for lists with repeats, beside a fixed blend."""
-    validations = [replace(period.fold.validation, repeats=True) for period in periods]
+    validations = [replace(validation, repeats=True) for validation in validations]
     taken = [v.wanted.multiply(replace(v.query, repeats=False).excluded) for v in validations]
     if sum(pairs.nnz for pairs in taken) < _MIN_REPEATS:
         return []
@@ -155,8 +155,8 @@ def repeats_blend(periods: Sequence[Period], blend: Blend, run: Run, seed: int) 
     slots = [Slot(_FINISHED, -1, [WHOLE]), Slot(REPEATS, 0, terms)]
     for period, validation, again in zip(periods, validations, repeats, strict=True):
         members = {_FINISHED: period.parts(blend), REPEATS: again}
-        likely = [(members[_FINISHED], 50), (again, 100)]
-        pieces.append(examples(validation, members, slots, period.features, likely))
+        listed = [(members[_FINISHED], 50), (again, 100)]
+        pieces.append(examples(validation, members, slots, period.features, listed))
     found = Examples.joined(pieces)
     blender = Blender(found, slots, True)
     for lap in range(2):
@@ -180,7 +180,7 @@ def _cross_fitted(
     recent = options[0] and not beats(scores[False], scores[True], 1)
     start, unlearned = starts[recent], scores[recent]
     pieces = [
-        examples(validation, period.members, slots, period.features, _likely(period, start))
+        examples(validation, period.members, slots, period.features, likely(period, start))
         for period, validation in zip(periods, validations, strict=True)
     ]
     latest, found = len(pieces[0]), Examples.joined(pieces)
@@ -196,15 +196,11 @@ def _cross_fitted(
         return Choice(start, unlearned)
     for name, change in blender.change.items():
         change.data = (halves[0].change[name].data + halves[1].change[name].data) / 2
-    influence = blender.influence(found)
-    for at, slot in enumerate(slots):
-        total = sum(influence[n] for n, other in enumerate(slots) if other.member == slot.member)
-        blender.active[at] = bool(total >= _NEGLIGIBLE or slot.member.essential)
-    blender.descend(found, rows, seed + 1, _POLISH)
+    blender.polish(found, rows, seed + 1)
     return Choice(blender.blend(found), ndcg)
 
 
-def _likely(period: Period, start: Blend) -> list[tuple[list[Part], int]]:
+def likely(period: Period, start: Blend) -> list[tuple[list[Part], int]]:
     """What fills the shortlist: the starting blend's personal members, and popularity."""
     popular = [share for share in start if not share.slot.member.personal]
     personal = [share for share in start if share.slot.member.personal]

@@ -15,6 +15,8 @@ from winnowrec.recommender.features.history import AGES, LIKE, RATING, REJECTION
 from winnowrec.recommender.features.trends import FEATURES
 
 _RATE, _BATCH = 0.08, 256
+_POLISH = 0.3  # of the rate, for the last descent
+_NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_STEPS, _MAX_STEPS = 20, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
@@ -145,6 +147,16 @@ class Blender(nn.Module):
             self.change["weights"].data.clamp_(floor - self.start["weights"], ceiling)
             for name in ("trend", "shared_trend"):  # a bad rating must not lift an item
                 self.change[name].data[_RATING].clamp_(min=0)
+
+    def polish(self, examples: Examples, rows: Tensor, seed: int) -> None:
+        """Drop the members with little influence, and then learn from these rows, more gently."""
+        influence, slots = self.influence(examples), self.slots
+        for at, slot in enumerate(slots):
+            total = sum(
+                influence[n] for n, other in enumerate(slots) if other.member == slot.member
+            )
+            self.active[at] = bool(total >= _NEGLIGIBLE or slot.member.essential)
+        self.descend(examples, rows, seed, _POLISH)
 
     @torch.no_grad()
     def influence(self, examples: Examples) -> Tensor:

@@ -6,10 +6,20 @@ from typing import ClassVar
 
 import numpy as np
 
+from winnowrec.core.sparse import row_sizes
 from winnowrec.data import Role
 from winnowrec.recommender import Bias, Friends, Part
-from winnowrec.recommender.parts import Attributes, FriendsLately, NextItems, OwnItems, Transitions
+from winnowrec.recommender.parts import (
+    Attributes,
+    FriendsLately,
+    NextItems,
+    OwnItems,
+    Transitions,
+    TwoSteps,
+)
 from winnowrec.training import Fold, Model, Run
+
+_SHORT = 6  # items in the mean history
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,20 @@ class Sequences(Member):
         return 0.0 if recent else -3.0
 
 
+class Detours(Sequences):
+    """Short histories give few direct links, so only there do the indirect ones add anything."""
+
+    def applies(self, fold: Fold) -> bool:
+        sizes = row_sizes(fold.matrix)
+        return fold.is_ordered and sizes.sum() < _SHORT * np.count_nonzero(sizes)
+
+    def learn(self, fold: Fold, run: Run) -> list[Part]:
+        return [TwoSteps.of(fold.events, fold.scales)]
+
+    def level(self, recent: bool, timed: bool) -> float:
+        return super().level(recent, timed) - 1
+
+
 class Viewed(Member):
     beyond_pairs = essential = True
 
@@ -153,6 +177,7 @@ POPULARITY, REPEATS = Popularity("popularity"), Repeats("repeats")
 COUNTED = (
     POPULARITY,
     Sequences("what follows what"),
+    Detours("what follows at one remove"),
     Viewed("viewed items"),
     FriendsItems("friends' items"),
     ItemAttributes("attributes"),

@@ -22,11 +22,13 @@ from winnowrec.models.auto.choice import (
     repeats_blend,
     usual_blend,
 )
+from winnowrec.models.auto.fresh import Fresh, next_event_blend, with_fresh
 from winnowrec.models.auto.members import Member, Members, ModelMember, counted_members
 from winnowrec.models.auto.notes import (
     blend_notes,
     event_type_note,
     event_type_weights,
+    fresh_note,
     noise_report,
 )
 from winnowrec.models.dcdsr import DCDSR
@@ -99,17 +101,27 @@ class Auto(Model):
         visitors = new_users_blend(search.periods, self.seed) if fold.newcomers else None
         used = influences(choice.blend).keys()
         periods = [period for period in search.periods if used <= period.members.keys()]
-        repeats = repeats_blend(periods, choice.blend, run, self.seed)
+        validations = [period.fold.validation for period in periods]
+        repeats = repeats_blend(periods, validations, choice.blend, run, self.seed)
         gain = _with_and_without(periods[0], choice.blend, ridge.member, run)
         raw = gain[0] is not None and beats(gain[1], gain[0], 1)
-        report = _report(search.candidates, periods, choice, notes + search.notes)
+        fresh = None
+        if fold.later is not None:  # A graph model is not trained again for this blend alone.
+            unused = next((c.member for c in search.candidates[1:] if c.member not in used), None)
+            fresh = next_event_blend(
+                periods[0].raw() if raw else periods[0], choice.blend, unused, run
+            )
+        report = _report(
+            search.candidates, periods, choice, notes + search.notes + fresh_note(fresh)
+        )
+        blends = choice.blend + repeats, visitors.blend if visitors else []
         return Fitted(
             self,
             periods[0].parts(choice.blend),
             float(choice.ndcg.mean()),
             search.candidates[-1].history,
             self._with_noise(report, fold, *gain, kept=not raw),
-            partial(self._refit, choice.blend + repeats, visitors.blend if visitors else [], raw),
+            partial(self._refit, *blends, fresh, raw),
             visitor_score=float(visitors.ndcg.mean()) if visitors else None,
         )
 
@@ -157,15 +169,32 @@ class Auto(Model):
         log.info("Blending %s.", ", ".join(member.name for member in periods[0].members))
         return known_users_blend(periods, self.seed)
 
-    def _refit(self, blend: Blend, for_visitors: Blend, raw: bool, fold: Fold, run: Run) -> Fitted:
+    def _refit(
+        self,
+        blend: Blend,
+        for_visitors: Blend,
+        fresh: Fresh | None,
+        raw: bool,
+        fold: Fold,
+        run: Run,
+    ) -> Fitted:
         """Learn the members of the chosen blends again, from every row."""
-        known, fold = influences(blend), fold.raw() if raw else fold
+        known, fold = (
+            influences(blend + (fresh.blend if fresh else [])),
+            fold.raw() if raw else fold,
+        )
         log.info("Refitting %s on every row.", ", ".join(member.name for member in known))
         period = Period(fold, {m: m.learn(fold, run) for m in known | influences(for_visitors)})
         first, *others = known
         # A trained member that stands alone needs no weights.
         parts = period.members[first] if first.personal and not others else period.parts(blend)
-        visitors = cast(Bias, period.raw().parts(for_visitors)[0]) if for_visitors else None
+        listed = period.raw().parts(for_visitors)
+        if fresh:
+            parts = with_fresh(period, blend, fresh.blend)
+            listed = with_fresh(
+                period.raw(), for_visitors or fresh.for_visitors, fresh.for_visitors
+            )
+        visitors = cast(Bias, listed[0]) if listed else None
         return Fitted(self, parts, visitors=visitors, raw=raw)
 
     def cost(self, fold: Fold) -> Cost:

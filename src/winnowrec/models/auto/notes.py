@@ -7,6 +7,7 @@ import numpy as np
 
 from winnowrec.core.significance import paired_test
 from winnowrec.models.auto.blend import Blend
+from winnowrec.models.auto.fresh import Fresh
 from winnowrec.recommender import Part, Query
 from winnowrec.recommender.features.history import STEPS
 from winnowrec.training import Fold
@@ -49,6 +50,15 @@ def noise_report(
     facts |= {"with": float(with_it.mean()), "without": float(without.mean())}
     outcome = f"Giving them less weight {verdict(with_it, without)}"
     return facts, f"About {found} look like noise. {outcome}{', so they count fully' * (not kept)}."
+
+
+def fresh_note(fresh: Fresh | None) -> list[str]:
+    if fresh is None:
+        return []
+    return [
+        "Where a user's latest events are known, as in a history, a second blend predicts the next "
+        f"one: {METRIC} {fresh.ndcg.mean():.4f}, where the first has {fresh.lasting.mean():.4f}."
+    ]
 
 
 def blend_notes(

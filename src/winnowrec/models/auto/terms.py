@@ -52,7 +52,7 @@ def with_terms(part: Part, terms: list[Term], weights: np.ndarray) -> Part:
         if term != WHOLE:
             matrix[term] = weight
         else:
-            part = part.with_rest_scaled(weight)
+            part = replace(part, rest_weight=float(weight))
     return replace(part, event_weights=matrix)
 
 

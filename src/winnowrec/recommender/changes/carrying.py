@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.trends import item_features, item_scale
 from winnowrec.recommender.graphs import Graphs
@@ -31,10 +33,12 @@ def _carried(scorer: Scorer, graphs: Graphs, change: Callable[[Part], Part]) -> 
         part = change(replace(part, scale=None))
         if graphs.scales is None:
             return part
-        part = part.recounted(graphs)
-        if part.trend is None:
-            return part
-        return replace(part, scale=item_scale(features_of(events, graphs.scales), part.trend))
+
+        def scale(trend: np.ndarray | None) -> np.ndarray | None:
+            return None if trend is None else item_scale(features_of(events, graphs.scales), trend)
+
+        fresh = part.fresh and part.fresh._replace(scale=scale(part.fresh.trend))
+        return replace(part.recounted(graphs), scale=scale(part.trend), fresh=fresh)
 
     visitors = scorer.visitors and renewed(scorer.visitors, graphs.counted.trusting())
     return Scorer([renewed(part, graphs.counted) for part in scorer.parts], graphs, visitors)

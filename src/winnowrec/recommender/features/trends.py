@@ -51,7 +51,7 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
             np.zeros(events.n_items, np.float32),
         )
         np.maximum.at(joined, likes.user, ages)
-        np.maximum.at(released, likes.item, ages)
+        np.maximum.at(released, events.item, scales.age(events))  # A bad rating dates it too.
         new = halved(joined[user] - ages[last], 1 / 2)
         put("newcomers lately", new * lately)
         put("newcomers", new * halved(ages[last], 4))
@@ -61,8 +61,9 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
         put("last in histories", halved(steps, 1))
         put("late in histories", halved(steps, 4))
     if (rated := ~np.isnan(rating := scales.grade(events))).any():
+        item, weight = events.item[rated], events.weight[rated]
         sums, counts = (
-            np.bincount(events.item[rated], w, events.n_items) for w in (rating[rated], None)
+            np.bincount(item, w, events.n_items) for w in (rating[rated] * weight, weight)
         )
         table[:, FEATURES.index("rating")] = sums / (counts + 3)
     if not (taken := likes.column("role") == Role.TAKEN).all():

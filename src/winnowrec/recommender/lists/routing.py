@@ -104,6 +104,8 @@ class Router:
             return self.scorer.for_visitors
         if source == Route.FRIENDS:
             return self._by_friends
+        if source == Route.HISTORY:
+            return self.scorer.for_fresh
         return self._with_friends if source == Route.BOTH else self.scorer
 
     def groups(self, source: np.ndarray) -> Iterator[tuple[Scorer, np.ndarray | slice]]:

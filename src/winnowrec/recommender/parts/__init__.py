@@ -8,7 +8,7 @@ from winnowrec.recommender.parts.friends import Friends
 from winnowrec.recommender.parts.friends_lately import FriendsLately
 from winnowrec.recommender.parts.neighbours import Neighbours
 from winnowrec.recommender.parts.own_items import OwnItems
-from winnowrec.recommender.parts.transitions import NextItems, Transitions
+from winnowrec.recommender.parts.transitions import NextItems, Transitions, TwoSteps
 
 PARTS: dict[str, type[Part]] = {
     "Attributes": Attributes,
@@ -20,6 +20,7 @@ PARTS: dict[str, type[Part]] = {
     "NextItems": NextItems,
     "OwnItems": OwnItems,
     "Transitions": Transitions,
+    "TwoSteps": TwoSteps,
 }
 """The types by the names that model files know them by."""
 

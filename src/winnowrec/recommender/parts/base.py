@@ -1,7 +1,7 @@
 """What every part can do. The rest of the package knows parts only by these methods."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -13,6 +13,18 @@ from winnowrec.recommender.parts.context import Growth, Removal, Shares
 from winnowrec.recommender.query import Query
 
 IDLE_OFFSET = 1 / 16
+
+
+class Weighting(NamedTuple):
+    """The fields of a `Part` that a blend sets."""
+
+    weight: float
+    rest_weight: float
+    activity_power: float
+    idle_power: float
+    event_weights: np.ndarray | None
+    trend: np.ndarray | None
+    scale: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +46,8 @@ class Part:
     """Whether a blend can afford to weigh every kind of event with every decay."""
 
     weight: float = 1.0
+    rest_weight: float = 1.0
+    """A further factor for the share that no event gives, if the part `has_rest`."""
     activity_power: float = 0.0
     idle_power: float = 0.0
     event_weights: np.ndarray | None = None
@@ -41,6 +55,8 @@ class Part:
     trend: np.ndarray | None = None
     """The weights of the item features that give `scale`, so that an update can renew it."""
     scale: np.ndarray | None = None
+    fresh: Weighting | None = None
+    """What takes the place of the fields above for a user whose latest events are known."""
 
     def __post_init__(self) -> None:
         """Hold numbers as ranking and the model file expect them, however a model made them."""
@@ -105,6 +121,14 @@ class Part:
 
     # Blending
 
+    @property
+    def weighting(self) -> Weighting:
+        return Weighting(*(getattr(self, name) for name in Weighting._fields))
+
+    @property
+    def for_fresh(self) -> Self:
+        return replace(self, **self.fresh._asdict(), fresh=None) if self.fresh else self
+
     def scaled(self, weight: float, activity_power: float = 0.0) -> Self:
         return replace(
             self,
@@ -130,9 +154,6 @@ class Part:
     def has_rest(self) -> bool:
         """Whether a part that `weighs_events` has a share that no event gives."""
         return False
-
-    def with_rest_scaled(self, weight: float) -> Self:
-        raise NotImplementedError
 
     def narrowed(self) -> Self:
         """The part rounded, in place, so that the file holds it in half the space."""

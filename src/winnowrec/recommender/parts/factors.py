@@ -59,7 +59,7 @@ class Factors(DensePart):
             return np.zeros((len(query), self.items.shape[1]), np.float32)
         total = self.history(query) @ self.inputs
         if self.friend_inputs is not None:
-            total += query.friends @ self.friend_inputs
+            total += query.friends @ self.friend_inputs * np.float32(self.rest_weight)
         return total * self._damping(query)[:, None] if self.power else total
 
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -84,7 +84,7 @@ class Factors(DensePart):
             weights = self.history(query)[:, shares.items].toarray()[0]
             shares.of_items += weights * (self.inputs[shares.items] @ target)
             if self.friend_inputs is not None:
-                shares.of_friends += self.friend_inputs[shares.friends] @ target
+                shares.of_friends += self.friend_inputs[shares.friends] @ target * self.rest_weight
 
     @property
     def reads_history(self) -> bool:
@@ -113,10 +113,6 @@ class Factors(DensePart):
     @property
     def has_rest(self) -> bool:
         return self.friend_inputs is not None
-
-    def with_rest_scaled(self, weight: float) -> Self:
-        assert self.friend_inputs is not None
-        return replace(self, friend_inputs=self.friend_inputs * weight)
 
     def narrowed(self) -> Self:
         for table in (self.items, self.own, self.inputs, self.friend_inputs):

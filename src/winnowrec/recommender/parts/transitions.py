@@ -4,9 +4,15 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from winnowrec.core.sparse import half_precision, largest_in_rows, scale_columns, scale_rows
+from winnowrec.core.sparse import (
+    entry_rows,
+    half_precision,
+    largest_in_rows,
+    scale_columns,
+    scale_rows,
+)
 from winnowrec.data.interactions import Interactions
 from winnowrec.recommender.features.history import halved, in_sequence
 from winnowrec.recommender.features.scales import Scales
@@ -14,6 +20,7 @@ from winnowrec.recommender.parts.neighbours import Counted
 
 _HALF_LIFE = 4  # periods
 _LINKS = 100  # kept for each item
+_BRANCHES, _BLOCK = 40, 4096  # links that a walk may take from an item; items at a time
 _MAX_EVENTS = 2_000_000  # the latest, which bounds the memory
 
 
@@ -39,6 +46,24 @@ class NextItems(Transitions):
 
     window: ClassVar[int] = 2
     backward: ClassVar[float] = 0.2
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoSteps(Counted):
+    """Links from each item to those that its own `Transitions` lead on to."""
+
+    @classmethod
+    def of(cls, events: Interactions, scales: Scales) -> Self:
+        step = largest_in_rows(Transitions.of(events, scales).links, _BRANCHES)
+        step = scale_rows(step, 1 / (step.sum(axis=1) + np.float32(1e-9)))
+        blocks = []
+        for start in range(0, events.n_items, _BLOCK):
+            reached = step[start : start + _BLOCK] @ step
+            reached.data *= reached.indices != start + entry_rows(reached)
+            blocks.append(largest_in_rows(reached, _LINKS))
+        links = csr_array(vstack(blocks, format="csr"))
+        half_precision(links.data)
+        return cls(links=links)
 
 
 def transition_links(

@@ -18,7 +18,7 @@ from winnowrec.recommender.features.history import DECAYS, FIRST_TYPE
 from winnowrec.recommender.features.trends import FEATURES
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts import PARTS, Part
-from winnowrec.recommender.parts.base import has_shape
+from winnowrec.recommender.parts.base import Weighting, has_shape
 from winnowrec.recommender.scorer import Scorer
 from winnowrec.recommender.snapshot import Snapshot
 from winnowrec.strays.judge import Judge
@@ -33,6 +33,8 @@ def write_model(path: PathLike, model: Snapshot) -> None:
 
     def put(name: str, value: Any) -> Any:
         """The value's entry in the header, its arrays going to `arrays`."""
+        if isinstance(value, Weighting):
+            return {"weighting": {n: put(f"{name}.{n}", v) for n, v in value._asdict().items()}}
         if isinstance(value, csr_array):
             arrays[f"{name}.indptr"] = value.indptr
             arrays[f"{name}.indices"] = value.indices.astype(np.min_scalar_type(value.shape[1]))
@@ -73,6 +75,8 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
             return [str(name) for name in entry]
         if not isinstance(entry, dict):
             return entry if entry is None else _finite(entry)
+        if "weighting" in entry:
+            return Weighting(**{name: get(value) for name, value in entry["weighting"].items()})
         if "dense" in entry:
             return _finite(arrays.pop(entry["dense"]).astype(np.float32, copy=False))
         name = entry["sparse"]
@@ -153,7 +157,8 @@ def _check_shapes(scorer: Scorer) -> None:
         *(m is None or has_shape(m, users, users) for m in (graphs.social, graphs.distrust)),
         graphs.unlisted is None or np.isin(graphs.unlisted, np.arange(items)).all(),
         *(mark.dtype == bool and mark.shape == (users,) for mark in marks),
-        *(part.fits(users, items) and _weights_fit(part, graphs) for part in parts),
+        *(part.fits(users, items) for part in parts),
+        *(_weights_fit(part, graphs) and _weights_fit(part.for_fresh, graphs) for part in parts),
     ]
     if not all(checks):
         raise ValueError("an array has the wrong shape")

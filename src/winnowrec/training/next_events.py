@@ -1,0 +1,77 @@
+"""Validation on each user's next event, given all that came before it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from winnowrec.core.sparse import row_sizes
+from winnowrec.data import Interactions, Role
+from winnowrec.recommender import Query
+from winnowrec.recommender.features.history import in_sequence
+from winnowrec.training.fold import Fold
+from winnowrec.training.validation import Validation
+
+_MOMENTS = 3000  # to learn from, over all cuts
+_HISTORY = 300_000  # events in all their histories
+_MAX_CUTS, _CUT_EVENTS = 8, 2_000_000  # each cut counts the trends of the whole log again
+_SPAN = 1 / 64  # of a period: how stale the trends may get after a cut, if moments are plenty
+
+
+@dataclass(frozen=True, eq=False)
+class NextEvents(Validation):
+    """Each row is one moment of a user: what they took in it, and their events before it."""
+
+    before: Query = field(kw_only=True)
+
+    def _query(self, users: np.ndarray) -> Query:
+        return replace(self.before.select(users), repeats=self.repeats)
+
+    @cached_property
+    def population(self) -> np.ndarray:
+        return np.flatnonzero(row_sizes(self._scorable) > 0)
+
+
+def cuts(fold: Fold) -> list[tuple[Fold, NextEvents]]:
+    """Some times in the validation period: the log up to each, and the moments that came next.
+
+    A later event has its full weight in a history, as it would in a request.
+    """
+    assert fold.later is not None and fold.period is not None
+    events = fold.events.joined(fold.later.trusting())
+    user, time = _moments(events, float(np.nanmin(fold.later.column("time"))))
+    count = int(np.clip(_CUT_EVENTS // len(events), 2, _MAX_CUTS))
+    span = max(_SPAN * len(time), _MOMENTS / count)
+    firsts = np.unique(time[len(time) * np.arange(count) // count]) if len(time) else time
+    rng, found = np.random.default_rng(0), []
+    for start, stop in zip(firsts, [*firsts[1:], np.inf], strict=False):
+        first, last = np.searchsorted(time, [start, stop])
+        # Moments of one time stay together, since their order means nothing.
+        last = np.searchsorted(time, time[min(last, first + int(span)) - 1], "right")
+        some = rng.permutation(np.arange(first, last))[: _MOMENTS // len(firsts)]
+        sizes = np.diff(events.indptr)[user[some]]
+        some = some[np.cumsum(sizes) - sizes < _HISTORY / len(firsts)]
+        cut = replace(fold, events=events.select(~(events.column("time") >= start)), later=None)
+        found.append((cut, _next_events(cut, fold.later, events, user[some], time[some])))
+    return found
+
+
+def _moments(events: Interactions, start: float) -> tuple[np.ndarray, np.ndarray]:
+    """The users and the ascending times of the moments with a sale that follow an earlier like."""
+    likes = events.only("time", "role").select(events.liked)
+    order, begins = in_sequence(likes)
+    user, time = likes.user[order], likes.column("time")[order]
+    taken = np.maximum.reduceat(likes.role[order] == Role.TAKEN, at := np.flatnonzero(begins))
+    at = at[taken & (time[at] >= start) & (at > likes.indptr[user[at]])]
+    at = at[np.argsort(time[at], kind="stable")]
+    return user[at], time[at]
+
+
+def _next_events(
+    cut: Fold, later: Interactions, events: Interactions, user: np.ndarray, time: np.ndarray
+) -> NextEvents:
+    own, then = events.of_users(user), later.of_users(user)
+    before = own.select(~(own.column("time") >= time[own.user]))
+    held = then.heaviest((then.column("time") == time[then.user]) & (then.role == Role.TAKEN))
+    query = replace(Query.of(cut.graphs, user), events=before)
+    return NextEvents(cut.graphs, held, cut.seed, before=query)
