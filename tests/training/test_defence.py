@@ -58,6 +58,35 @@ def test_a_burst_is_capped_and_its_accounts_keep_their_own_lists(shop, by):
 
 
 @pytest.mark.parametrize("by", ["fit", "update"])
+def test_a_capped_burst_does_not_top_the_popular_list(shop, by, tmp_path):
+    item = shop["item"].value_counts().index[100]
+    burst, tops = visits(shop, 300, lambda _: [item]), []
+    for defend in (True, False):
+        popular = wr.model("popular", validation=0, defend=defend)
+        popular.fit(pd.concat([shop, burst]) if by == "fit" else shop).save(tmp_path / "m")
+        model = wr.load(tmp_path / "m").update(burst).forget(shop["user"][0])
+        assert np.array_equal(model.scorer.parts[0].values, model.graphs.support)
+        tops.append(model.recommend(history={"v": [shop["item"][0]]}, k=10)["item"].tolist())
+    assert item not in tops[0]
+    assert item in tops[1]
+
+
+@pytest.mark.parametrize("name", ["ridge", "itemknn"])
+def test_an_update_moves_an_item_by_the_weight_of_its_burst(shop, name):
+    counts = shop["item"].value_counts().index
+    item, rng = counts[200], np.random.default_rng(0)
+    burst = visits(shop, 150, lambda _: [item, counts[rng.integers(5)]])
+    scores = []
+    for defend in (True, False):
+        model = wr.model(name, validation=0, defend=defend).fit(shop)
+        new = model.update(burst)
+        assert new.graphs.discounted is None
+        like = new.similar(counts[0], 300).set_index("similar")["score"]
+        scores.append(like.get(item, 0))
+    assert scores[0] < 0.6 * scores[1]
+
+
+@pytest.mark.parametrize("by", ["fit", "update"])
 def test_accounts_that_go_on_to_behave_normally_count_again(shop, by):
     best, rng = shop["item"].value_counts().index, np.random.default_rng(0)
     first, knn = (

@@ -1,7 +1,5 @@
 """The same list for everyone: the items with the most users."""
 
-import numpy as np
-
 from winnowrec.recommender import Bias
 from winnowrec.training import Fitted, Fold, Model, Run
 
@@ -12,5 +10,4 @@ class Popular(Model):
     name = "popular"
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        counts = np.bincount(fold.matrix.indices, minlength=fold.matrix.shape[1])
-        return Fitted(self, [Bias(values=counts.astype(np.float32))])
+        return Fitted(self, [Bias(values=fold.graphs.support)])

@@ -59,6 +59,23 @@ class Graphs:
         return np.bincount(self.counted.matrix.indices, minlength=self.shape[1])
 
     @cached_property
+    def weighted(self) -> csr_array:
+        """Users by items: what each like counts for in the lists of others."""
+        counted = self.counted
+        return counted.heaviest(counted.liked) if counted.has_weights else counted.matrix
+
+    @cached_property
+    def weighted_holders(self) -> csr_array:
+        """`holders`, with those weights."""
+        return self.weighted.T.tocsr() if self.counted.has_weights else self.holders
+
+    @cached_property
+    def support(self) -> np.ndarray:
+        """`popularity` by those weights. Scores use this, so that a capped burst adds little."""
+        pairs = self.weighted
+        return np.bincount(pairs.indices, pairs.data, self.shape[1]).astype(np.float32)
+
+    @cached_property
     def scales(self) -> Scales | None:
         return None if self.period is None else Scales.of(self.counted, self.period)
 

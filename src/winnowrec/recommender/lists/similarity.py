@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.metrics import Lists
-from winnowrec.core.sparse import row_counts, row_sizes, scale_columns, scale_rows, take_rows
+from winnowrec.core.sparse import row_counts, scale_columns, scale_rows, take_rows
 from winnowrec.recommender.lists.ranking import top_of
 from winnowrec.recommender.lists.request import NO_FILTERS, Filters
 from winnowrec.recommender.query import Query
@@ -21,12 +21,6 @@ _FEWEST_USERS = 2  # an item with one user only looks like that user's other ite
 _ORDER_SHARE = 0.3  # of the similarity by behaviour
 _ATTRIBUTE_SHARE = 0.2  # of the score of an item with ample evidence
 _TIE_BREAK = 0.05  # of the similarity by attributes, which goes to the better known item
-
-
-def overlap(rows: csr_array, transposed: csr_array, some: np.ndarray) -> csr_array:
-    """The cosine of `some` rows of a matrix of ones with each of its rows."""
-    scale = np.maximum(row_sizes(rows), 1) ** -0.5
-    return scale_columns(scale_rows(take_rows(rows, some), scale[some]) @ transposed, scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +54,8 @@ class Space:
         if what == "item":
             order = next((p.sequels for p in scorer.parts if p.sequels is not None), None)
             return cls(
-                graphs.holders,
-                graphs.counted.matrix,
+                graphs.weighted_holders,
+                graphs.weighted,
                 vectors,
                 scorer.hidden,
                 order,
@@ -72,10 +66,13 @@ class Space:
         return cls(graphs.seen, graphs.holders, vectors, hidden)
 
     @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self.rows.sum(axis=1)
+
+    @cached_property
     def evidence(self) -> np.ndarray:
         """From 0 for a row without interactions, towards 1."""
-        sizes = row_sizes(self.rows)
-        return sizes / (sizes + _HALF_EVIDENCE)
+        return self._sizes / (self._sizes + _HALF_EVIDENCE)
 
     @cached_property
     def _inverse_lengths(self) -> list[np.ndarray]:
@@ -89,7 +86,9 @@ class Space:
 
     def _cosines(self, some: np.ndarray) -> np.ndarray:
         if not self.vectors:
-            return overlap(self.rows, self.transposed, some).toarray()
+            scale = np.maximum(self._sizes, 1) ** -0.5
+            shared = scale_rows(take_rows(self.rows, some), scale[some]) @ self.transposed
+            return scale_columns(shared, scale).toarray()
         total = np.zeros((len(some), self.rows.shape[0]), np.float32)
         for table, scale in zip(self.vectors, self._inverse_lengths, strict=True):
             total += (table[some] * scale[some, None]) @ table.T * scale

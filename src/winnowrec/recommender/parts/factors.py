@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.sparse import half_precision, row_counts, row_sizes, scale_columns, take_rows
+from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.base import DensePart, has_shape
 from winnowrec.recommender.parts.context import Growth, Removal, Shares, padded, rows_of
 from winnowrec.recommender.query import Query
@@ -140,18 +141,18 @@ class Factors(DensePart):
             (rule,) = _rules(vectors[examples], degree[examples], [part.friend_inputs[examples]])
             part.friend_inputs[known:] = half_precision(rule(vectors[known:], degree[known:]))
 
-        before, after = fitted.popularity, new.popularity
+        before, after = fitted.support, new.support
         if not len(moved := np.flatnonzero(after != before)):
             return part
         damping, tables = np.maximum(row_sizes(new.seen), 1) ** -0.5, part._item_tables
 
-        def of_users(holders: csr_array, items: np.ndarray) -> np.ndarray:
-            return scale_columns(take_rows(holders, items), damping) @ vectors
+        def of_users(graphs: Graphs, items: np.ndarray) -> np.ndarray:
+            return scale_columns(take_rows(graphs.weighted_holders, items), damping) @ vectors
 
         examples = _examples(np.flatnonzero(before), vectors.shape[1])
         targets = [table[examples] for table in tables]
-        rules = _rules(of_users(fitted.holders, examples), before[examples], targets)
-        was, now = of_users(fitted.holders, moved), of_users(new.holders, moved)
+        rules = _rules(of_users(fitted, examples), np.maximum(before[examples], 1), targets)
+        was, now = of_users(fitted, moved), of_users(new, moved)
         rows = _whole_rows(np.hstack([table[moved] for table in tables]), after != before)
         for table, rule in zip(tables, rules, strict=True):
             change = rule(now, after[moved]) - rule(was, before[moved])

@@ -99,7 +99,7 @@ class Neighbours(SparsePart):
             return csr_array((top.data, (some[top.row].astype(np.int32), top.col)), links.shape)
 
         # The links are as strong as those of the old items that are nearest in popularity.
-        distance = np.abs(new.popularity[known] - np.median(new.popularity[later]))
+        distance = np.abs(new.support[known] - np.median(new.support[later]))
         examples = closest(known[np.argsort(distance, kind="stable")[:_EXAMPLES]])
         examples.data *= learned[examples.indices]
         size = float(examples.data @ examples.data) or 1.0
@@ -146,10 +146,10 @@ def closest_items(graphs: Graphs, some: np.ndarray, count: int) -> csr_array:
 
     The cost is linear in the interactions, however many of them one user has.
     """
-    sizes = np.maximum(graphs.popularity, 1)
-    walked = largest_in_rows(scale_columns(graphs.counted.matrix, sizes), _LONGEST_WALK)
+    sizes = np.maximum(graphs.support, 1)
+    walked = largest_in_rows(scale_columns(graphs.weighted, sizes), _LONGEST_WALK)
     walked = scale_columns(walked, sizes**-1.5)
-    holders = scale_rows(take_rows(graphs.holders, some), sizes[some] ** -0.5)
+    holders = scale_rows(take_rows(graphs.weighted_holders, some), sizes[some] ** -0.5)
     steps = np.minimum((holders != 0) @ row_sizes(walked), len(sizes))
     cuts = np.flatnonzero(np.diff(np.cumsum(steps, dtype=float) // _BLOCK_SCORES)) + 1
     pieces = []

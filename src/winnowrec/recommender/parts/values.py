@@ -18,9 +18,9 @@ class ItemValues(Part):
     """`values` as the fit left them, once an update has changed them."""
 
     def updated(self, growth: Growth) -> Self:
-        after = growth.new.popularity
-        if self.trend is None and np.array_equal(self.values, growth.old.popularity):
-            return replace(self, values=after)
+        if self.trend is None and np.array_equal(self.values, growth.old.support):
+            return replace(self, values=growth.new.support)
+        after = growth.fitted.popularity + (growth.new.support - growth.fitted.support)
         values = self.values if self.fitted_values is None else self.fitted_values
         before = growth.fitted.popularity[: len(values)]
         counts, group = np.unique(before, return_inverse=True)
@@ -32,8 +32,8 @@ class ItemValues(Part):
         return replace(self, values=result, fitted_values=values)
 
     def without(self, removal: Removal) -> Self:
-        if self.trend is None and np.array_equal(self.values, removal.old.popularity):
-            return replace(self, values=removal.new.popularity)
+        if self.trend is None and np.array_equal(self.values, removal.old.support):
+            return replace(self, values=removal.new.support)
         items, fitted = removal.items, self.fitted_values
         fitted = None if fitted is None else fitted[items[items < len(fitted)]]
         return replace(self, values=self.values[items], fitted_values=fitted)
