@@ -98,7 +98,7 @@ class Backtest:
         So a user's row is the mean of all lists, plus their own lists' pull on that mean.
         """
         if not self.stepped:
-            return rows.groupby(level=0).mean()
+            return rows.groupby(level=0, sort=False).mean()
         pulls = (rows - rows.mean()).groupby(level=0).sum()
         return rows.mean() + pulls * len(pulls) / len(rows)
 
