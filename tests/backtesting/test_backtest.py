@@ -34,7 +34,9 @@ def test_a_period_is_a_plain_fit_and_evaluation(made, result):
     for group, found in {"known": plain, **plain.groups}.items():
         assert second.at[(group, TITLE), "ndcg@10"] == pytest.approx(found["ndcg@10"])
         lately = found.baselines["popular_lately"]
-        assert second.at[(group, "popular lately"), "recall@10"] == lately["recall@10"]
+        assert second.at[(group, "popular lately"), "recall@10"] == pytest.approx(
+            lately["recall@10"]
+        )
     interval = stats.ttest_1samp(plain.per_user["ndcg@10"], 0).confidence_interval()
     assert second.loc[("known", TITLE), ["low", "high"]].tolist() == pytest.approx(interval)
 

@@ -15,9 +15,10 @@ START, ITEMS = 1_700_000_000, 60
 
 
 def visits(users, count):
-    """Each visit is three items in a row from a ring, and starts anywhere."""
+    """Each visit is three items in a row from a ring, and starts in the user's own third."""
     rng = np.random.default_rng(0)
-    user, first = rng.permutation(count) % users, rng.integers(ITEMS, size=count)
+    user = rng.permutation(count) % users
+    first = user % 3 * 20 + rng.integers(20, size=count)
     rows = [
         (f"u{user[n]}", (first[n] + step) % ITEMS, START + 600 * n + 60 * step)
         for n in range(count)
@@ -49,7 +50,8 @@ def test_an_example_holds_only_what_came_before_its_moment():
             times = np.sort(query.events.of_users(np.array([row])).time)
             following, seen = own.iloc[len(times)], seen + 1
             assert len(times) and times.tolist() == own["timestamp"][: len(times)].tolist()
-            assert data.items.take(examples.held[[row]].indices).tolist() == [following["item"]]
+            held = set(data.items.take(examples.held[[row]].indices))
+            assert following["item"] in held and held <= set(own["item"][len(times) :])
             assert fold.events.time.max() <= cut.events.time.max() < following["timestamp"]
     assert seen > 150
 

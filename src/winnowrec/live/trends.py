@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from winnowrec.core.sparse import scale_columns, scale_rows
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.recommender.features.trends import FEATURES, HALF_LIVES, item_features
@@ -83,14 +82,4 @@ class Trends:
         return np.expm1(self.features[:, _LASTING if self.scales.timed else 0])
 
     def relinked(self, part: Transitions, recent: Interactions) -> Transitions:
-        """The part with the links of the recent events too.
-
-        A link is divided by powers of its items' totals, so the two sets are first brought to the
-        totals of all events. Pairs of a recent and an older event are left out.
-        """
-        totals, links = self._totals() + 2, []
-        own = np.bincount(recent.item, recent.weight * recent.liked, recent.n_items)
-        for some, counts in ((part, self._linked), (part.of(recent, self.scales), own)):
-            share = np.minimum((counts + 2) / totals, 1)
-            links.append(scale_rows(scale_columns(some.links, share**0.5), share**0.75))
-        return replace(part, links=links[0] + links[1])
+        return part.with_recent(recent, self.scales, self._linked, self._totals())

@@ -12,15 +12,16 @@ from winnowrec.recommender.features.history import in_sequence
 from winnowrec.training.fold import Fold
 from winnowrec.training.validation import Validation
 
-_MOMENTS = 3000  # to learn from, over all cuts
-_HISTORY = 300_000  # events in all their histories
+_MOMENTS = 4000  # to learn from, over all cuts
+_HISTORY = 200_000, 1_000_000  # events in all their histories: thrice the log's, within these
 _MAX_CUTS, _CUT_EVENTS = 8, 2_000_000  # each cut counts the trends of the whole log again
+_LASTING = 0.5  # of the rows
 _SPAN = 1 / 64  # of a period: how stale the trends may get after a cut, if moments are plenty
 
 
 @dataclass(frozen=True, eq=False)
 class NextEvents(Validation):
-    """Each row is one moment of a user: what they took in it, and their events before it."""
+    """Each row is a moment or a short span of one user: what they took, and their events before."""
 
     before: Query = field(kw_only=True)
 
@@ -50,9 +51,12 @@ def cuts(fold: Fold) -> list[tuple[Fold, NextEvents]]:
         last = np.searchsorted(time, time[min(last, first + int(span)) - 1], "right")
         some = rng.permutation(np.arange(first, last))[: _MOMENTS // len(firsts)]
         sizes = np.diff(events.indptr)[user[some]]
-        some = some[np.cumsum(sizes) - sizes < _HISTORY / len(firsts)]
+        some = some[np.cumsum(sizes) - sizes < np.clip(3 * len(events), *_HISTORY) / len(firsts)]
         cut = replace(fold, events=events.select(~(events.column("time") >= start)), later=None)
-        found.append((cut, _next_events(cut, fold.later, events, user[some], time[some])))
+        # A list is not always made anew after each click, so some must last from the cut onwards.
+        lasts = (rng.random(len(some)) < _LASTING) & (row_sizes(cut.matrix)[user[some]] > 0)
+        times = np.where(lasts, start, time[some]), np.where(lasts, time[last - 1], time[some])
+        found.append((cut, _next_events(cut, fold.later, events, user[some], *times)))
     return found
 
 
@@ -68,10 +72,16 @@ def _moments(events: Interactions, start: float) -> tuple[np.ndarray, np.ndarray
 
 
 def _next_events(
-    cut: Fold, later: Interactions, events: Interactions, user: np.ndarray, time: np.ndarray
+    cut: Fold,
+    later: Interactions,
+    events: Interactions,
+    user: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
 ) -> NextEvents:
     own, then = events.of_users(user), later.of_users(user)
-    before = own.select(~(own.column("time") >= time[own.user]))
-    held = then.heaviest((then.column("time") == time[then.user]) & (then.role == Role.TAKEN))
+    before = own.select(~(own.column("time") >= first[own.user]))
+    inside = (first[then.user] <= then.column("time")) & (then.column("time") <= last[then.user])
+    held = then.heaviest(inside & (then.role == Role.TAKEN))
     query = replace(Query.of(cut.graphs, user), events=before)
     return NextEvents(cut.graphs, held, cut.seed, before=query)

@@ -14,12 +14,15 @@ from winnowrec.models.auto.examples import Examples, examples
 from winnowrec.models.auto.members import POPULARITY, Member
 from winnowrec.models.auto.terms import WHOLE
 from winnowrec.recommender import Part
-from winnowrec.training import Run
+from winnowrec.recommender.features.trends import FEATURES
+from winnowrec.recommender.parts import Transitions
+from winnowrec.training import Fold, Run
 from winnowrec.training.next_events import cuts
 
 _MIN_MOMENTS = 200
 _CHECKED = slice(0, None, 4)  # of each cut's moments, which the first descent does not learn from
 _Q = 0.25
+_TOTALS = FEATURES.index("users, half-life 4")
 
 
 class Fresh(NamedTuple):
@@ -35,7 +38,7 @@ def next_event_blend(
     period: Period, lasting: Blend, left_out: Member | None, run: Run
 ) -> Fresh | None:
     """The blend of the period's members but one. None unless it beats the `lasting` blend."""
-    found = [(Period(fold, period.members), v) for fold, v in cuts(period.fold)]
+    found = [(_moved_on(period, fold), v) for fold, v in cuts(period.fold)]
     usable = [(cut, validation) for cut, validation in found if len(validation.users)]
     if sum(len(validation.users) for _, validation in usable) < _MIN_MOMENTS:
         return None
@@ -60,6 +63,19 @@ def next_event_blend(
     periods, validations = zip(*usable, strict=True)
     repeats = repeats_blend(periods, validations, blend, run, seed)
     return Fresh(blend + repeats, _trend_alone(joined.select(rows[::2]), seed), ndcg, old)
+
+
+def _moved_on(period: Period, cut: Fold) -> Period:
+    """The members as a live server would have them by then, with what followed what since."""
+    moved, times = Period(cut, dict(period.members)), cut.events.column("time")
+    recent = cut.events.select(times > np.nanmax(period.fold.events.column("time")))
+    totals = [np.expm1(some.features[:, _TOTALS]) for some in (period, moved)]
+    for member, parts in period.members.items() if len(recent) else ():
+        moved.members[member] = [
+            part.with_recent(recent, cut.scales, *totals) if isinstance(part, Transitions) else part
+            for part in parts
+        ]
+    return moved
 
 
 def _trend_alone(found: Examples, seed: int) -> Blend:

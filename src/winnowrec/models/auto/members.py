@@ -106,9 +106,6 @@ class Detours(Sequences):
     def learn(self, fold: Fold, run: Run) -> list[Part]:
         return [TwoSteps.of(fold.events, fold.scales)]
 
-    def level(self, recent: bool, timed: bool) -> float:
-        return super().level(recent, timed) - 1
-
 
 class Viewed(Member):
     beyond_pairs = essential = True

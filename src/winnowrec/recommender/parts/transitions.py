@@ -1,6 +1,6 @@
 """What follows what: links between items that users took within a few steps of each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -38,6 +38,20 @@ class Transitions(Counted):
     @property
     def sequels(self) -> csr_array:
         return self.links
+
+    def with_recent(
+        self, recent: Interactions, scales: Scales, before: np.ndarray, now: np.ndarray
+    ) -> Self:
+        """The part with the links of some recent events too, without counting the others again.
+
+        A link is divided by powers of its items' totals of likes, so the two sets are first brought
+        from their own totals to those of `now`. Pairs of a recent and an older event are left out.
+        """
+        own, links = np.bincount(recent.item, recent.weight * recent.liked, recent.n_items), []
+        for part, totals in ((self, before), (self.of(recent, scales), own)):
+            share = np.minimum((totals + 2) / (now + 2), 1)
+            links.append(scale_rows(scale_columns(part.links, share**0.5), share**0.75))
+        return replace(self, links=links[0] + links[1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
