@@ -41,6 +41,7 @@ nav:
       - how-to/lists.md
       - how-to/catalogue.md
       - how-to/update.md
+      - how-to/release.md
       - how-to/serve.md
       - how-to/events.md
       - how-to/export.md

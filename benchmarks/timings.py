@@ -12,6 +12,7 @@ import argparse
 import os
 import resource
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -61,6 +62,12 @@ def listing(
         lambda c: ("/recommend", {"user": c.user, "k": K, **keywords(c)}),
         needs,
     )
+
+
+def kept(c: Any) -> str:
+    """A live file, with an earlier model beside it."""
+    shutil.copyfile(c.model, f"{c.out}-live.previous")
+    return shutil.copyfile(c.model, f"{c.out}-live")
 
 
 FEATURES = [
@@ -123,6 +130,8 @@ FEATURES = [
         "later",
     ),
     Feature("forget", lambda m, c: m.forget(c.user), "forget {model} --user {user} --out {out}"),
+    Feature("promote", lambda m, c: wr.promote(m, f"{c.out}-live"), "promote {model} {out}-live"),
+    Feature("rollback", lambda m, c: wr.rollback(kept(c)), "rollback {out}-live"),
     Feature(
         "evaluate", lambda m, c: wr.evaluate(m, c.later), "evaluate {model} {later}", None, "later"
     ),
@@ -256,12 +265,14 @@ def measure(
     if way == "server":
         return server(features, sample, sources)
     if way == "library":
+        kept(sample.cases[0])
         names = [feature.name for feature in features]
         return [run_from(s, library, names, sample.cases) for s in sources]
     sample.write_files()
     found = []
     for source in sources:
         os.environ["PYTHONPATH"] = str(source)
+        kept(sample.cases[0])
         found.append({feature.name: command(feature, sample) for feature in features})
     return found
 

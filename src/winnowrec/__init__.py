@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from winnowrec.models.rocse import RocSE as RocSE
     from winnowrec.recommender import Recommender as Recommender
     from winnowrec.recommender import load as load
+    from winnowrec.releasing import promote as promote
+    from winnowrec.releasing import rollback as rollback
     from winnowrec.study import run_study as run_study
 
 _HOMES = {
@@ -32,6 +34,8 @@ _HOMES = {
     "Recommender": "recommender",
     "load": "recommender",
     "evaluate": "evaluation",
+    "promote": "releasing",
+    "rollback": "releasing",
     "audit": "auditing",
     "backtest": "backtesting",
     "Catalogue": "data.catalogue",

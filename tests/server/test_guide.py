@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -64,9 +65,15 @@ def test_the_guide_runs(cli, serving, wait_for, tmp_path, monkeypatch):
     lines = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
     at = next(n for n, words in enumerate(lines) if words[1] == "serve")
     jobs = [words for words in lines[:at] if words != ["set", "-e"]]
-    for program, *arguments in jobs:
-        result = cli(*arguments)
-        assert (program, result.status) == ("winnowrec", 0), result.err
+    nightly = lines[lines.index(["set", "-e"]) + 1 : at - 1]
+
+    def run(words):
+        if words[0] == "cp":
+            return subprocess.run(words).returncode
+        assert words[0] == "winnowrec"
+        return cli(*words[1:]).status
+
+    assert [run(words) for words in jobs] == [0] * len(jobs)
     lists = pd.read_parquet("lists.parquet")
     assert (lists["user"] == "dee").sum() == 20 and "cy" not in set(lists["user"])
     assert (lists["title"] == "The " + lists["item"]).all()
@@ -80,7 +87,8 @@ def test_the_guide_runs(cli, serving, wait_for, tmp_path, monkeypatch):
         best = answers[0]["items"][0]["item"]
         write_today("eve,dune")
         write_items([best], retired=best)
-        assert [cli(*words[1:]).status for words in jobs[-3:]] == [0, 0, 0]
+        Path("events.csv").write_text("\n".join(Path("events.csv").read_text().split("\n")[:30]))
+        assert [run(words) for words in nightly] == [0, 0, 0, 0, 0, 3]
         wait_for(lambda: server.http.get("/recommend?user=eve").json()["source"] == "model")
         assert best not in [row["item"] for row in curl(server.http, lines[at + 1]).json()["items"]]
 

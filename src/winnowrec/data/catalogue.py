@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import logging
 import re
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError, SettingsError, WinnowWarning
+from winnowrec.core.files import files_of
 from winnowrec.core.sparse import take_rows
 from winnowrec.data.attributes import Features, as_text, features_of
 from winnowrec.data.ids import Ids, encode, ids_text
@@ -51,6 +53,8 @@ class Catalogue:
     columns: Mapping[str, pa.Array]
     """Each column's cells, in the order of `ids`. An empty cell is null."""
     kinds: Mapping[str, Kind]
+    as_of: np.ndarray | None = None
+    """For each row, when the table that last told of its stock was written."""
 
     @classmethod
     def read(cls, source: "Table | Catalogue", options: Options | None = None) -> "Catalogue":
@@ -85,7 +89,8 @@ class Catalogue:
                 columns[name] = pc.replace_substring_regex(cells, r".*\|.*", "true")
             elif kinds[name] == Kind.CATEGORY and has(cells, r"\|").any():
                 kinds[name] = Kind.TAGS
-        catalogue = cls(ids, columns, kinds)
+        written = max((file.stat().st_mtime for file in files_of(source)), default=time.time())
+        catalogue = cls(ids, columns, kinds, np.full(len(ids), written))
         log.info("%s: %s", where, catalogue.summary())
         return catalogue
 
@@ -214,7 +219,33 @@ class Catalogue:
             kinds[AVAILABLE] = Kind.CONTROL
             if gone := ids.labels[(new_at < 0) & ~was].tolist():
                 log.info(f"Retired {len(gone):,} items that the table lacks: {listed(gone)}.")
-        return Catalogue(ids, columns, kinds)
+        as_of = self.dates(ids)
+        if full or AVAILABLE in newer.columns:
+            rest = newer.dates(newer.ids).max(initial=0) if full else as_of
+            as_of = np.where(new_at < 0, rest, newer.dates(ids))
+        return Catalogue(ids, columns, kinds, as_of)
+
+    def dates(self, items: Ids) -> np.ndarray:
+        """`as_of` for any items. It is 0 where it is not known, and -1 without a row."""
+        own = np.zeros(len(self)) if self.as_of is None else self.as_of
+        return np.append(own, -1)[self.ids.find(items.labels)]
+
+    def stock_after(self, other: "Catalogue | None", items: Ids) -> "Catalogue":
+        """The `available` column, where it is later than `other`'s and differs from it."""
+        other, flags = (
+            other or Catalogue(Ids([]), {}, {}),
+            self._at(AVAILABLE, np.arange(len(self))),
+        )
+        dates = self.dates(self.ids)
+        later = dates > other.dates(self.ids)
+        if AVAILABLE not in other.columns:
+            later |= mask(pc.equal(flags, "false"))
+        # Old rows of items that are no longer in use must not pile up.
+        later &= (items.find(self.ids.labels) >= 0) | (dates > other.dates(items).max())
+        later &= self.unavailable(self.ids) != other.unavailable(self.ids)
+        later &= AVAILABLE in self.columns
+        columns = {AVAILABLE: flags.fill_null("true").filter(later)}
+        return Catalogue(self.ids.select(later), columns, {AVAILABLE: Kind.CONTROL}, dates[later])
 
     def _at(self, name: str, rows: np.ndarray) -> pa.Array:
         if name not in self.columns:
@@ -245,7 +276,7 @@ class Catalogue:
             return self
         kept = Ids(list(dict.fromkeys(labels))).find(self.ids.labels) < 0
         columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
-        return Catalogue(self.ids.select(kept), columns, self.kinds)
+        return Catalogue(self.ids.select(kept), columns, self.kinds, self.dates(self.ids)[kept])
 
     def fingerprint(self) -> str:
         """A digest of the ids and cells."""
@@ -262,7 +293,8 @@ class Catalogue:
         sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
         with pa.ipc.new_stream(sink, schema, options=options) as writer:
             writer.write_batch(pa.record_batch(arrays, schema=schema))
-        return {"catalogue": np.frombuffer(sink.getvalue(), np.uint8)}
+        table = {"catalogue": np.frombuffer(sink.getvalue(), np.uint8)}
+        return table if self.as_of is None else table | {"catalogue.as_of": self.as_of}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Catalogue":
@@ -278,7 +310,8 @@ class Catalogue:
         columns = dict(zip(names, batch.columns[1:], strict=True))
         if "catalogue.untyped" in arrays:
             return cls(ids, *_with_types(columns, {}, None))
-        return cls(ids, columns, dict(zip(names, map(Kind, kinds), strict=True)))
+        as_of = arrays["catalogue.as_of"].reshape(len(ids)) if "catalogue.as_of" in arrays else None
+        return cls(ids, columns, dict(zip(names, map(Kind, kinds), strict=True)), as_of)
 
 
 def nearest(wrong: str, known: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from winnowrec.core.metrics import hit_table, ranking_metrics
 from winnowrec.data import Dataset
 from winnowrec.data.io.reading import Table
 from winnowrec.evaluation.baselines import Ranker, baselines
-from winnowrec.evaluation.result import Evaluation
+from winnowrec.evaluation.result import Evaluation, Run
 from winnowrec.evaluation.rows import ScoredRows, read_test, require_known_users, scored_rows
 from winnowrec.recommender import Recommender
 
@@ -55,12 +55,14 @@ def evaluate(
         result["ndcg@20"], result.everyone["ndcg@20"]
         ```
     """
-    ks = cutoffs(k)
-    rows = scored_rows(model, read_test(model, test), repeats)
+    ks, test = cutoffs(k), read_test(model, test)
+    rows = scored_rows(model, test, repeats)
     require_known_users(rows)
     groups = evaluate_groups(model, rows, ks, baseline)
     known = groups.pop("known")
-    return replace(known, groups=groups if "new" in groups else {})
+    return replace(
+        known, groups=groups if "new" in groups else {}, run=Run(model, test, ks, repeats)
+    )
 
 
 def evaluate_groups(

@@ -2,18 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from winnowrec.core.errors import SettingsError
 from winnowrec.core.html import grid_table
+from winnowrec.data import Dataset
 from winnowrec.evaluation.rows import counts_text
+from winnowrec.recommender import Recommender
 
 _POLICY = (
     "Metrics cover the warm rows: those whose user and item both have interactions in training, "
     "and which the user's list may hold."
 )
+
+
+class Run(NamedTuple):
+    """What was evaluated, so that `compare` can score it again on other rows."""
+
+    model: Recommender
+    test: Dataset
+    ks: list[int]
+    repeats: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +52,7 @@ class Evaluation(Mapping[str, float]):
     """For each of the model's items, how many of the lists hold it, at the largest k."""
     groups: dict[str, "Evaluation"] = field(default_factory=dict)
     """`new` and `everyone`, if the test set has new users."""
+    run: Run | None = None
 
     def __getitem__(self, name: str) -> float:
         return self.metrics[name]

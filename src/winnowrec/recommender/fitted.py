@@ -1,5 +1,6 @@
 """A fitted model, in the caller's ids."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from winnowrec.core.cluster import cluster_map
-from winnowrec.core.errors import SettingsError
+from winnowrec.core.errors import SettingsError, WinnowError, WinnowWarning
 from winnowrec.core.files import PathLike, check_output, is_private
 from winnowrec.core.html import small_table
 from winnowrec.core.locks import locked
@@ -19,7 +20,7 @@ from winnowrec.data.dataset import Dataset
 from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.recommender.changes.forgetting import forgetting
-from winnowrec.recommender.changes.lasting import with_erasures_of
+from winnowrec.recommender.changes.lasting import lacks_erasures, with_erasures_of
 from winnowrec.recommender.changes.stored import erase, with_store
 from winnowrec.recommender.changes.updating import with_rows
 from winnowrec.recommender.edge import frames
@@ -40,7 +41,12 @@ from winnowrec.recommender.lists.item_table import MaxPer, Where
 from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.snapshot import Snapshot
 from winnowrec.recommender.storage.exporting import export
-from winnowrec.recommender.storage.model_file import read_info, read_model, write_model
+from winnowrec.recommender.storage.model_file import (
+    previous_path,
+    read_info,
+    read_model,
+    write_model,
+)
 from winnowrec.store import opened
 
 _NO_ITEMS = np.empty(0, np.int64)
@@ -438,7 +444,8 @@ class Recommender(Snapshot):
     def save(self, path: PathLike) -> None:
         """Write the model as one file, whole or not at all.
 
-        Whatever was forgotten from a model in that file stays forgotten.
+        Whatever was forgotten from a model in that file stays forgotten. The model that
+        `promote` has kept beside it gets the erasures too.
 
         Args:
             path: The file, which `load` reads.
@@ -450,7 +457,14 @@ class Recommender(Snapshot):
         """
         check_output(path)
         with locked(path):
-            write_model(path, with_erasures_of(self, read_info(path)))
+            write_model(path, model := with_erasures_of(self, read_info(path)))
+            kept = read_info(previous := previous_path(path))
+            if kept and lacks_erasures(kept, model.info):
+                try:
+                    write_model(previous, with_erasures_of(load(previous), model.info))
+                except WinnowError as error:
+                    message = f"{previous} still holds what was forgotten, so delete it. {error}"
+                    warnings.warn(message, WinnowWarning, stacklevel=2)
 
 
 def load(path: PathLike) -> Recommender:

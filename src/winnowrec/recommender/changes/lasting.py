@@ -1,4 +1,4 @@
-"""Keeping erasures when another model takes the place of the file that holds them."""
+"""Keeping erasures and stock when another model takes the place of the file that holds them."""
 
 import logging
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.changes.erasures import ERASED, Erasures
 from winnowrec.recommender.changes.forgetting import FORGOTTEN, without
 from winnowrec.recommender.changes.updating import with_rows
-from winnowrec.recommender.snapshot import Model
+from winnowrec.recommender.snapshot import Model, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,21 @@ def data_without_erased(data: Dataset, replaced: Mapping[str, Any]) -> Dataset:
     left = Dataset.from_edges(*rest, directed=data.directed, like=data)
     left.catalogue = data.catalogue and data.catalogue.without(forgotten)
     return left
+
+
+def with_stock_of(model: Model, replaced: Snapshot) -> Model:
+    """The model with what the other one has heard later of its items' availability."""
+    news = replaced.catalogue and replaced.catalogue.stock_after(model.catalogue, model.items)
+    if not news:
+        return model
+    log.info("Items whose stock is taken from the model that is replaced: %s.", f"{len(news):,}")
+    return with_rows(model, None, None, news, [], "changes")
+
+
+def lacks_erasures(own: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether the `info` of another model has erasures that this one's has not."""
+    items = {*other.get(FORGOTTEN, [])} - {*own.get(FORGOTTEN, [])}
+    return bool(items or Erasures.of(other).beyond(Erasures.of(own)))
 
 
 def with_erasures_of(model: Model, replaced: Mapping[str, Any]) -> Model:

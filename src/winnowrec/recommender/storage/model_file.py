@@ -115,6 +115,11 @@ def read_info(path: PathLike) -> dict[str, Any]:
     return (read_header(path) or {}).get("info", {}) if Path(path).is_file() else {}
 
 
+def previous_path(path: PathLike) -> Path:
+    """Where `promote` keeps the model that it replaced in this file."""
+    return Path(f"{Path(path).resolve()}.previous")
+
+
 def _put_events(events: Interactions, arrays: Arrays) -> list[str]:
     arrays["events.indptr"] = events.indptr
     arrays["events.item"] = events.item.astype(np.min_scalar_type(events.n_items))
