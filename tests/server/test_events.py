@@ -265,6 +265,17 @@ def test_filters_friends_and_reasons_work_on_new_users_and_items(start):
     ]
 
 
+def test_a_signal_reaches_the_live_model_and_the_next_file(start):
+    wr.fit(LOG.assign(dwell=LOG.index % 50), model="popular", signal_col=["dwell"]).save("dwell")
+    server = start("dwell")
+    server.send({"user": "ann", "item": "i1", "dwell": 42.5}, {"user": "ann", "item": "i2"})
+    assert server.count() == 2 and server.watcher.follower.live._recent["signal dwell"][0] == 42.5
+    model = wr.load("dwell").update(store="events.db")
+    assert (
+        model.graphs.events.of_users(model.users.find(["ann"])).columns["signal dwell"][0] == 42.5
+    )
+
+
 def test_without_a_store_nothing_is_written(tmp_path):
     MODEL.save(tmp_path / "m")
     http = TestClient(create_app(Watcher(tmp_path / "m", 0)), "http://localhost")

@@ -93,7 +93,8 @@ class Live:
         wider = replace(base.graphs, events=replace(base.graphs.events, n_items=len(items)))
         self._start = scorer = with_catalogue(base.scorer.for_fresh, wider, items, base.catalogue)
         graphs, self._items, self._router = scorer.graphs, items, Router(scorer)
-        _ = graphs.holders, graphs.now, graphs.last_order  # counted once, for every copy
+        for name in ("holders", "weighted_holders", "support", "now", "last_order"):
+            getattr(graphs, name)  # counted once, for every copy
         self._graphs, self._lately = copy(graphs), users_lately(graphs.counted)
         self._popularity = graphs.popularity.astype(np.float64)
         self._recent, self._counted, self._linked_at = Recent(graphs.events, base.users), 0, 0
@@ -203,8 +204,9 @@ class Live:
         part = self._linked.setdefault(part, part)
         if part.trend is not None and self._trends is not None:
             return replace(part, scale=item_scale(self._trends.features, part.trend))
-        if isinstance(part, Bias) and np.array_equal(part.values, self._start.graphs.popularity):
-            return replace(part, values=self._popularity)
+        graphs = self._start.graphs
+        if isinstance(part, Bias) and np.array_equal(part.values, graphs.support):
+            return replace(part, values=graphs.support + (self._popularity - graphs.popularity))
         return part
 
     def _publish(self) -> None:

@@ -17,8 +17,8 @@ class Vectors:
     def __init__(self, part: Factors, graphs: Graphs) -> None:
         plain = replace(part, weight=1.0, activity_power=0.0, idle_power=0.0, event_weights=None)
         self._plain = replace(plain, inputs=None if part.inputs is None else part.inputs.copy())
-        self._tables, self._users = part._item_tables, graphs.popularity.astype(np.float32)
-        holders = scale_columns(graphs.holders, _damping(graphs.seen))
+        self._tables, self._users = part._item_tables, graphs.support.copy()
+        holders = scale_columns(graphs.weighted_holders, _damping(graphs.seen))
         self._sums = holders @ plain.user_vectors(Query.everyone(graphs))
         some = _examples(np.flatnonzero(self._users), self._sums.shape[1])
         targets = [table[some] for table in self._tables]

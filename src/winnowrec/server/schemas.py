@@ -55,9 +55,6 @@ class Event(Message):
 class Posted(Event):
     """An event for the store. It may also have a number for each of the model's signals."""
 
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Number | None]
-
     user: Id = Field(description="Who did it. For an anonymous visitor, their session's id.")
     id: Id | None = Field(None, description="Of one user's events with this id, one is kept.")
     list: Annotated[StrictStr, Field(max_length=64)] | None = Field(
