@@ -22,7 +22,7 @@ class Vectors:
         self._sums = holders @ plain.user_vectors(Query.everyone(graphs))
         some = _examples(np.flatnonzero(self._users), self._sums.shape[1])
         targets = [table[some] for table in self._tables]
-        self._rules = _rules(self._sums[some], self._users[some], targets)
+        self._rules = _rules(self._sums[some], np.maximum(self._users[some], 1), targets)
 
     def move(self, query: Query, change: csr_array) -> None:
         """`change` holds these users by items: how much more each counts among an item's users."""
