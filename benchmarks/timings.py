@@ -129,6 +129,11 @@ FEATURES = [
         None,
         "later",
     ),
+    Feature(
+        "update, block",
+        lambda m, c: m.update(block=[c.user]),
+        "update {model} --block {pairs_file} --out {out}",
+    ),
     Feature("forget", lambda m, c: m.forget(c.user), "forget {model} --user {user} --out {out}"),
     Feature("promote", lambda m, c: wr.promote(m, f"{c.out}-live"), "promote {model} {out}-live"),
     Feature("rollback", lambda m, c: wr.rollback(kept(c)), "rollback {out}-live"),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from winnowrec.abuse import Abuse, assess
+from winnowrec.abuse import Abuse, Group, assess
+from winnowrec.auditing.earlier import Earlier, numbered
 from winnowrec.cleanness import NoiseEstimate, judge_interactions, judge_ties
 from winnowrec.cleanness.events import by_best_event
 from winnowrec.cleanness.scores import MIN_USER_EDGES, SUSPECT_FROM
@@ -13,9 +14,9 @@ from winnowrec.data import Dataset, Interactions, Role
 
 log = logging.getLogger(__name__)
 
-KINDS = ("", "chance", "bot", "rate", "campaign", "lockstep")
+KINDS = ("", "chance", "bot", "rate", "campaign", "lockstep", "blocked")
 """The kinds of noise. Arrays of kinds hold positions in this tuple, so 0 means not suspect."""
-CHANCE, BOT, RATE = map(KINDS.index, ("chance", "bot", "rate"))
+CHANCE, BOT, RATE, BLOCKED = map(KINDS.index, ("chance", "bot", "rate", "blocked"))
 
 _BELOW_FLAG = 0.499  # the highest risk of an account or item that is not suspect
 _TIE_BREAK = 0.01  # the weight of the raw score, which orders rows whose probability is 0 or 1
@@ -80,9 +81,25 @@ class Findings:
     """The flagged accounts' bad ratings and other rejections, with which they may bury an item."""
     capped: np.ndarray
     """For each item, how many of its events count for less in a fit."""
+    groups: dict[int, Group]
+    """By their numbers, the largest first."""
+    earlier: Earlier | None
+
+    @property
+    def new(self) -> np.ndarray:
+        """Marks the flagged accounts that were not flagged earlier, nor blocked by the user."""
+        known = self.accounts.kind == BLOCKED
+        return self.accounts.flagged & ~(known | self.earlier.flagged if self.earlier else known)
 
 
-def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> Findings:
+def find(
+    data: Dataset,
+    trusted: np.ndarray,
+    blocked: np.ndarray,
+    hidden: np.ndarray,
+    seed: int,
+    earlier: Earlier | None,
+) -> Findings:
     """Judge every row and account. The `hidden` interactions vouch for no other row."""
     pairs = data.interactions
     log.info("Looking for accounts that act together")
@@ -90,7 +107,8 @@ def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> F
     log.info("Scoring the interactions")
     chance = judge_interactions(data.matrix, data.social, seed=seed, hidden=hidden)
     chance = by_best_event(chance, data.events, data.social, hidden, seed)
-    accounts = _accounts(pairs.user, chance, abuse, trusted)
+    groups = numbered(abuse.groups, earlier)
+    accounts = _accounts(pairs.user, chance, abuse, groups, trusted, blocked)
     interactions = _interactions(pairs.user, chance, accounts, abuse)
     ties = None
     if data.ties is not None:
@@ -104,20 +122,28 @@ def find(data: Dataset, trusted: np.ndarray, hidden: np.ndarray, seed: int) -> F
     capped = np.bincount(
         events.item[events.weighted(abuse.weights).weight < 1], None, events.n_items
     )
-    return Findings(interactions, ties, accounts, item_risk, abuse, against, capped)
+    return Findings(
+        interactions, ties, accounts, item_risk, abuse, against, capped, groups, earlier
+    )
 
 
 def _accounts(
-    user: np.ndarray, chance: NoiseEstimate, abuse: Abuse, trusted: np.ndarray
+    user: np.ndarray,
+    chance: NoiseEstimate,
+    abuse: Abuse,
+    groups: dict[int, Group],
+    trusted: np.ndarray,
+    blocked: np.ndarray,
 ) -> Accounts:
     bot, group = np.zeros(len(trusted), np.float32), np.zeros(len(trusted), np.int32)
     bot[user] = chance.by_bot
     is_bot = (bot >= SUSPECT_FROM) & abuse.hurried  # a person can have a broad taste too
     kind = np.select([is_bot, abuse.flagged], [BOT, RATE]).astype(np.int8)
-    for number, found in enumerate(abuse.groups, 1):
+    for number, found in groups.items():
         kind[found.accounts], group[found.accounts] = KINDS.index(found.kind), number
     doubt = np.maximum(_BELOW_FLAG * bot, _suspect_share(user, chance.suspect, len(trusted)))
     risk = np.maximum(abuse.account_risk, np.where(is_bot, bot, doubt * ~trusted))
+    kind[blocked], risk[blocked] = BLOCKED, 1
     return Accounts(kind, risk, bot, group, trusted)
 
 
@@ -131,6 +157,7 @@ def _interactions(
     genuine[trusted] = 1
     kind = accounts.kind[user]
     kind[(kind == 0) & chance.suspect & ~trusted & ~accounts.broad[user]] = CHANCE
+    genuine[kind == BLOCKED] = 0
     return Flags(genuine * (1 - abuse.pair_risk), kind, chance)
 
 

@@ -63,6 +63,10 @@ def stale_files(folder: PathLike, data: Dataset) -> list[Path]:
     return [path for path in earlier if path.name not in names and not _is_input(path, data)]
 
 
+def holds_audit(folder: PathLike) -> bool:
+    return Path(folder, "users.csv") in _earlier_files(Path(folder))
+
+
 def _is_input(path: Path, data: Dataset) -> bool:
     return path.exists() and any(p.exists() and path.samefile(p) for p in data.files.values())
 

@@ -24,6 +24,7 @@ _KIND_NAMES = {
     "rate": "Too fast",
     "campaign": "Campaign",
     "lockstep": "Lockstep",
+    "blocked": "Blocked",
 }
 
 
@@ -58,6 +59,7 @@ def audit_page(
         kind_names=_KIND_NAMES,
         list_length=K,
         groups=group_cards(data, found.abuse.groups),
+        numbers=list(found.groups),
         listings=listings(data, found, summary, frames),
         typical={
             "account": int(np.median(per_account[per_account > 0])),

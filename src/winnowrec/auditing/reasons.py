@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.abuse.arrays import per_row
 from winnowrec.abuse.wording import counted, duration
-from winnowrec.auditing.findings import BOT, CHANCE, RATE, Findings, Flags
+from winnowrec.auditing.findings import BLOCKED, BOT, CHANCE, RATE, Findings, Flags
 from winnowrec.cleanness.paths import two_hops
 from winnowrec.cleanness.scores import MIN_USER_EDGES
 from winnowrec.core.sparse import row_counts
@@ -95,6 +95,8 @@ def account_reasons(data: Dataset, found: Findings) -> list[str]:
         size, evidence = sizes[account], found.abuse.evidence(account)
         if accounts.trusted[account]:
             return "It is on your list of trusted accounts."
+        if accounts.kind[account] == BLOCKED:
+            return "It is on your list of blocked accounts."
         if accounts.group[account]:
             return f"In group {accounts.group[account]}. {evidence}"
         if accounts.kind[account] == BOT:
@@ -134,7 +136,7 @@ def item_reasons(data: Dataset, found: Findings) -> list[str]:
 
     rejections = np.bincount(found.rejections.item, minlength=len(data.items))
     reasons = [*map(audience, *counts, rejections.tolist(), found.capped.tolist())]
-    for number, group in reversed([*enumerate(found.abuse.groups, 1)]):
+    for number, group in reversed(found.groups.items()):
         for verb, items in (("Pushed", group.pushed), ("Buried", group.buried)):
             for item in items:
                 reasons[item] = f"{verb} by group {number}. {reasons[item]}"
@@ -171,6 +173,7 @@ class _Sentences:
         self.codes[flags.kind == BOT] = self._code(f"{subject} {_BOT}")
         self.codes[flags.kind == RATE] = self._code(f"{subject} {_RATE}")
         self.describe(group > 0, f"{subject} is in group {{}}".format, group[group > 0])
+        self.codes[flags.kind == BLOCKED] = self._code(f"{subject} is blocked")
 
     def otherwise(self, *cases: tuple[np.ndarray, str]) -> pd.Categorical:
         """Give each remaining edge the text of its first true case."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from winnowrec.auditing import tables
 from winnowrec.auditing.cleaning import Cleaning
+from winnowrec.auditing.earlier import Earlier
 from winnowrec.auditing.findings import Findings, find
 from winnowrec.auditing.folder import check_folder, stale_files
 from winnowrec.auditing.summary import Summary
@@ -156,7 +157,13 @@ class Audit:
 
 
 def audit(
-    data: Dataset, *, seed: int = 0, trial: bool = True, trust: IdFilter | None = None
+    data: Dataset,
+    *,
+    seed: int = 0,
+    trial: bool = True,
+    trust: IdFilter | None = None,
+    block: IdFilter | None = None,
+    since: PathLike | None = None,
 ) -> Audit:
     """Find the rows that look like noise, and the accounts that are probably not genuine.
 
@@ -166,6 +173,8 @@ def audit(
         trial: Also measure how far campaigns reach, and whether dropping the rows that look random
             gives better lists. Cleaning drops those only if it does.
         trust: Accounts that are never flagged and keep all their events, as ids or their file.
+        block: Accounts that are always flagged, in the same forms.
+        since: The folder of an earlier audit. Groups keep its numbers, and what is new is marked.
 
     Returns:
         The tables of scores and flags, the cleaned data, and the report.
@@ -175,7 +184,7 @@ def audit(
         >>> print(found.summary)
         >>> found.save("audit/")
     """
-    return audit_with(data, (), seed, trial, trust)
+    return audit_with(data, (), seed, trial, trust, block, since)
 
 
 def audit_with(
@@ -184,15 +193,16 @@ def audit_with(
     seed: int = 0,
     trial: bool = True,
     trust: IdFilter | None = None,
+    block: IdFilter | None = None,
+    since: PathLike | None = None,
 ) -> Audit:
     """`audit`, for a caller who has already fitted the undefended and the defended model."""
     if not isinstance(data, Dataset):
         raise SettingsError(f"audit takes a Dataset, not {type(data).__name__}: Dataset(events).")
     seed = int(generator(seed, "audit").integers(1 << 31))
-    trusted, held = defence(data, trust, defend=False).trusted, held_out(data, seed)
-    findings = find(
-        data, np.zeros(len(data.users), bool) if trusted is None else trusted, held, seed
-    )
+    trusted, blocked = defence(data, trust, False, block).verdicts.marks(data.users, data.events)
+    earlier, held = None if since is None else Earlier.read(since, data.users), held_out(data, seed)
+    findings = find(data, trusted, blocked, held, seed, earlier)
     if not trial:
         return Audit(data, findings, CleaningEffect("not tried", "the trial was turned off"))
     effect = try_cleaning(data, findings, held, seed)

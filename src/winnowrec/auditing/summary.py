@@ -6,7 +6,7 @@ import numpy as np
 
 from winnowrec.abuse.wording import counted
 from winnowrec.auditing.cleaning import Cleaning
-from winnowrec.auditing.findings import BOT, KINDS, RATE, Findings
+from winnowrec.auditing.findings import BLOCKED, BOT, KINDS, RATE, Findings
 from winnowrec.auditing.trial import CleaningEffect
 from winnowrec.core.html import small_table
 
@@ -81,6 +81,10 @@ class Summary:
     capped: int
     """Events that count for less in a fit, as part of a burst."""
     trial: CleaningEffect
+    blocked: int = 0
+    """Accounts outside the groups that the user has blocked."""
+    news: str = ""
+    """What has changed since an earlier audit, if one was given."""
 
     @classmethod
     def of(cls, found: Findings, tables: dict[str, Cleaning], trial: CleaningEffect) -> "Summary":
@@ -97,6 +101,8 @@ class Summary:
             buried=len({item for group in groups for item in group.buried}),
             capped=int(found.capped.sum()),
             trial=trial,
+            blocked=int((accounts.kind[accounts.group == 0] == BLOCKED).sum()),
+            news=_news(found),
         )
 
     @property
@@ -106,7 +112,7 @@ class Summary:
     @property
     def flagged(self) -> int:
         """All the flagged accounts."""
-        return self.grouped + self.bots + self.too_fast
+        return self.grouped + self.bots + self.too_fast + self.blocked
 
     @property
     def faults(self) -> int:
@@ -126,13 +132,9 @@ class Summary:
             aim = " and ".join(f"{verb} {counted(n, 'item')}" for verb, n in aims if n)
             who = f"{self.grouped:,} accounts" + (self.groups > 1) * f" in {self.groups:,} groups"
             return f"{who} appear to be working together{bool(aim) * ' to '}{aim}."
-        if self.flagged:
-            verb = (
-                "does not behave like a person"
-                if self.flagged == 1
-                else "do not behave like people"
-            )
-            return f"No campaign was found, but {counted(self.flagged, 'account')} {verb}."
+        if loners := self.bots + self.too_fast:
+            verb = "does not behave like a person" if loners == 1 else "do not behave like people"
+            return f"No campaign was found, but {counted(loners, 'account')} {verb}."
         if self.interactions.not_judged:
             return "The interactions could not be judged for noise."
         if self.noisy:
@@ -146,6 +148,7 @@ class Summary:
 
     def _facts(self) -> dict[str, str]:
         kinds = {"in groups": self.grouped, "like bots": self.bots, "too fast": self.too_fast}
+        kinds["blocked by you"] = self.blocked
         parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
         removed = (f"{t.removed:,} of {t.rows:,} in {name}" for name, t in self.tables.items())
         return {
@@ -154,7 +157,7 @@ class Summary:
             "Events that a fit caps, as part of a burst": f"{self.capped:,}",
             "Certain faults (duplicates, self-links)": f"{self.faults:,}",
             "Rows that cleaning removes": ", ".join(removed),
-        }
+        } | ({"Since the earlier audit": self.news} if self.news else {})
 
     def _lines(self) -> dict[str, str]:
         tables = {"interaction": self.interactions, "tie": self.ties}
@@ -167,3 +170,14 @@ class Summary:
     def _repr_html_(self) -> str:
         rows = self._lines() | self._facts() | {"Effect": str(self.trial)}
         return small_table(self.conclusion, rows)
+
+
+def _news(found: Findings) -> str:
+    if (earlier := found.earlier) is None:
+        return ""
+    numbers = [str(number) for number in found.groups if number > earlier.last]
+    cleared = int((earlier.flagged & ~found.accounts.flagged).sum())
+    return (
+        f"{counted(int(found.new.sum()), 'account')} newly flagged, {cleared:,} no longer, and "
+        + (f"new groups: {', '.join(numbers)}" if numbers else "no new group")
+    )

@@ -66,13 +66,13 @@ def user_table(data: Dataset, found: Findings) -> pd.DataFrame:
         group=_numbers(accounts.group),
         suspect_rejections=np.diff(found.rejections.indptr),
     )
-    return _riskiest_first(table)
+    return _riskiest_first(table.assign(new=found.new) if found.earlier else table)
 
 
 def item_table(data: Dataset, found: Findings) -> pd.DataFrame:
     """A line for each item, the riskiest first. `group` is the largest group that aims at it."""
     group = np.zeros(len(data.items), np.int32)
-    for number, aiming in reversed([*enumerate(found.abuse.groups, 1)]):
+    for number, aiming in reversed(found.groups.items()):
         group[aiming.pushed] = group[aiming.buried] = number
     table = _counts("item", data.items, data.interactions.item, found.interactions).assign(
         reason=reasons.item_reasons(data, found), risk=found.item_risk, group=_numbers(group)
@@ -97,10 +97,12 @@ def group_table(data: Dataset, found: Findings) -> pd.DataFrame:
             moment(data, group.end),
             group.evidence,
         )
-        for number, group in enumerate(found.abuse.groups, 1)
+        for number, group in found.groups.items()
     ]
     columns = "group", "kind", "size", "accounts", "pushed", "buried", "start", "end", "evidence"
-    return pd.DataFrame(lines, columns=columns)
+    table, new = pd.DataFrame(lines, columns=columns), found.new
+    counts = [int(new[group.accounts].sum()) for group in found.groups.values()]
+    return table.assign(new_accounts=counts) if found.earlier else table
 
 
 def titles(data: Dataset, items: np.ndarray) -> list[str | None] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.abuse.wording import percent
-from winnowrec.auditing.findings import CHANCE, Findings
+from winnowrec.auditing.findings import BLOCKED, CHANCE, Findings
 from winnowrec.core.metrics import Lists, hit_table, ndcg
 from winnowrec.core.significance import paired_test
 from winnowrec.data import Dataset, Interactions, holdout_mask
@@ -119,7 +119,8 @@ def reach(
     if not models:
         log.info("Fitting the default model without the defence and with it")
         trust = data.users.labels[found.accounts.trusted].tolist()
-        models = [Auto(defend=defend).fit(data, trust=trust) for defend in (False, True)]
+        block = data.users.labels[found.accounts.kind == BLOCKED].tolist()
+        models = [Auto(defend=False).fit(data), Auto().fit(data, trust=trust, block=block)]
     users = data.users.take(generator(seed, "reach").permutation(real)[:_REACH_USERS]).tolist()
     tables = (model.recommend(users, K) for model in models)
     reached = [lists["user"][lists["item"].isin(pushed)].nunique() for lists in tables]

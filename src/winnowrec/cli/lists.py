@@ -48,6 +48,12 @@ Store = Annotated[
     str | None,
     typer.Option("--store", metavar="STORE", help="A server's events: a SQLite file or a URL."),
 ]
+Trust = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Accounts that are genuine, one id a line.")
+]
+Block = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Accounts that are fake, one id a line.")
+]
 NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The file to write. May be MODEL.")]
 Length = Annotated[int, typer.Option("-k", metavar="N", min=1, help="The length of each list.")]
 Out = Annotated[

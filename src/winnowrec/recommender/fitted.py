@@ -20,7 +20,7 @@ from winnowrec.data.dataset import Dataset
 from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.recommender.changes.forgetting import forgetting
-from winnowrec.recommender.changes.lasting import lacks_erasures, with_erasures_of
+from winnowrec.recommender.changes.lasting import lacks_erasures, with_erasures_of, with_verdicts_of
 from winnowrec.recommender.changes.stored import erase, with_store
 from winnowrec.recommender.changes.updating import with_rows
 from winnowrec.recommender.edge import frames
@@ -30,6 +30,7 @@ from winnowrec.recommender.edge.inputs import (
     IdList,
     Inputs,
     UserRows,
+    accounts,
     check_k,
     check_repeats,
     id_list,
@@ -337,6 +338,7 @@ class Recommender(Snapshot):
         items: Table | Catalogue | None = None,
         items_mode: str | None = None,
         trust: IdFilter | None = None,
+        block: IdFilter | None = None,
         store: PathLike | None = None,
         **reading: Unpack[ReadOptions],
     ) -> "Recommender":
@@ -352,6 +354,7 @@ class Recommender(Snapshot):
             items_mode: "full" if `items` replaces the stored table, so that the items it lacks are
                 retired, or "changes". By default its share of the items and columns decides.
             trust: Accounts never to discount as suspect: a list, or a file with one on each line.
+            block: Accounts always to discount, in the same forms.
             store: A server's SQLite file or database URL, whose new events are taken too.
 
         Returns:
@@ -373,9 +376,9 @@ class Recommender(Snapshot):
         private = is_private(events, social, items) or (
             isinstance(events, Dataset) and events.private
         )
-        new, trusted = self, [] if trust is None else id_list(trust, "user")
-        if store is None or trusted or any(table is not None for table in rows):
-            new = with_rows(self, *rows, trusted, items_mode)
+        new, (trusted, blocked) = self, accounts(trust, block)
+        if store is None or trusted or blocked or any(table is not None for table in rows):
+            new = with_rows(self, *rows, trusted, items_mode, blocked)
         if store is not None:
             with opened(store) as log:
                 new = with_store(new, log)
@@ -444,8 +447,8 @@ class Recommender(Snapshot):
     def save(self, path: PathLike) -> None:
         """Write the model as one file, whole or not at all.
 
-        Whatever was forgotten from a model in that file stays forgotten. The model that
-        `promote` has kept beside it gets the erasures too.
+        Whatever was forgotten from a model in that file stays forgotten, and its trusted and
+        blocked accounts stay so. The model that `promote` has kept beside it gets the erasures too.
 
         Args:
             path: The file, which `load` reads.
@@ -457,7 +460,8 @@ class Recommender(Snapshot):
         """
         check_output(path)
         with locked(path):
-            write_model(path, model := with_erasures_of(self, read_info(path)))
+            replaced = read_info(path)
+            write_model(path, model := with_verdicts_of(with_erasures_of(self, replaced), replaced))
             kept = read_info(previous := previous_path(path))
             if kept and lacks_erasures(kept, model.info):
                 try:

@@ -41,9 +41,8 @@ def checks(new: Recommender, live: Recommender, test: Dataset | None) -> Iterato
     yield _lists(new, live)
 
 
-def fitted_events(model: Recommender) -> Interactions:
+def of_fit(events: Interactions) -> Interactions:
     """Without those of updates, which would make a moving window of data seem to shrink."""
-    events = model.graphs.counted
     return events.select(~(events.column("update") > 0))
 
 
@@ -52,7 +51,7 @@ def _size(new: Recommender, live: Recommender) -> Check:
         distinct = (np.count_nonzero(np.bincount(ids)) for ids in (events.user, events.item))
         return np.array([len(events), *distinct, model.graphs.count_ties(model.directed)])
 
-    now, before = sizes(new.graphs.events, new), sizes(fitted_events(live), live)
+    now, before = sizes(new.graphs.events, new), sizes(of_fit(live.graphs.counted), live)
     before[-1] -= live.info.get("updated", {}).get("ties", 0)
     counts = zip(("events", "users", "items", "ties"), now, before, strict=True)
     text = ", ".join(f"{name} {a:,} ({b:,})" for name, a, b in counts if b > 0)
@@ -68,7 +67,7 @@ def _rows(new: Recommender, live: Recommender) -> Check:
         time = events.column("time").astype(float) if timed else 0.0
         return pd.DataFrame({"pair": pair, "time": time}).dropna().sort_values("time")
 
-    own, old = new.graphs.events, fitted_events(live)
+    own, old = new.graphs.events, of_fit(live.graphs.counted)
     users, items = new.users.find(live.users.labels), new.items.find(live.items.labels)
     now, before = table(own, own.user, own.item), table(old, users[old.user], items[old.item])
     before = before[before["time"] >= now["time"].min()]

@@ -11,9 +11,9 @@ from winnowrec.data import Dataset
 from winnowrec.data.io.reading import Table
 from winnowrec.evaluation.rows import read_test
 from winnowrec.recommender import Recommender, load
-from winnowrec.recommender.changes.lasting import with_erasures_of, with_stock_of
+from winnowrec.recommender.changes.lasting import with_erasures_of, with_stock_of, with_verdicts_of
 from winnowrec.recommender.storage.model_file import previous_path, write_model
-from winnowrec.releasing.checks import Check, checks, fitted_events
+from winnowrec.releasing.checks import Check, checks, of_fit
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +65,7 @@ def promote(
         if (old := _current(live, force)) is None:
             model.save(live)
             return Promotion(True, [])
-        model = with_stock_of(with_erasures_of(model, old.info), old)
+        model = with_stock_of(with_verdicts_of(with_erasures_of(model, old.info), old.info), old)
         old = with_erasures_of(old, model.info)
         found = list(checks(model, old, rows))
         if not (force or all(check.passed for check in found)):
@@ -120,6 +120,6 @@ def _current(live: PathLike, force: bool) -> Recommender | None:
 
 def _fit_of(model: Recommender) -> list[object]:
     """What tells one fit from another, and stays the same through updates."""
-    events = fitted_events(model)
+    events = of_fit(model.graphs.events)
     about = [model.info.get(key) for key in ("model", "settings", "validation")]
     return [*about, len(events), int(events.item.sum())]

@@ -1,17 +1,14 @@
 """Leaving suspect accounts out of what a model learns, and capping bursts."""
 
 import logging
-import warnings
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from winnowrec.abuse import assess
-from winnowrec.core.errors import WinnowWarning
 from winnowrec.data import Dataset
-from winnowrec.data.io.columns import listed
-from winnowrec.recommender.edge.inputs import IdFilter, id_list
+from winnowrec.recommender.changes.verdicts import Verdicts
+from winnowrec.recommender.edge.inputs import IdFilter, accounts
 
 log = logging.getLogger(__name__)
 
@@ -25,35 +22,34 @@ class Defence(NamedTuple):
     """For the model's `info`. It names no account, so that a user can be forgotten."""
     weights: np.ndarray | None = None
     """As `Abuse.weights`."""
+    blocked: np.ndarray | None = None
+    verdicts: Verdicts = Verdicts()
 
 
-def defence(data: Dataset, trust: IdFilter | None, defend: bool) -> Defence:
+def defence(
+    data: Dataset, trust: IdFilter | None, defend: bool, block: IdFilter | None = None
+) -> Defence:
     """Find the accounts to discount, and the events to cap.
 
     Validation cannot decide this: a campaign's rows are held out too, and there reward its push.
     """
-    trusted, named = (
-        np.zeros(len(data.users), bool),
-        [] if trust is None else id_list(trust, "user"),
-    )
-    found = data.users.find(named)
-    if unknown := list(compress(named, found < 0)):
-        message = f"These trusted accounts are not in the data: {listed(unknown)}."
-        warnings.warn(message, WinnowWarning, stacklevel=3)
-    trusted[found[found >= 0]] = True
-    marks = trusted if trusted.any() else None
-    if not defend:
-        return Defence(None, marks)
-    abuse = assess(data.events, data.social, trusted)
-    if abuse.weights is not None:
-        capped = np.count_nonzero(abuse.weights < 1)
-        log.info("Events that count for less, as part of a burst: %s.", f"{capped:,}")
-    theirs = abuse.flagged[data.events.user]
-    if not abuse.flagged.any() or not data.events.liked[~theirs].any():
-        return Defence(None, marks, weights=abuse.weights)
+    named = accounts(trust, block)
+    verdicts = Verdicts().plus(named[0], named[1], data.users, "data")
+    trusted, blocked = verdicts.marks(data.users, data.events)
+    discounted, weights, groups = blocked, None, 0
+    if defend:
+        abuse = assess(data.events, data.social, trusted)
+        if (weights := abuse.weights) is not None:
+            capped = np.count_nonzero(weights < 1)
+            log.info("Events that count for less, as part of a burst: %s.", f"{capped:,}")
+        if data.events.liked[~(abuse.flagged | blocked)[data.events.user]].any():
+            discounted, groups = abuse.flagged | blocked, len(abuse.groups)
     counts = {
-        "accounts": int(abuse.flagged.sum()),
-        "rows": int(theirs.sum()),
-        "groups": len(abuse.groups),
+        "accounts": int(discounted.sum()),
+        "rows": int(discounted[data.events.user].sum()),
+        "groups": groups,
     }
-    return Defence(abuse.flagged, marks, counts, abuse.weights)
+    marks = [mark if mark.any() else None for mark in (discounted, trusted, blocked)]
+    return Defence(
+        marks[0], marks[1], counts if discounted.any() else None, weights, marks[2], verdicts
+    )

@@ -116,6 +116,7 @@ class Model(Settings):
         data: Dataset | Table,
         *,
         trust: IdFilter | None = None,
+        block: IdFilter | None = None,
         checkpoint: PathLike | None = None,
         resume: bool | None = None,
         callback: Callback | None = None,
@@ -126,6 +127,7 @@ class Model(Settings):
         Args:
             data: A `Dataset`, or a path or table of events.
             trust: Accounts that are never to be discounted: a list of ids, or a file of them.
+            block: Accounts that are always to be discounted, in the same forms.
             checkpoint: A folder for the state of training, from which a stopped fit goes on.
             resume: False starts afresh, even if the folder has this fit's checkpoints.
             callback: Gets each epoch's row of the history.
@@ -144,7 +146,7 @@ class Model(Settings):
         model = asked if resume is False else resumable(asked, data, checkpoint)
         same_ids = decide_items_are_users(data)
         with standard_torch():
-            defended = defence(data, trust, model.defend)
+            defended = defence(data, trust, model.defend, block)
             whole = Fold.whole(
                 data, model.seed, model.validation, defended.discounted, defended.weights
             )
@@ -165,6 +167,7 @@ class Model(Settings):
             "items_are_users": same_ids,
             "reading": data.reading,
             "discounted": defended.counts,
+            **defended.verdicts.entry,
             "validation": None,
             "history": final.history,
         }
@@ -208,6 +211,8 @@ class Model(Settings):
         identity["trust"] = (
             None if defended.trusted is None else np.flatnonzero(defended.trusted).tolist()
         )
+        if defended.blocked is not None:
+            identity["block"] = np.flatnonzero(defended.blocked).tolist()
         identity |= self.model_dump(mode="json", exclude={"device"})
         checkpoints = Checkpoints(Path(folder), identity, changed_settings(asked), data)
         if is_leader():

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.lists import Block, Trust
 from winnowrec.cli.output import note, show
 from winnowrec.core.files import check_output
 
@@ -17,9 +18,11 @@ def command(
     reading: Reading,
     social: Social = None,
     items: Items = None,
-    trust: Annotated[
+    trust: Trust = None,
+    block: Block = None,
+    since: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Accounts that are never flagged, one id on each line."),
+        typer.Option(metavar="DIR", help="An earlier audit. By default, the one in --out."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes every random draw.")] = 0,
     trial: Annotated[
@@ -30,10 +33,12 @@ def command(
     data = load_dataset(events, social, reading, items=items)
 
     from winnowrec.auditing import audit, check_folder
+    from winnowrec.auditing.folder import holds_audit
 
     for path in check_folder(out, data).values():
-        check_output(path, [items, trust])
-    result = audit(data, seed=seed, trial=trial, trust=trust)
+        check_output(path, [items, trust, block])
+    since = since or (out if holds_audit(out) else None)
+    result = audit(data, seed=seed, trial=trial, trust=trust, block=block, since=since)
     paths = result.save(out)
     show(str(result.summary))
     note(f"Wrote {', '.join(path.name for path in paths)} in {out}")

@@ -5,14 +5,13 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
-from winnowrec.cli.lists import Store
+from winnowrec.cli.lists import Block, Store, Trust
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
 from winnowrec.core.errors import DivergedError, LostProcessError, SettingsError
@@ -58,9 +57,8 @@ def command(
             show_default=False,
         ),
     ] = None,
-    trust: Annotated[
-        Path | None, _option("FILE", "Accounts that are never discounted, one id on each line.")
-    ] = None,
+    trust: Trust = None,
+    block: Block = None,
     resume: Annotated[
         bool | None,
         typer.Option(
@@ -89,24 +87,34 @@ def command(
         if ratings := settings.pop("ratings", None):
             reading.setdefault("ratings", ratings)
         chosen = model_class(str(settings.pop("model", "auto")))(**settings)
-        fit = partial(chosen.fit, trust=trust, checkpoint=folder, resume=resume)
 
         from winnowrec.data import Dataset, write_table
         from winnowrec.ops.shards import is_leader, process_count
         from winnowrec.recommender.changes.lasting import data_without_erased
         from winnowrec.recommender.changes.stored import data_with_store, marked
+        from winnowrec.recommender.changes.verdicts import Verdicts
+        from winnowrec.recommender.edge.inputs import accounts
         from winnowrec.recommender.storage.model_file import read_info
         from winnowrec.training.checkpoints import remove_checkpoints
 
         if store is not None and process_count() > 1:
             raise SettingsError("--store works in one process: several would read different rows.")
         replaced = read_info(out)
+
+        def fit(data: Dataset) -> Any:
+            """With the replaced model's verdicts too, each of which keeps its date."""
+            trusted, blocked = accounts(trust, block)
+            verdicts = Verdicts.of(replaced).plus(trusted, blocked, data.users, "data")
+            good, bad = (data.users.labels[m] for m in verdicts.marks(data.users, data.events))
+            fitted = chosen.fit(data, trust=good, block=bad, checkpoint=folder, resume=resume)
+            return marked(fitted, verdicts.entry)
+
         if not is_leader():
             logging.getLogger("winnowrec").setLevel(logging.ERROR)
             warnings.simplefilter("ignore")
             fit(data_without_erased(Dataset(events, social, items=items, **reading), replaced))
             return
-        _check_outputs(out, history_out, [events, social, items, trust, config, store])
+        _check_outputs(out, history_out, [events, social, items, trust, block, config, store])
         data, marks = data_with_store(load_dataset(events, social, reading, items=items), store)
         data = data_without_erased(data, replaced)
         with locked(folder):

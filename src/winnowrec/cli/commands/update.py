@@ -25,24 +25,32 @@ def command(
         str | None,
         typer.Option(metavar="MODE", help="full, which retires the items it lacks, or changes."),
     ] = None,
-    trust: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Accounts never to discount, one id a line.")
-    ] = None,
+    trust: lists.Trust = None,
+    block: lists.Block = None,
 ) -> None:
     """Add new events, users, items and ties to a model, without training it again."""
-    if not (events or social or items or trust or store):
+    if not (events or social or items or trust or block or store):
         raise SettingsError(
-            "Give something to add: a file of events, --store, --social, --items or --trust."
+            "Give something to add: a file of events, --store, --social, --items, --trust or "
+            "--block."
         )
     lists.rewrite(
         model,
         out,
         lambda fitted: fitted.update(
-            events, social, items=items, items_mode=items_mode, trust=trust, store=store, **reading
+            events,
+            social,
+            items=items,
+            items_mode=items_mode,
+            trust=trust,
+            block=block,
+            store=store,
+            **reading,
         ),
         events,
         social,
         items,
         trust,
+        block,
         store,
     )

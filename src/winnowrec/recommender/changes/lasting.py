@@ -1,4 +1,4 @@
-"""Keeping erasures and stock when another model takes the place of the file that holds them."""
+"""Keeping erasures, verdicts and stock when another model takes a file's place."""
 
 import logging
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.changes.erasures import ERASED, Erasures
 from winnowrec.recommender.changes.forgetting import FORGOTTEN, without
 from winnowrec.recommender.changes.updating import with_rows
+from winnowrec.recommender.changes.verdicts import Verdicts
 from winnowrec.recommender.snapshot import Model, Snapshot
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,18 @@ def with_stock_of(model: Model, replaced: Snapshot) -> Model:
         return model
     log.info("Items whose stock is taken from the model that is replaced: %s.", f"{len(news):,}")
     return with_rows(model, None, None, news, [], "changes")
+
+
+def with_verdicts_of(model: Model, replaced: Mapping[str, Any]) -> Model:
+    """The model with the verdicts of the one whose `info` is `replaced`, as well as its own."""
+    own = Verdicts.of(model.info)
+    if (both := own.merged(Verdicts.of(replaced))) == own:
+        return model
+    model = replace(model, info=model.info | both.entry)
+    if np.array_equal(*(v.marks(model.users, model.graphs.events) for v in (own, both))):
+        return model
+    log.info("The file that this model replaces has trusted or blocked accounts. They stay so.")
+    return with_rows(model, None, None, None, [])
 
 
 def lacks_erasures(own: Mapping[str, Any], other: Mapping[str, Any]) -> bool:

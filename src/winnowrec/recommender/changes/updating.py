@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -21,6 +22,7 @@ from winnowrec.recommender.changes.erasures import Erasures, share_label
 from winnowrec.recommender.changes.forgetting import FORGOTTEN
 from winnowrec.recommender.changes.judging import with_updates_judged
 from winnowrec.recommender.changes.merging import new_events, with_events
+from winnowrec.recommender.changes.verdicts import Verdicts
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.context import Growth
 from winnowrec.recommender.scorer import Scorer
@@ -38,6 +40,7 @@ def with_rows(
     table: Catalogue | None,
     trust: list[str],
     items_mode: str | None = None,
+    block: Sequence[str] = (),
 ) -> Model:
     """The model with these rows too. New users and items are placed after the known ones."""
     events, social = events or Pairs.of([], []), social or Pairs.of([], [])
@@ -62,8 +65,10 @@ def with_rows(
     distrust = _changed(old.distrust, against, ends.matrix, directed=True)
     if old.judge is not None:
         joined = with_updates_judged(joined, ties, old.judge)
-    trusted = _trusted(old.trusted, users, trust)
-    discounted = _marks(old.discounted, len(users)) & ~trusted
+    verdicts = Verdicts.of(model.info).plus(trust, block, users, "model")
+    trusted, blocked = verdicts.marks(users, joined)
+    trusted |= (was_trusted := _marks(old.trusted, len(users))) & ~blocked
+    discounted = _marks(old.discounted, len(users)) & ~trusted | blocked
     new = Graphs(
         joined, ties, old.period, trusted=_or_none(trusted), distrust=distrust, judge=old.judge
     )
@@ -79,16 +84,16 @@ def with_rows(
     since = {name: before.get(name, 0) + count for name, count in added.items()}
     if (share := since["interactions"] / max(1, new.seen.nnz)) > _REFIT_FROM:
         _warn(f"{share:.0%} of this model's interactions came by updates. Fit it again soon.")
-    changed = len(fresh) or added["ties"] or trust
+    changed = len(fresh) or added["ties"] or (trusted != was_trusted).any()
     if changed and model.info.get("settings", {}).get("defend", False):
         abuse = assess(joined, ties, trusted)
-        discounted = _with_suspects(discounted, abuse.flagged, joined, users)
+        discounted = _with_suspects(discounted, abuse.flagged | blocked, joined, users) | blocked
         new = replace(new, events=joined.weighted(abuse.weights))
     new = replace(new, discounted=_or_none(discounted))
     scorer = with_catalogue(model.scorer, new, items, catalogue)
     if (retired := scorer.graphs.unlisted) is not None:
         log.info("Not available: %s of %s items.", f"{len(retired):,}", f"{len(items):,}")
-    info = model.info | {"updated": since}
+    info = model.info | {"updated": since} | verdicts.entry
     return replace(model, users=users, items=items, scorer=scorer, info=info, catalogue=catalogue)
 
 
@@ -146,14 +151,6 @@ def _marks(old: np.ndarray | None, count: int) -> np.ndarray:
 
 def _or_none(marks: np.ndarray) -> np.ndarray | None:
     return marks if marks.any() else None
-
-
-def _trusted(old: np.ndarray | None, users: Ids, named: list[str]) -> np.ndarray:
-    trusted, found = _marks(old, len(users)), users.find(named)
-    trusted[found[found >= 0]] = True
-    if unknown := list(compress(named, found < 0)):
-        _warn(f"These trusted accounts are not in the model: {listed(unknown)}.")
-    return trusted
 
 
 def _with_suspects(

@@ -89,6 +89,11 @@ def id_list(given: IdFilter, what: str) -> list[str]:
     return read_ids(given, what) if isinstance(given, str) else texts(given, what)
 
 
+def accounts(*given: IdFilter | None) -> list[list[str]]:
+    """The ids of each of these lists of users, which may be absent."""
+    return [[] if one is None else id_list(one, "user") for one in given]
+
+
 def _by_user(given: object, kind: str) -> bool:
     """Whether this is a dict of each user's ids, and not a table given as a dict of columns."""
     return isinstance(given, Mapping) and not set(id_parts(kind)) <= set(given)
