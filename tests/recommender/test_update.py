@@ -93,3 +93,21 @@ def test_many_updates_improve_the_lists_and_advise_a_refit():
     stale, kept_up, best = (wr.evaluate(m, test, 20)["ndcg@20"] for m in (first, model, refit))
     assert stale < kept_up > 0.9 * best
     assert np.abs(model.scorer.item_vectors).max() < 3 * np.abs(first.scorer.item_vectors).max()
+
+
+@pytest.mark.filterwarnings("ignore::winnowrec.WinnowWarning")
+def test_impressions_in_an_update_do_not_age_the_other_events():
+    def log(count, start, event):
+        at = np.arange(count)
+        return pd.DataFrame(
+            {"user": at % 23, "item": at % 31, "timestamp": start + 60 * at, "event": event}
+        )
+
+    model = wr.Ridge(validation=0).fit(log(300, 1_700_000_000, "buy"))
+    bought, shown = log(30, 1_700_100_000, "buy"), log(600, 1_700_090_001, "impression")
+    ages = [
+        model.update(rows).graphs.scales.age(model.graphs.events)
+        for rows in (bought, pd.concat([bought, shown]))
+    ]
+    assert ages[0].min() == pytest.approx(1, abs=0.1)
+    np.testing.assert_allclose(ages[1], ages[0], atol=0.3)

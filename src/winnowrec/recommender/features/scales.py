@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from winnowrec.data.interactions import Interactions
+from winnowrec.data.interactions import Interactions, Role
 
 _KNOTS = 1024
 OLDEST = 1e3
@@ -32,13 +32,15 @@ class Scales:
         # The knots are densest among the latest events, where a small difference matters most.
         back = np.geomspace(1, len(times), _KNOTS).astype(int) if len(times) else np.empty(0, int)
         time_knots = np.unique(times[-back])
-        ages = (len(times) - _mean_place(times, time_knots)) / period
+        ages = _later(times, time_knots)
+        if "update" in events.columns and "role" in events.columns and events.time is not None:
+            ages = _paced(events, time_knots)
         for name in ("rating", *events.signals):
             values = _sorted(events.columns.get(name))
             knots = np.unique(np.append(values[:: len(values) // _KNOTS + 1], values[-1:]))
             if len(knots) > 1:
                 percentiles[name] = knots, _mean_place(values, knots) / len(values)
-        return cls(time_knots, ages, percentiles)
+        return cls(time_knots, ages / period, percentiles)
 
     @property
     def timed(self) -> bool:
@@ -62,6 +64,19 @@ class Scales:
                 total += np.nan_to_num(2 * found - 1)
                 count += ~np.isnan(found)
         return total / np.where(count, count, np.float32(np.nan))
+
+
+def _paced(events: Interactions, knots: np.ndarray) -> np.ndarray:
+    """`_later`, where updates count as if they had as many impressions as the fit's log had."""
+    time, fitted = events.column("time"), events.column("update") <= 0
+    acts = events.column("role") != Role.SHOWN
+    pace = fitted.sum() / max(1, np.count_nonzero(fitted & acts))
+    own, added = (_later(_sorted(time[some]), knots) for some in (fitted, ~fitted & acts))
+    return own + pace * added
+
+
+def _later(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return len(ordered) - _mean_place(ordered, values)
 
 
 def _sorted(column: np.ndarray | None) -> np.ndarray:
