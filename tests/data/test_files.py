@@ -53,8 +53,8 @@ def advised(source):
         ("json-array/events.json", 2, "user item"),
         ("parquet-folder/events.parquet", 4, "user item"),
         ("event-types/events.csv", 3, "user item event_type"),
-        ("guests/retail.csv", 2, "CustomerID StockCode Quantity InvoiceDate"),
-        ("unused-columns/retail.csv", 2, "CustomerID StockCode Quantity InvoiceDate"),
+        ("guests/retail.csv", 3, "CustomerID StockCode Quantity InvoiceDate InvoiceNo"),
+        ("unused-columns/retail.csv", 2, "CustomerID StockCode Quantity InvoiceDate InvoiceNo"),
         ("unused-columns/reviews.json", 2, "reviewerID asin overall unixReviewTime"),
     ],
 )
@@ -65,7 +65,7 @@ def test_files_that_need_no_flag(name, likes, columns):
 
 
 def test_the_report_shows_the_guess():
-    report = "\n".join(Dataset(FILES / "guests/retail.csv").report.lines())
+    report = "\n".join(Dataset(FILES / "guests/retail.csv", session_col="").report.lines())
     assert "item = 'StockCode' (e.g. 'S1')" in report
     assert "not used: 'InvoiceNo', 'Description', 'UnitPrice', 'Country'" in report
     assert "1 row skipped: no user" in report

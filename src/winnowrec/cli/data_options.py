@@ -29,6 +29,7 @@ _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "goal": (list[str] | None, "TYPE", "An event type that lists are to predict. May be repeated."),
     "role": (list[str] | None, "TYPE=ROLE", "A type's role: taken, interest, shown or rejected."),
     "order_col": (str | None, "COLUMN", "Numbers that order each user's rows, without a time."),
+    "session_col": (str | None, "COLUMN", "The column of sessions or baskets; '' for none."),
     "signal_col": (list[str] | None, "COLUMN", "How strong an event was, as dwell. May repeat."),
     "social_user_col": (str | None, "COLUMN", "The social table's user column."),
     "friend_col": (str | None, "COLUMN", "The social table's friend column."),

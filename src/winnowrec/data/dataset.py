@@ -273,10 +273,10 @@ class Dataset:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each interaction: `user`, `item`, highest `rating` and first `timestamp`."""
-        return self._frame(self.interactions.without("role"))
+        return self._frame(self.interactions.without("role", "session"))
 
     def event_frame(self) -> pd.DataFrame:
-        """A row for each event, with its `event` type, `order` and `role` where there are any."""
+        """A row for each event, with its `event` type, `order`, hashed `session` and `role`."""
         return self._frame(self.events)
 
     def _frame(self, events: Interactions) -> pd.DataFrame:
@@ -290,6 +290,8 @@ class Dataset:
         for name, title in (("time", "timestamp"), ("order", "order")):
             if (values := events.columns.get(name)) is not None:
                 columns[title] = values.astype(np.int64) if (values % 1 == 0).all() else values
+        if (session := events.columns.get("session")) is not None:
+            columns["session"] = pd.arrays.IntegerArray(session, session < 0)
         for name, labels in (("event", self.event_types), ("role", [r.name.lower() for r in Role])):
             if name in events.columns:
                 columns[name] = pd.Categorical.from_codes(events.columns[name], labels)

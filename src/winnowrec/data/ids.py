@@ -16,6 +16,8 @@ from winnowrec.core.errors import WinnowWarning
 
 _INTEGER = r"(?:0|-?[1-9][0-9]*)"
 _WHOLE = re.compile(rf"({_INTEGER})(\.0+)?")
+VISITOR = "session:"
+"""Starts the id of an anonymous visitor, which their session's id ends."""
 _EXACT = 2**53  # from here on, a float may be another whole number rounded
 
 
@@ -62,8 +64,8 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def _all_integers(labels: pd.Index) -> bool:
-    """Whether each label is exactly the text of an integer, which "007" is not."""
-    return bool(labels.str.fullmatch(_INTEGER).all())
+    """Whether each label is exactly the text of an integer, which "007" is not, or a visitor's."""
+    return bool((labels.str.fullmatch(_INTEGER) | labels.str.startswith(VISITOR)).all())
 
 
 def _other_spelling(text: str | None) -> str | None:
@@ -97,6 +99,11 @@ class Ids:
         return pa.array(self.labels, pa.large_string())
 
     @cached_property
+    def visitors(self) -> np.ndarray:
+        """Marks the ids that are spelled as those of anonymous visitors."""
+        return np.asarray(self.labels.str.startswith(VISITOR), bool)
+
+    @cached_property
     def _positions(self) -> dict[str | None, int]:
         return dict(zip(self.labels.tolist(), range(len(self)), strict=True))
 
@@ -104,7 +111,7 @@ class Ids:
     def _values(self) -> np.ndarray:
         if not self.integer:
             return self.labels.to_numpy(dtype=object)
-        numbers = [int(label) for label in self.labels.tolist()]
+        numbers = [int(label) for label in self.labels.where(~self.visitors, "0").tolist()]
         fits = not numbers or -(2**63) <= min(numbers) <= max(numbers) < 2**63
         return np.array(numbers, dtype=np.int64 if fits else object)
 
@@ -127,8 +134,11 @@ class Ids:
         return [own.get(label, label) for label in labels]
 
     def take(self, indices: Any) -> np.ndarray:
-        """The ids at these positions, in the caller's type."""
-        return self._values[np.asarray(indices, dtype=np.int64)]
+        """The ids at these positions, in the caller's type. With a visitor's, all are text."""
+        at = np.asarray(indices, dtype=np.int64)
+        if self.integer and self.visitors[at].any():
+            return self.labels[at].to_numpy(dtype=object)
+        return self._values[at]
 
     def select(self, mask: np.ndarray) -> "Ids":
         """The ids where `mask` is true, in the same order."""
@@ -142,7 +152,7 @@ class Ids:
             new = new.where(~decimal, new.str.replace(r"\.0+$", "", regex=True)).unique()
         integer = self.integer and _all_integers(new)
         if self.integer and len(self) and not integer:
-            text = new[~new.str.fullmatch(_INTEGER)][0]
+            text = new[~new.str.fullmatch(_INTEGER) & ~new.str.startswith(VISITOR)][0]
             _warn(
                 f"The id {text[:40]!r} is text, and the others were integers. From now on, "
                 "results hold all of these ids as text."

@@ -30,6 +30,7 @@ SIGNAL = "signal "
 
 # What a row holds in a column that its own table lacked, where that is not NaN.
 _ABSENT = {"event": -1, "role": 0, "row": 0, "update": 0, "undated": 0, "weight": 1, "trust": 1}
+_ABSENT["session"] = -1
 _ORDERING = {"time", "order", "event", "update"}  # what decides the latest opinion
 _IDENTITY = ("rating", "role", "event", "order", "time")  # what tells the events of a pair apart
 
@@ -45,6 +46,7 @@ class Interactions:
     |---|---|
     | `time` | Seconds since 1970, or NaN |
     | `order` | The place in the user's history, where there is no clock |
+    | `session` | A hash of its session or basket, which tells one user's apart, or -1 |
     | `rating` | A rating or an amount, or NaN |
     | `signal NAME` | How strong the event was, as by dwell time, or NaN |
     | `event` | The position of the event's type among the data set's types, or -1 |

@@ -17,13 +17,18 @@ _WORDS = (
 _NULLS = ("NULL", "null", "NaN", "nan", "None", "\\N", "#N/A")
 
 
+def stands_for_nothing(ids: Ids) -> np.ndarray:
+    """Marks the ids that are words such as `NULL`."""
+    return mask(pc.match_substring_regex(ids.arrow, _WORDS))
+
+
 def find_placeholders(ids: Ids, rows: np.ndarray, zero: bool) -> list[str]:
     """The ids that stand for nobody, given the position of each row's id or -1.
 
     Ids are opaque, so such a word must also have far more rows than is usual. It must then be the
     busiest of all, or stand among ids that are codes. With `zero`, 0 counts if it dwarfs the rest.
     """
-    is_word = mask(pc.match_substring_regex(ids.arrow, _WORDS))
+    is_word = stands_for_nothing(ids)
     is_zero = mask(pc.equal(ids.arrow, "0")) & zero
     if not (is_word | is_zero).any():
         return []

@@ -53,6 +53,7 @@ _CAUSES = {
     "unknown_type": "not counted as liked: a type of unknown meaning (see --role)",
     "below_min_count": "skipped: user or item below --min-count",
     "also_in_train": "skipped: pair is also in the training data",
+    "anonymous": "kept for anonymous visitors: a session, but no user",
     "unrated": "kept without a rating",
     "untimed": "kept without a time: it is missing or unreadable",
     "absurd_time": "kept without a time: it is absurd or in the future",
@@ -92,6 +93,7 @@ class TableReport:
     unknown_type: int = 0
     below_min_count: int = 0
     also_in_train: int = 0
+    anonymous: int = 0
     unrated: int = 0
     untimed: int = 0
     absurd_time: int = 0

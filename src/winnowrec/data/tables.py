@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import roles, rules
 from winnowrec.data.edges import Edges
-from winnowrec.data.ids import Ids, encode, ids_text
+from winnowrec.data.ids import VISITOR, Ids, encode, ids_text, whole_spelling
 from winnowrec.data.interactions import SIGNAL, Interactions, Role
 from winnowrec.data.io.arrays import Column, as_text, each
 from winnowrec.data.io.cells import holds_numbers, read_id_cells, refuse_totals
@@ -30,7 +32,7 @@ from winnowrec.data.io.doubts import Doubts
 from winnowrec.data.io.numbers import read_numbers
 from winnowrec.data.io.sources import open_source
 from winnowrec.data.io.times import read_times
-from winnowrec.data.placeholders import find_placeholders
+from winnowrec.data.placeholders import find_placeholders, stands_for_nothing
 from winnowrec.data.report import Fate, RowFates, TableReport
 
 _FATE_OF_ROLE = np.array([Fate.KEPT, Fate.KEPT, Fate.SHOWN, Fate.REJECTED], np.int8)
@@ -90,7 +92,9 @@ class _Table:
         advice = f"Correct it{other * (self.kind == 'events')}."
         return read_numbers(column, self.source.cell_of(part), self.source.separator, advice)
 
-    def _is_placeholder(self, part: str, ids: Ids, rows: np.ndarray) -> np.ndarray:
+    def _is_placeholder(
+        self, part: str, ids: Ids, rows: np.ndarray, outcome: str = "are skipped"
+    ) -> np.ndarray:
         """Marks the rows whose id stands for nobody, by this table or by an earlier one."""
         found = self.placeholders.get(part, []) if len(ids) > 1 else []
         if self.whole and not self.source.is_matrix:
@@ -101,7 +105,7 @@ class _Table:
             return marked
         self.placeholders[part], labels = found, ids.labels[np.unique(rows[marked])].tolist()
         self.facts["placeholders"] = [*self.facts.get("placeholders", ()), *labels]
-        self._warn(f"{listed(labels)} stands for no {part}, so its rows are skipped.")
+        self._warn(f"{listed(labels)} stands for no {part}, so its rows {outcome}.")
         return marked
 
     def _warn(self, message: str) -> None:
@@ -184,6 +188,8 @@ class EventTable(_Table):
         cells = self._take_ids(doubts.checked_columns())
         for part in cells.keys() & {"rating", "order"}:
             self.columns[part] = self._numbers(part, cells.pop(part))
+        if "session" in cells:
+            self._read_sessions(cells.pop("session"), doubts)
         self._read_signals()
         if "time" in cells:
             self._read_times(cells.pop("time"), doubts)
@@ -194,6 +200,31 @@ class EventTable(_Table):
         if len(self.fate):
             self._check_columns(strict)
             self._judge(role)
+
+    def _read_sessions(self, column: Column, doubts: Doubts) -> None:
+        """Hash the sessions' ids, and make a visitor of each session's rows without a user."""
+        try:
+            ids = read_id_cells(column, self.source.cell_of("session"), optional=True)
+        except DataError:
+            if not doubts.is_guess("session"):
+                raise
+            del self.source.parts["session"]
+            return
+        with warnings.catch_warnings(action="ignore", category=WinnowWarning):
+            sessions, (session,) = encode([ids], False)
+            users, (user,) = encode(self.ids[:1], False)
+            # These words name no session, however few their rows.
+            named = np.append(~stands_for_nothing(sessions), False)[session]
+        labels = [whole_spelling(label) for label in sessions.labels.tolist()]
+        hashes = np.array([*(zlib.crc32(label.encode()) >> 1 for label in labels), -1], np.int32)
+        self.columns["session"] = np.where(named, hashes[session], np.int32(-1))
+        outcome = "are anonymous visitors' where they have a session, and else skipped"
+        nobody = (user < 0) | self._is_placeholder("user", users, user, outcome)
+        if nobody.any():
+            visitors = pa.array([VISITOR + label for label in labels], pa.string())
+            own = visitors.take(pa.array(session, mask=~named))
+            self.ids[0] = pc.if_else(nobody, own, self.ids[0])
+            self.facts["anonymous"] = int((nobody & named).sum())
 
     def _read_signals(self) -> None:
         """A column that only has a signal's usual name is passed over if it holds no numbers."""
@@ -304,7 +335,7 @@ class EventTable(_Table):
         }
         # A column that the model's table did not have may be one of its own, renamed.
         renamed = strict and source.header and unused - set(before.get("names", ()))
-        for part in (part for part in before.get("parts", ()) if not part.startswith(SIGNAL)):
+        for part in (p for p in before.get("parts", ()) if not p.startswith((SIGNAL, "session"))):
             needed = renamed or (rules_need.get(part) and (strict or unused))
             if needed and part not in present and options.column("events", part) is None:
                 name = flag("events", part)

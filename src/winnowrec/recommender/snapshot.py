@@ -53,6 +53,11 @@ class Snapshot:
             return self.info["items_are_users"]
         return bool(items_are_users(self.users, self.items, self.graphs.seen))
 
+    @property
+    def anonymous(self) -> np.ndarray:
+        """Marks the users who are known only by a session."""
+        return self.users.visitors & ("session" in self.graphs.events.columns)
+
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.scorer, self.directed, self._item_table)

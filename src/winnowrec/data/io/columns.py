@@ -20,6 +20,7 @@ _ITEM = (
     "parentasin",
 )
 _AMOUNTS = "weight score count plays playcount quantity qty"
+_ORDERS = "order ordernumber orderno invoice invoiceno invoicenumber transaction cart"
 _SIGNALS = (
     r"dwell.*|scroll(depth|percent.*)?|hours|(watch|play|read)(time|ratio)|.+(watched|played)"
 )
@@ -51,6 +52,7 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
             "type",
         ),
         "order": (),
+        "session": ("session", "usersession", "visit", "basket", *_ORDERS.split()),
     },
     "social": {
         "user": ("user uid", "follower trustor truster", "source src from fromnode"),
@@ -73,6 +75,7 @@ class ReadOptions(TypedDict, total=False):
         time_col: The time column.
         event_col: The column of event types, such as view and purchase.
         order_col: A column of numbers that orders each user's rows, where there is no clock.
+        session_col: The column that names each row's session or basket.
         signal_col: A column of numbers that say how strong an event was, such as dwell time, or a
             list of such. More must mean stronger.
         social_user_col: The social table's user column.
@@ -96,6 +99,7 @@ class ReadOptions(TypedDict, total=False):
     time_col: str | None
     event_col: str | None
     order_col: str | None
+    session_col: str | None
     signal_col: str | Sequence[str] | None
     social_user_col: str | None
     friend_col: str | None
@@ -133,6 +137,7 @@ class Options:
     goal: str | Sequence[str] | None = None
     items_id_col: str | None = None
     available_col: str | None = None
+    session_col: str | None = None
     earlier: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """How an earlier table was read: a `Dataset.reading`. It decides what the fields leave open."""
 
@@ -284,10 +289,9 @@ def candidates(names: Sequence[str], kind: str, part: str, options: Options) -> 
 
 def usual_columns(names: Sequence[str], kind: str, part: str, also: str = "") -> list[list[int]]:
     """The positions of the columns in each group of a part's usual names, best first."""
-    # `event_id` numbers the events, and is not their type.
-    plain = [
-        "" if part == "event" and re.search(r"(?i)id\W*$", n) else plain_name(n) for n in names
-    ]
+    # `event_id` numbers the events, and is not their type. A bare `order` or `cart` is no id.
+    other = {"event": r"(?i)id\W*$", "session": r"(?i)^\W*(order|cart|transaction)\W*$"}.get(part)
+    plain = ["" if other and re.search(other, name) else plain_name(name) for name in names]
     groups = (usual.split() for usual in (*_USUAL[kind][part], also))
     return [[at for at, name in enumerate(plain) if name in group] for group in groups]
 
@@ -328,12 +332,25 @@ def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dic
             raise DataError(
                 f"{where} has no column {chosen!r} ({flag(kind, part)}). It has {listed(names)}."
             )
+    if "user" not in parts and _sessions_are_users(names, parts, options):
+        parts = {"user": parts.pop("session"), **parts}
     if missing := [part for part in ids if part not in parts]:
         what = " or ".join(missing)
         raise DataError(
             f"{where}: found no {what} column among {listed(names)}. {advice(*missing)}"
         )
     return parts
+
+
+def _sessions_are_users(names: Sequence[str], parts: Mapping[str, int], options: Options) -> bool:
+    """For a table without a user column. Beside orders, a column left over may be the buyers."""
+    if "session" not in parts:
+        return False
+    name = names[parts["session"]]
+    if options.recalled("events"):
+        return name == options.recalled_name("events", "user")
+    is_order = plain_name(name) in _ORDERS.split()
+    return options.session_col is not None or not is_order or len(parts) == len(names)
 
 
 def signal_columns(

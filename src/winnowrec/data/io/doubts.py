@@ -84,7 +84,8 @@ class Doubts:
                 own, theirs = (len({pair[side] for pair in pairs}) for side in (0, 1))
                 if len(pairs) > 1.2 * own or (len(ids) == rows and own > theirs):
                     raise self._ask(part, f"{listed([source.names[at]])} fits too, and differs", at)
-        if source.unused and source.header and rows >= _MANY_ROWS and not self.options.earlier:
+        has_others = source.unused or "session" in source.parts
+        if has_others and source.header and rows >= _MANY_ROWS and not self.options.earlier:
             if len(ids) == rows:
                 raise self._ask(part, "no value occurs twice, as if it numbered the rows")
             is_word = not re.search(rf"(?i)^{part}$|id\b", source.name(part))

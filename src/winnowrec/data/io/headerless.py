@@ -77,9 +77,8 @@ def guess_names(where: str, rows: Rows, kind: str, options: Options, ask: bool =
     columns = list(zip(*rows, strict=False))
     ids, earlier = id_parts(kind), options.recalled(kind)
     names = [str(number) for number in range(1, len(columns) + 1)]
-    named = {
-        part: options.column(kind, part) for part in (*ids, "rating", "time", "event", "order")
-    }
+    parts = (*ids, "rating", "time", "event", "order", "session")
+    named = {part: options.column(kind, part) for part in parts}
     same_width = bool(earlier) and len(earlier["names"]) == len(names)
     places = {p: names.index(n) if (n := named[p]) in names else at for at, p in enumerate(ids)}
     places = earlier["parts"] if same_width else _usual_places(columns, kind, places)

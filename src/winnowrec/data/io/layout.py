@@ -109,7 +109,10 @@ def _fit(dialect: Dialect, lines: Sequence[str]) -> float:
 
 def _is_header(cells: list[str], kind: str, options: Options) -> bool:
     by_name = [p for p in id_parts(kind) if not (options.column(kind, p) or "").isdecimal()]
-    return bool(by_name) and all(candidates(cells, kind, part, options) for part in by_name)
+    found = {part for part in by_name if candidates(cells, kind, part, options)}
+    if kind == "events" and found == {"item"} and candidates(cells, kind, "session", options):
+        return True
+    return bool(by_name) and len(found) == len(by_name)
 
 
 def _from_header(

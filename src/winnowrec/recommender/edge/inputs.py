@@ -40,7 +40,7 @@ _FIELDS = {
     "deny users": "other users in the deny list",
 }
 _IDS_ONLY: dict[str, Any] = {
-    **dict.fromkeys(("rating_col", "time_col", "event_col", "order_col"), ""),
+    **dict.fromkeys(("rating_col", "time_col", "event_col", "order_col", "session_col"), ""),
     **dict.fromkeys(("min_rating", "date_format")),
 }
 
@@ -122,10 +122,10 @@ class Inputs:
     def audience(
         self, users: IdList | None, history: UserRows | None, friends: UserRows | None
     ) -> tuple[list[str], Audience]:
-        """Everyone named in `users`, `history` or `friends`; with none, every known user."""
+        """Everyone named in `users`, `history` or `friends`; with none, all but the anonymous."""
         if users is None and history is None and friends is None:
-            known = self.model.users
-            return known.labels.tolist(), self.model.audience(np.arange(len(known)))
+            known = np.flatnonzero(~self.model.anonymous)
+            return self.model.users.labels[known].tolist(), self.model.audience(known)
         named = [] if users is None else texts(users, "user")
         for rows, kind in ((history, "events"), (friends, "social")):
             if isinstance(rows, Mapping) and _by_user(rows, kind):
