@@ -98,6 +98,13 @@ FEATURES = [
         "everyone, to a file", None, f"recommend {{model}} -k {K} --out {{out}}.csv", None, "social"
     ),
     Feature(
+        "everyone, to SQLite",
+        None,
+        f"recommend {{model}} -k {K} --out sqlite:///{{out}}.db?table=t",
+        None,
+        "social",
+    ),
+    Feature(
         "rank, 100 items",
         lambda m, c: m.rank({c.user: c.items}),
         "rank {model} {pairs_file}",

@@ -1,9 +1,12 @@
 import os
 import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from postgres import INITDB, Cluster
 
 # Tests are tiny and run side by side, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -52,3 +55,13 @@ def small_data(small_files):
     from winnowrec.data import Dataset
 
     return Dataset(small_files / "events.csv", small_files / "social.csv")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if not INITDB:
+        pytest.skip("WINNOWREC_TEST_INITDB names no initdb of PostgreSQL")
+    with tempfile.TemporaryDirectory() as folder:
+        (cluster := Cluster(Path(folder))).start()
+        yield cluster
+        cluster.kill()

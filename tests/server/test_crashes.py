@@ -1,72 +1,20 @@
 """Real servers that are killed, on SQLite and on a PostgreSQL cluster of the test's own."""
 
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count
-from pathlib import Path
 
 import httpx
-import psutil
 import pytest
+from postgres import PASSWORD
 from timed import shop_log, trending
 
 import winnowrec as wr
 from winnowrec.store import opened
 from winnowrec.store.rows import Row, StoreError
 
-INITDB, PASSWORD = os.environ.get("WINNOWREC_TEST_INITDB"), "made-up-password"
 LOG = shop_log(1500)
-
-
-class Cluster:
-    def __init__(self, folder, wait_for):
-        self._folder, self._wait_for = folder, wait_for
-        self._as = {"user": "nobody"} if os.getuid() == 0 else {}  # It refuses to run as root.
-        (folder / "password").write_text(PASSWORD)
-        for path in (folder, folder / "password") if self._as else ():
-            shutil.chown(path, "nobody")
-        flags = (
-            "--no-sync",
-            "-Ushop",
-            "-Ascram-sha-256",
-            "--pwfile=password",
-            "-EUTF8",
-            "--no-locale",
-        )
-        subprocess.run([INITDB, *flags, "data"], check=True, cwd=folder, **self._as)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
-        self.url = f"postgresql://shop:{PASSWORD}@127.0.0.1:{self._port}/postgres"
-
-    def start(self):
-        flags = f"-p{self._port}", "-h127.0.0.1", "-k", "", "-Ddata", "-cfsync=off"
-        program = Path(INITDB).with_name("postgres")
-        self._process = subprocess.Popen([program, *flags], cwd=self._folder, **self._as)
-        ready = [program.with_name("pg_isready"), "-q", *flags[:2]]
-        self._wait_for(lambda: not subprocess.run(ready).returncode)
-
-    def kill(self):
-        (main := psutil.Process(self._process.pid)).suspend()
-        for process in [*main.children(), main]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        self._process.wait()
-
-
-@pytest.fixture(scope="module")
-def cluster(wait_for):
-    if not INITDB:
-        pytest.skip("WINNOWREC_TEST_INITDB names no initdb of PostgreSQL")
-    with tempfile.TemporaryDirectory() as folder:
-        (cluster := Cluster(Path(folder), wait_for)).start()
-        yield cluster
-        cluster.kill()
 
 
 class Client:

@@ -87,7 +87,7 @@ def backtest(
             "A backtest takes no min_count: it chooses users and items by their later rows too, "
             "which no fit could have known. Read the events without it."
         )
-    sources = [*data.files.values(), *([Path(items)] if isinstance(items, str | Path) else [])]
+    sources = [*data.files.values(), *([items] if isinstance(items, str | Path) else [])]
     if out is not None:
         check_folder(out, sources)
     cuts = cut(data.events, periods, days)

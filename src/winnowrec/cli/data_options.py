@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,10 +13,11 @@ if TYPE_CHECKING:
     from winnowrec.data import Dataset
 
 Reading = dict[str, Any]
-Events = Annotated[Path, typer.Argument(metavar="EVENTS", help="Who interacted with what.")]
-Social = Annotated[Path | None, typer.Option(metavar="FILE", help="Who knows whom.")]
+# A table is text here, not a Path, which would change a database's URL.
+Events = Annotated[str, typer.Argument(metavar="EVENTS", help="Who interacted with what.")]
+Social = Annotated[str | None, typer.Option(metavar="FILE", help="Who knows whom.")]
 Items = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="An item column, and the items' attributes.")
+    str | None, typer.Option(metavar="FILE", help="An item column, and the items' attributes.")
 ]
 
 _FLAGS: dict[str, tuple[Any, str | None, str]] = {
@@ -91,11 +91,11 @@ def reading_options(
 
 
 def load_dataset(
-    events: Path,
-    social: Path | None,
+    events: str,
+    social: str | None,
     reading: Reading,
     *,
-    items: Path | None = None,
+    items: str | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> "Dataset":
     """Read the tables, and note on standard error what became of their rows.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from winnowrec.cli.output import note, show_table
-from winnowrec.core.files import atomic_path, check_output, is_private
+from winnowrec.core.files import atomic_path, check_output, is_private, is_url
 from winnowrec.core.locks import locked
 
 if TYPE_CHECKING:
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")]
 History = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Events of new users, or new events of others.")
+    str | None, typer.Option(metavar="FILE", help="Events of new users, or new events of others.")
 ]
 FriendsFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Users and their friends among the known users.")
+    str | None, typer.Option(metavar="FILE", help="Users and their friends among the known users.")
 ]
 Allow = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="List only these: one id a line, or a table.")
+    str | None, typer.Option(metavar="FILE", help="List only these: one id a line, or a table.")
 ]
 Deny = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Never list these: one id a line, or a table.")
+    str | None, typer.Option(metavar="FILE", help="Never list these: one id a line, or a table.")
 ]
 Where = Annotated[
     list[str] | None,
@@ -57,8 +57,8 @@ Block = Annotated[
 NewModel = Annotated[Path, typer.Option(metavar="MODEL", help="The file to write. May be MODEL.")]
 Length = Annotated[int, typer.Option("-k", metavar="N", min=1, help="The length of each list.")]
 Out = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file to write."),
+    str | None,
+    typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file, or a table's URL."),
 ]
 WHOLE_GRAPH_FLAGS = ("min_count", "directed", "goal", "items_are_users")
 """Reading flags that the fit has settled."""
@@ -66,30 +66,33 @@ WHOLE_GRAPH_FLAGS = ("min_count", "directed", "goal", "items_are_users")
 _SHOWN = 500  # rows on a terminal
 
 
-def check_table(out: Path | None, *inputs: Path | None) -> None:
+def check_table(out: str | None, *inputs: Path | str | None) -> None:
     """Refuse, before the work, an `--out` that cannot be written."""
     from winnowrec.data import table_format
 
-    if out is not None:
+    if out is not None and not is_url(out):
         table_format(out)
         check_output(out, inputs)
 
 
-def shown(model: "Recommender", show: list[str] | None, out: Path | None) -> list[str]:
+def shown(model: "Recommender", show: list[str] | None, out: str | None) -> list[str]:
     """The columns to add to a result. A terminal gets the titles first."""
     on_terminal = out is None and sys.stdout.isatty()
     title = model.catalogue.title if on_terminal and model.catalogue is not None else None
     return [*([title] if title else []), *(show or [])]
 
 
-def deliver(blocks: Iterable["pd.DataFrame"], out: Path | None, *sources: Path | None) -> None:
+def deliver(blocks: Iterable["pd.DataFrame"], out: str | None, *sources: Path | str | None) -> None:
     """Write the blocks to `out`, or as CSV to a pipe, or as a table to a terminal.
 
     `sources` are the files that the rows come from.
     """
     from winnowrec.data import write_table
 
-    if out is not None:
+    if out is not None and is_url(out):
+        write_table(blocks, out)
+        note("Wrote the table in the database")
+    elif out is not None:
         with atomic_path(out, is_private(*sources)) as temporary:
             write_table(blocks, temporary)
         note(f"Wrote {out}")

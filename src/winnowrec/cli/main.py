@@ -18,6 +18,7 @@ import typer
 from winnowrec.cli import commands
 from winnowrec.cli.output import note
 from winnowrec.core.errors import WinnowError
+from winnowrec.core.files import without_passwords
 
 _NO_MEMORY = re.compile(
     "can't allocate memory|not enough memory|out of memory|bad_alloc|can't start new thread"
@@ -65,7 +66,7 @@ def _message(error: WinnowError | OSError) -> str:
             f"There is no room to write {error.filename or 'the output'}: {error.strerror}. "
             "Free some space, or write somewhere else."
         )
-    return str(error)
+    return without_passwords(str(error))
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import glob
 import os
+import re
 import shutil
 import stat
 import sys
@@ -25,9 +26,19 @@ _ACCESS_LISTS = {"system.posix_acl_access", "system.nfs4_acl"}
 _SWITCH = ".winnow-switching"
 
 
+def is_url(source: object) -> bool:
+    """Whether this names a database. A `Path` would have lost one of its slashes."""
+    return isinstance(source, str) and bool(re.match(r"[A-Za-z][\w+]+://", source))
+
+
+def without_passwords(text: str) -> str:
+    """For a message that may quote a URL which was given in place of a path."""
+    return re.sub(r"(\w\w:/+[^\s:/]*:)\S*(?=@)|(password=)[^\s&]*", r"\1\2***", text)
+
+
 def files_of(source: object) -> list[Path]:
     """The files that a path, a folder or a glob stands for. Any other input stands for none."""
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike) or is_url(source):
         return []
     pattern = glob.escape(os.fspath(source)) if os.path.lexists(source) else os.fspath(source)
     matches = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207
@@ -36,6 +47,8 @@ def files_of(source: object) -> list[Path]:
 
 def is_private(*sources: object) -> bool:
     """Whether any file or folder of these inputs is closed to the machine's other accounts."""
+    if any(map(is_url, sources)):
+        return True
     folders = [Path(s) for s in sources if isinstance(s, str | os.PathLike) and os.path.isdir(s)]  # noqa: PTH112
     paths = [*folders, *(file for source in sources for file in files_of(source))]
     return any(not path.stat().st_mode & stat.S_IROTH for path in paths)
@@ -187,10 +200,12 @@ def _replace(temporary: Path, target: Path) -> None:
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse, before any long job, an output file that cannot be written or is an input."""
     target = Path(path)
+    if re.match(r"(?i)(postgres|sqlite)[\w+]*:/", os.fspath(path)):
+        raise SettingsError("This output is a file or a folder. It cannot go to a database.")
     if target.exists():
         if not target.is_file():
             raise SettingsError(f"{path} is not a plain file. Name a file to write.")
-        if any(p is not None and Path(p).exists() and target.samefile(p) for p in inputs):
+        if any(p is not None and os.path.exists(p) and target.samefile(p) for p in inputs):  # noqa: PTH110
             raise SettingsError(f"{path} is also an input. Name another file to write.")
         if str(target.resolve()) in (mount.mountpoint for mount in psutil.disk_partitions(True)):
             raise SettingsError(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 )
 def command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
-    test: Annotated[Path, typer.Argument(metavar="TEST", help="Held-out interactions.")],
+    test: Annotated[str, typer.Argument(metavar="TEST", help="Held-out interactions.")],
     reading: Reading,
     k: Annotated[
         list[int] | None,

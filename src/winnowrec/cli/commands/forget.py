@@ -1,6 +1,5 @@
 """`winnowrec forget`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,10 +17,10 @@ def command(
         list[str] | None, typer.Option(metavar="ID", help="An item to forget. May repeat.")
     ] = None,
     users: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Users to forget, one id a line.")
+        str | None, typer.Option(metavar="FILE", help="Users to forget, one id a line.")
     ] = None,
     items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Items to forget, one id a line.")
+        str | None, typer.Option(metavar="FILE", help="Items to forget, one id a line.")
     ] = None,
     store: lists.Store = None,
 ) -> None:

@@ -1,6 +1,5 @@
 """`winnowrec rank`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from winnowrec.cli.data_options import Reading, reading_options
 def command(
     model: lists.ModelFile,
     pairs: Annotated[
-        Path, typer.Argument(metavar="PAIRS", help="The candidates: a table of user and item.")
+        str, typer.Argument(metavar="PAIRS", help="The candidates: a table of user and item.")
     ],
     reading: Reading,
     history: lists.History = None,

@@ -1,6 +1,5 @@
 """`winnowrec update`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,11 +14,11 @@ def command(
     model: lists.ModelFile,
     out: lists.NewModel,
     reading: Reading,
-    events: Annotated[Path | None, typer.Argument(metavar="[EVENTS]", help="New events.")] = None,
+    events: Annotated[str | None, typer.Argument(metavar="[EVENTS]", help="New events.")] = None,
     social: Social = None,
     store: lists.Store = None,
     items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The whole items table, or changes to it.")
+        str | None, typer.Option(metavar="FILE", help="The whole items table, or changes to it.")
     ] = None,
     items_mode: Annotated[
         str | None,

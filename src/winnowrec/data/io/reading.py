@@ -44,8 +44,8 @@ Table: TypeAlias = (
     | sparray
     | spmatrix
 )
-"""A path or glob, several paths, a pandas, Polars or Arrow table, a dict of columns, or a SciPy
-matrix of users by items."""
+"""A path or glob, several paths, a database's URL, a pandas, Polars or Arrow table, a dict of
+columns, or a SciPy matrix of users by items."""
 
 
 @dataclass(frozen=True, eq=False)

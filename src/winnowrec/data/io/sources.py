@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from winnowrec.core.errors import DataError, WinnowWarning
+from winnowrec.core.files import is_url, without_passwords
 from winnowrec.data.io.arrays import Column, joined
 from winnowrec.data.io.columns import Options, assign, id_parts, listed
 from winnowrec.data.io.delimited import Delimited
@@ -170,11 +171,16 @@ class _Files(TableReader):
 def open_source(table: Any, kind: str, options: Options) -> TableReader:
     """Open a path, several paths or an in-memory table, and find the columns of its kind."""
     source: TableReader
-    if isinstance(table, str | os.PathLike):
+    if is_url(table):
+        from winnowrec.data.io.sql import SqlTable
+
+        source = _Memory((stored := SqlTable(table)).read(), kind, options)
+        source.where = stored.where
+    elif isinstance(table, str | os.PathLike):
         source = _open_path(Path(table), kind, options)
     elif isinstance(table, list | tuple) and table and all(map(_is_path, table)):
         files = [open_source(path, kind, options) for path in table]
-        source = _Files(" and ".join(map(str, table)), files)
+        source = _Files(" and ".join(file.where for file in files), files)
     else:
         source = _Memory(table, kind, options)
     return _with_parts(source, kind, options)
@@ -200,7 +206,7 @@ def _open_path(path: Path, kind: str, options: Options) -> TableReader:
     elif found := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
         files = [_open_path(Path(name), kind, options) for name in found]
     else:
-        raise DataError(f"{path} does not exist.")
+        raise DataError(f"{without_passwords(str(path))} does not exist.")
     return _Files(str(path), [_with_parts(file, kind, options) for file in files])
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from winnowrec.core.errors import SettingsError
-from winnowrec.core.files import PathLike, atomic_path
+from winnowrec.core.files import PathLike, atomic_path, is_url
 from winnowrec.data.io.arrays import as_text, to_arrow
 from winnowrec.data.io.formulas import escape, holds
 from winnowrec.data.io.sources import suffix_of
@@ -30,6 +30,8 @@ _FORMS = {
 
 def table_format(path: PathLike) -> str:
     """The form that a file of this name is written in. Call it before a long job."""
+    if is_url(path):
+        return "sql"
     form = _FORMS.get(suffix_of(Path(path)))
     if form is None or (form == "parquet" and Path(path).suffix.lower() == ".gz"):
         raise SettingsError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .jsonl.")
@@ -46,7 +48,8 @@ def write_table(
 
     Args:
         frames: The table, or its blocks in turn.
-        target: A file, written whole or not at all in the form of its name, or a stream for CSV.
+        target: A file, written whole or not at all in the form of its name, a database's URL,
+            or a stream for CSV.
         header: Whether CSV and TSV start with the column names.
 
     Example:
@@ -61,7 +64,11 @@ def write_table(
             raw.write(chunk) if raw else target.write(chunk.decode())
         target.flush()
         return
-    form = table_format(target)
+    if (form := table_format(target)) == "sql":
+        from winnowrec.data.io.sql import SqlTable
+
+        SqlTable(str(target), writing=True).write(blocks)
+        return
     with atomic_path(target) as temporary, temporary.open("wb") as file:
         if form == "parquet":
             _write_parquet(blocks, file)
