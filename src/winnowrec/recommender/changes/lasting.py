@@ -65,7 +65,8 @@ def with_verdicts_of(model: Model, replaced: Mapping[str, Any]) -> Model:
     if (both := own.merged(Verdicts.of(replaced))) == own:
         return model
     model = replace(model, info=model.info | both.entry)
-    if np.array_equal(*(v.marks(model.users, model.graphs.events) for v in (own, both))):
+    before, after = (one.marks(model.users, model.graphs.events) for one in (own, both))
+    if np.array_equal(before, after):
         return model
     log.info("The file that this model replaces has trusted or blocked accounts. They stay so.")
     return with_rows(model, None, None, None, [])
