@@ -27,6 +27,7 @@ from winnowrec.recommender.edge.resolver import UnknownIdError
 from winnowrec.server import schemas
 from winnowrec.server.answers import Answer, Answers
 from winnowrec.server.batches import Batcher
+from winnowrec.server.console import Console
 from winnowrec.server.examples import AFTER_TOKEN, with_examples
 from winnowrec.server.feed import Feed
 from winnowrec.server.guard import NOT_JSON, Guard, refusal, reply
@@ -190,6 +191,9 @@ def create_app(
     for path in ("/openapi.json", "/docs/examples.json"):  # The second needs the token, if any.
         app.router.routes.insert(0, Route(path, described))
     app.add_route("/docs", _docs_page, include_in_schema=False)
+    console = Console(watcher, fresh, feed, trial[0] if trial else None, show_friends, bool(token))
+    app.add_route("/", console.page, include_in_schema=False)
+    app.add_route("/console", console.view, include_in_schema=False)
     spec = app.openapi()
     if token:
         spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
@@ -201,7 +205,7 @@ def create_app(
         if "parameters" not in operation
     }
     guarded = Guard(app, token, without_query)
-    return Measured(guarded, metrics, {*spec["paths"], "/docs", "/openapi.json"})
+    return Measured(guarded, metrics, {*spec["paths"], "/", "/console", "/docs", "/openapi.json"})
 
 
 def _new_app(token: str | None) -> FastAPI:

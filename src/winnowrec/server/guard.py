@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from winnowrec.server import schemas
 
 NOT_JSON = "Send JSON, with the header `Content-Type: application/json`."
-_OPEN = ("/health", "/docs", "/openapi.json")  # They tell nothing of the model or its users.
+_OPEN = ("/", "/health", "/docs", "/openapi.json")  # They tell nothing of the model or its users.
 _HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 
