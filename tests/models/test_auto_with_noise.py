@@ -1,5 +1,7 @@
 """How `auto` finds stray events, weighs them, and reads signals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +92,17 @@ def test_the_members_learn_less_from_strays():
     fold = denoised(Fold.whole(data, 0))
     for less, raw in zip(off_the_shelf(fold), off_the_shelf(fold.raw()), strict=True):
         assert less < 0.6 * raw
+
+
+def test_rare_items_do_not_inflate_the_score_of_a_noisy_log():
+    table = browsing(strays=0.4).drop(columns="stray")
+    rare = table.nlargest(1500, "timestamp").assign(item=np.arange(1000, 2500))
+    events = wr.Dataset(pd.concat([table, rare])).events
+    fold = Fold(events.with_columns(trust=np.ones(len(events)))).hold_out(0.3, "time")
+    plain = replace(fold.validation, held=fold.held.sign(), unit=1.0)
+    parts = wr.Ridge(validation=0).learn(fold, Run()).parts
+    assert fold.validation.score(parts) == pytest.approx(plain.score(parts), rel=0.02)
+    assert fold.unit < 0.7
 
 
 def test_held_out_events_do_not_vouch_for_the_earlier_ones():

@@ -39,6 +39,8 @@ class Fold:
     seed: int = 0
     held: csr_array | None = None
     """Users by items: what was taken in the validation rows, and its weight."""
+    unit: float = 1.0
+    """As `Validation.unit`."""
     later: Interactions | None = None
     """The validation rows themselves, if they are the latest period."""
     by: By = "user"
@@ -113,9 +115,9 @@ class Fold:
         rest = self.events.select(~mask)
         if self.judge is not None and "trust" in rest.columns:
             rest = with_trust(rest, self.social, self.judge)
-        held = held_weights(self.events, mask, rest, self.scales)
+        held, unit = held_weights(self.events, mask, rest, self.scales)
         later = self.events.select(mask) if by == "time" else None
-        fold = replace(self, events=rest, held=held, later=later, by=by)
+        fold = replace(self, events=rest, held=held, unit=unit, later=later, by=by)
         return fold if fold.validation.wanted.nnz >= _MIN_HELD else None
 
     @property
@@ -152,14 +154,16 @@ class Fold:
     def validation(self) -> Validation:
         """For the users who have likes outside the validation rows."""
         assert self.held is not None
-        return Validation(self.graphs, self.held, self.seed, viewed=self.holds_latest)
+        return Validation(
+            self.graphs, self.held, self.seed, viewed=self.holds_latest, unit=self.unit
+        )
 
     @cached_property
     def newcomers(self) -> Validation | None:
         """For the users who first came in the validation period, if it is a period and has some."""
         # A newcomer's first rows have no context to be judged by, so each counts fully.
         held = with_data(self.validation.held, np.ones(self.validation.held.nnz, np.float32))
-        validation = replace(self.validation, held=held, new_users=True)
+        validation = replace(self.validation, held=held, unit=1.0, new_users=True)
         return validation if self.by == "time" and len(validation.users) else None
 
     @property

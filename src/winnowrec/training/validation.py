@@ -40,6 +40,8 @@ class Validation:
     viewed: bool = True
     """The same for the items that they have only viewed. Where whole pairs are held out, those
     could never be hits, and a model would learn to bury them."""
+    unit: float = 1.0
+    """A factor for scores, so that a usual hit on a well-known item counts one, as in a test."""
 
     @cached_property
     def absent(self) -> np.ndarray:
@@ -123,12 +125,11 @@ class Validation:
         row, rank = np.divmod(np.arange(top.size), top.shape[1])
         return self._ndcg(Lists(row, top.ravel(), rank, np.empty(0)), wanted)
 
-    @staticmethod
-    def _ndcg(lists: Lists, wanted: csr_array) -> np.ndarray:
+    def _ndcg(self, lists: Lists, wanted: csr_array) -> np.ndarray:
         gains = np.zeros((wanted.shape[0], K))
         if len(lists.row):
             gains[lists.row, lists.rank] = wanted[lists.row, lists.item]
-        return ndcg(gains, np.diff(wanted.indptr), K)
+        return self.unit * ndcg(gains, np.diff(wanted.indptr), K)
 
 
 def values_at(matrix: csr_array, items: np.ndarray) -> np.ndarray:

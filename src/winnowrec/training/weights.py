@@ -64,8 +64,8 @@ def tie_trust(ties: csr_array | None, events: Interactions, seed: int) -> np.nda
 
 def held_weights(
     events: Interactions, mask: np.ndarray, rest: Interactions, scales: Scales
-) -> csr_array:
-    """Users by items: what each hit among the held-out events is worth, with a mean of one.
+) -> tuple[csr_array, float]:
+    """Users by items: what each held-out hit is worth, with a mean of one. Then `Validation.unit`.
 
     A strong signal makes a better hit. In a noisy log, an item that the `rest` knows from a row or
     two may be known only by strays. It says little of how real new items fare, so it counts less.
@@ -75,7 +75,10 @@ def held_weights(
         worth = _WEAKEST + (1 + grades) ** 2
         events = events.with_columns(weight=events.column("weight") * worth)
     held = events.heaviest(mask & (events.role == Role.TAKEN))
+    if not held.nnz:
+        return held, 1.0
+    usual = held.data.mean()
     if "trust" in events.columns:
         known = np.bincount(rest.item, rest.weight * rest.liked, rest.n_items)
         held = scale_columns(held, np.clip(known / _WELL_KNOWN, 0.03, 1) ** 2)
-    return with_data(held, held.data / held.data.mean()) if held.nnz else held
+    return with_data(held, held.data / held.data.mean()), float(held.data.mean() / usual)
