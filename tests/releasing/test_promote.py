@@ -77,6 +77,7 @@ def test_a_worse_model_is_refused_on_test_rows_or_by_its_validation():
     old_items = Bias(values=-np.arange(len(new.items), dtype=np.float32))
     bad = replace(new, scorer=new.scorer.with_parts([old_items]))
     assert "accuracy" in failed(wr.promote(bad, "live", test=TOMORROW))
+    assert "accuracy" in failed(wr.promote(model(TODAY[:100]), "live", test=TOMORROW))
     assert wr.promote(new, "live", test=TOMORROW)
 
     def validated(score, popular, users):

@@ -33,7 +33,7 @@ def on_shared_rows(runs: Sequence[Run]) -> list[pd.DataFrame]:
         known = np.isin(pairs.col, place[run.model.graphs.seen.indices])
         fair &= ~known | (own[pairs.row, pairs.col] > 0)
     if not fair.any():
-        raise DataError("Every test row was seen by one of the two models. Use later rows.")
+        raise DataError("No test row is new to both models and has an item that one of them knows.")
     wanted = ones_at(pairs.row[fair], pairs.col[fair], shape)
     users = np.flatnonzero(row_counts(wanted))
     wanted, labels = wanted[users], test.users.labels[users]

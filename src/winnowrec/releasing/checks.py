@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from winnowrec.core.significance import paired_test
 from winnowrec.core.sparse import pair_keys, row_counts
 from winnowrec.data import Dataset, Interactions
 from winnowrec.data.io.columns import listed
 from winnowrec.data.stock import AVAILABLE
-from winnowrec.evaluation import compare, evaluate
+from winnowrec.evaluation.result import Run
+from winnowrec.evaluation.shared import on_shared_rows
 from winnowrec.recommender import Recommender
 from winnowrec.recommender.lists.request import Request
 
@@ -93,12 +95,12 @@ def _age(new: Recommender, live: Recommender) -> Check:
 
 
 def _accuracy(new: Recommender, live: Recommender, test: Dataset) -> Check:
-    ours, theirs = (evaluate(model, test, 20, baseline=False) for model in (new, live))
-    found = compare(ours, theirs, "ndcg@20").iloc[0]
-    worse = found["high"] < 0 and found["difference"] < (_ACCURACY - 1) * theirs["ndcg@20"]
+    ours, theirs = on_shared_rows([Run(model, test, [20], False) for model in (new, live)])
+    found = paired_test(ours["ndcg@20"] - theirs["ndcg@20"])
+    worse = found.high < 0 and ours["ndcg@20"].mean() < _ACCURACY * theirs["ndcg@20"].mean()
     reason = (
-        f"On test rows that neither has seen, its ndcg@20 differs by {found['difference']:+.4f} "
-        f"({found['low']:+.4f} to {found['high']:+.4f}, {found['users']:,.0f} users)."
+        f"On test rows that neither has seen, its ndcg@20 is {ours['ndcg@20'].mean():.4f} "
+        f"({theirs['ndcg@20'].mean():.4f}), over {found.users:,} users."
     )
     return Check("accuracy", not worse, reason)
 
