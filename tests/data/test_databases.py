@@ -104,6 +104,7 @@ def test_mistakes_get_a_message_without_the_password(shop, cli):
         (["inspect", f"{shop.url}?query=SELECT * FROM orders WHERE 1 = 0"], "is empty"),
         (["inspect", shop.table("orders"), "--user-col", "who"], "table 'orders'"),
         (["inspect", wrong], "database"),
+        (["inspect", wrong, wrong], "unexpected"),
         (["recommend", shop.table("orders")], "no model file"),
         (["fit", shop.table("orders"), *FIT, shop.table("model")], "cannot go to a database"),
     ]:

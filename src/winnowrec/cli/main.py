@@ -11,9 +11,10 @@ import traceback
 import warnings
 from importlib import import_module
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from winnowrec.cli import commands
 from winnowrec.cli.output import note
@@ -25,9 +26,23 @@ _NO_MEMORY = re.compile(
     "|failed to map segment|cannot map zero-fill pages"
 )
 
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A usage error quotes the stray argument, which may be a database's URL."""
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if hasattr(error, "message"):
+                error.message = without_passwords(error.message)
+            raise
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    app.command(module.name, cls=_Command)(
+        import_module(f"{commands.__name__}.{module.name}").command
+    )
 
 
 def _show_version(wanted: bool) -> None:
