@@ -80,6 +80,10 @@ FEATURES = [
     listing("recommend, max-per", "--max-per brand=2", lambda c: {"max_per": "brand=2"}, "items"),
     listing("recommend, show", "--show title", lambda c: {"show": "title"}, "items"),
     listing("recommend, repeats", "--repeats", lambda c: {"repeats": True}),
+    listing("recommend, again", "--again", lambda c: {"again": True}),
+    listing(
+        "recommend, reserve", "--reserve 2:price<20", lambda c: {"reserve": "2:price<20"}, "items"
+    ),
     Feature(
         "recommend, new history",
         lambda m, c: m.recommend(k=K, history={"new": c.items[:10]}),
@@ -115,6 +119,18 @@ FEATURES = [
         lambda m, c: m.similar(c.item),
         "similar {model} --item {item}",
         lambda c: ("/similar", {"item": c.item}),
+    ),
+    Feature(
+        "similar, together",
+        lambda m, c: m.similar(c.item, together=True),
+        "similar {model} --item {item} --together",
+        lambda c: ("/similar", {"item": c.item, "together": True}),
+    ),
+    Feature(
+        "audience",
+        lambda m, c: m.audience(c.item),
+        "audience {model} --item {item}",
+        lambda c: ("/audience", {"item": c.item}),
     ),
     Feature(
         "people",

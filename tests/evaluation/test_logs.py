@@ -105,7 +105,7 @@ def test_only_the_goal_counts_and_a_viewed_item_may():
 
 def test_own_items_go_by_count_and_recency_and_then_popular_lately():
     model = wr.Popular(validation=0).fit(log("u:old " + "v:w " * 20 + "u:two u:two u:one v:z v:z"))
-    request = Request(model.audience(model.users.find(["u"])), 4, repeats=True)
+    request = Request(model.audience_at(model.users.find(["u"])), 4, repeats=True)
     lists = baselines(model, True)["own_items"](request)
     assert model.items.take(lists.item).tolist() == ["two", "one", "old", "z"]
 

@@ -34,7 +34,7 @@ def send(live, events, at_once=50, renew=True):
 
 
 def scores(model, user, k=10):
-    audience = model.audience(model.users.find([user]), [user])
+    audience = model.audience_at(model.users.find([user]), [user])
     lists, _ = model.engine.recommend(Request(audience, k))
     return dict(zip(model.items.take(lists.item).tolist(), lists.score.tolist(), strict=True))
 
@@ -178,7 +178,7 @@ def test_what_is_ignored_again_and_again_sinks(base, user):
     for _ in range(10):
         send(live, shown, renew=False)
     assert best not in top(live.model, user) and top(live.model, "u2") == top(base, "u2")
-    audience = live.model.audience(base.users.find([user]), [user])
+    audience = live.model.audience_at(base.users.find([user]), [user])
     explained = live.model.engine.explain(audience, base.items.find([best])[0], 5)
     assert explained.score == pytest.approx(score * ignored.USUAL**11, rel=1e-3)
     assert best in top(send(live, shown | {"event": ["view"]}).model, user)

@@ -90,7 +90,7 @@ def _lists(
     model: Recommender, rule: Scorer | None, data: Dataset, users: list[str], k: int, repeats: bool
 ) -> Lists:
     """These users' lists, with the items as the data set numbers them."""
-    request = Request(model.audience(model.users.find(users), users), k, repeats=repeats)
+    request = Request(model.audience_at(model.users.find(users), users), k, repeats=repeats)
     lists = model.engine.recommend(request, rule)[0]
     items, at = np.unique(lists.item, return_inverse=True)
     lists = lists._replace(item=data.items.find(model.items.take(items))[at])
@@ -125,7 +125,7 @@ def _steps(
         taken = events.ones((events.role == Role.TAKEN) & occurred[events.item])
         users, (row, item) = np.flatnonzero(row_counts(taken)), taken.nonzero()
         labels = data.users.labels[users].tolist()
-        had = model.scorer.query(model.audience(model.users.find(labels), labels).known, repeats)
+        had = model.scorer.query(model.audience_at(model.users.find(labels), labels).known, repeats)
         had_items = data.items.find(model.items.take(had.excluded.indices))
         shape = len(users), events.n_items
         wanted = ones_at(users.searchsorted(row), item, shape)

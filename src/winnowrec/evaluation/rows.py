@@ -32,7 +32,7 @@ class ScoredRows:
 
     def request(self, model: Recommender, rows: slice, k: int) -> Request:
         """For the lists of some of these users."""
-        return Request(model.audience(self.users[rows], self.ids[rows]), k, repeats=self.repeats)
+        return Request(model.audience_at(self.users[rows], self.ids[rows]), k, repeats=self.repeats)
 
     def only_known(self) -> "ScoredRows":
         first = slice(self.known)
@@ -68,7 +68,7 @@ def scored_rows(model: Recommender, test: Dataset, repeats: bool = False) -> Sco
     pairs = ones_at(
         events.user[unseen], listable[events.item[unseen]], (len(users), len(model.items))
     )
-    audience = model.audience(users, test.users.labels)
+    audience = model.audience_at(users, test.users.labels)
     barred = model.engine.filters_for(Request(audience, 1))
     wanted = csr_array(pairs > barred.denying(model.scorer.query(users, repeats).excluded).denied)
     sizes, of_known = np.diff(wanted.indptr), goals.col[known[goals.row]]

@@ -40,7 +40,9 @@ def on_shared_rows(runs: Sequence[Run]) -> list[pd.DataFrame]:
     frames = []
     for (model, _, ks, repeats), place in zip(runs, places, strict=True):
         depth = min(ks[-1], len(model.items))
-        request = Request(model.audience(model.users.find(labels), labels), depth, repeats=repeats)
+        request = Request(
+            model.audience_at(model.users.find(labels), labels), depth, repeats=repeats
+        )
         lists = model.engine.recommend(request)[0]
         items = np.where(place < 0, shape[1], place)[lists.item]
         wider = grown(wanted, (len(users), shape[1] + depth))  # for the items that the test lacks

@@ -69,8 +69,8 @@ class _Router(Router):
 
 
 class _Model(Recommender):
-    def audience(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
-        audience = super().audience(known, labels)
+    def audience_at(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
+        audience = super().audience_at(known, labels)
         if labels is None or not isinstance(scorer := self.scorer, _Scorer):
             return audience
         return replace(audience, known=scorer.recent.find(list(map(str, labels)), known))

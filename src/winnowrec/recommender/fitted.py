@@ -95,8 +95,10 @@ class Recommender(Snapshot):
         deny: IdFilter | None = None,
         where: Where | None = None,
         max_per: MaxPer | None = None,
+        reserve: str | None = None,
         show: str | Iterable[str] = (),
         repeats: bool = False,
+        again: bool = False,
         ray: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
@@ -114,8 +116,10 @@ class Recommender(Snapshot):
             deny: Never list these items. It takes the same forms.
             where: Conditions on the items table, such as `"genre=Drama"` or `"price<20"`.
             max_per: The most items of a list that may share a value, such as `{"brand": 2}`.
+            reserve: Places for items that meet a condition, such as `"2:promo=yes"` or `"10%:new"`.
             show: Columns of the items table to add to the result.
             repeats: Let lists hold what a user already has.
+            again: List nothing but what a user has had.
             ray: The address of a Ray cluster that is to do the ranking.
 
         Returns:
@@ -128,7 +132,7 @@ class Recommender(Snapshot):
             model.recommend("ann", where="price<20", max_per={"brand": 2}, show="title")
             ```
         """
-        rules = Rules(allow, deny, where, max_per)
+        rules = Rules(allow, deny, where, max_per, reserve, again)
         blocks = list(self._blocks(users, k, history, friends, rules, show, repeats, ray, reading))
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
 
@@ -143,13 +147,15 @@ class Recommender(Snapshot):
         deny: IdFilter | None = None,
         where: Where | None = None,
         max_per: MaxPer | None = None,
+        reserve: str | None = None,
         show: str | Iterable[str] = (),
         repeats: bool = False,
+        again: bool = False,
         ray: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time. Bad input is refused before the first block."""
-        rules = Rules(allow, deny, where, max_per)
+        rules = Rules(allow, deny, where, max_per, reserve, again)
         return self._blocks(users, k, history, friends, rules, show, repeats, ray, reading)
 
     def _blocks(
@@ -167,7 +173,11 @@ class Recommender(Snapshot):
         given, k, repeats = Inputs(self, reading), check_k(k), check_repeats(repeats)
         shown = list(self.attributes(_NO_ITEMS, show))
         labels, audience = given.audience(users, history, friends)
-        request = Request(audience, k, given.filters(rules, labels), repeats)
+        again, reserve = (
+            check_repeats(rules.again, "again"),
+            given.resolver.reserve(rules.reserve, k),
+        )
+        request = Request(audience, k, given.filters(rules, labels), repeats, again, reserve)
         given.warn_if_unused()
         jobs = frames.jobs(self, labels, request, shown)
         if ray is not None:
@@ -221,6 +231,7 @@ class Recommender(Snapshot):
         k: int = 10,
         *,
         user: IdList | None = None,
+        together: bool = False,
         allow: IdFilter | None = None,
         deny: IdFilter | None = None,
         where: Where | None = None,
@@ -233,6 +244,7 @@ class Recommender(Snapshot):
             item: One item or several.
             k: The length of each list.
             user: One user or several, in place of `item`.
+            together: List what shares baskets with each item, in place of what is like it.
             allow: List only these.
             deny: Never list these.
             where: As for `recommend`.
@@ -250,14 +262,59 @@ class Recommender(Snapshot):
         if (item is None) == (user is None):
             raise SettingsError("Name either items (--item) or users (--user) to compare.")
         what, named = ("item", item) if user is None else ("user", user)
-        if what == "user" and show:
-            raise SettingsError("--show applies to lists of items, not of users.")
+        if what == "user" and (show or together):
+            raise SettingsError(
+                f"--{'show' if show else 'together'} applies to lists of items, not of users."
+            )
         given, k = Inputs(self, {}), check_k(k)
         ids, targets = given.resolver.ids(what), given.resolver.positions(what, texts(named, what))
         filters = given.filters(Rules(allow, deny, where, max_per), what=what)
-        lists = self.engine.similar(what, targets, k, filters)
+        lists = self.engine.similar("together" if together else what, targets, k, filters)
         columns = {what: (ids, targets[lists.row]), "similar": (ids, lists.item)}
         return frames.frame(columns, lists, shown=self.attributes(lists.item, show))
+
+    def audience(
+        self,
+        item: IdList,
+        k: int = 100,
+        *,
+        allow: IdFilter | None = None,
+        deny: IdFilter | None = None,
+        repeats: bool = False,
+    ) -> pd.DataFrame:
+        """The users who are likeliest to take each item, as for a mail about it.
+
+        A list never holds an anonymous visitor, a suspect account, or a user who rejected the item.
+
+        Args:
+            item: One item or several.
+            k: The length of each list.
+            allow: List only these users.
+            deny: Never list these users.
+            repeats: Also list the users who have the item.
+
+        Returns:
+            A table with the columns `item`, `user`, `rank` and `score`.
+
+        Example:
+            ```python
+            model.audience("dune", k=50)
+            ```
+        """
+        given, k, repeats = Inputs(self, {}), check_k(k), check_repeats(repeats)
+        targets = given.resolver.positions("item", texts(item, "item"))
+        if not len(targets):
+            raise SettingsError("Name the item whose audience you want, with --item.")
+        filters, pieces = given.filters(Rules(allow, deny), what="user"), []
+        for target in targets.tolist():
+            found = self.engine.audience(
+                target, k, filters.banning(self.no_audience(target)), repeats
+            )
+            pieces.append(found._replace(row=found.row + target))
+        lists = Lists.joined(pieces)
+        return frames.frame(
+            {"item": (self.items, lists.row), "user": (self.users, lists.item)}, lists
+        )
 
     def people(
         self,

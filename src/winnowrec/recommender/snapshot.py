@@ -17,6 +17,7 @@ from winnowrec.recommender.lists.item_table import ItemTable
 from winnowrec.recommender.lists.request import Audience
 from winnowrec.recommender.lists.routing import Router
 from winnowrec.recommender.lists.selves import items_are_users
+from winnowrec.recommender.lists.shelves import Shelves
 from winnowrec.recommender.scorer import Scorer
 
 
@@ -58,15 +59,22 @@ class Snapshot:
         """Marks the users who are known only by a session."""
         return self.users.visitors & ("session" in self.graphs.events.columns)
 
+    def no_audience(self, item: int) -> np.ndarray:
+        """The positions of the users who cannot be offered an item: the anonymous, and itself."""
+        barred = self.anonymous
+        if self.items_are_users:
+            barred = barred | (self.users.labels == self.items.labels[item])
+        return np.flatnonzero(barred)
+
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.scorer, self.directed, self._item_table)
+        return Engine(self.scorer, Shelves(self.graphs, self._item_table), self.directed)
 
     @property
     def router(self) -> Router:
         return self.engine.router
 
-    def audience(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
+    def audience_at(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
         """The users at these positions. With `labels`, those at -1 are known as items too."""
         if not self.items_are_users:
             return Audience(known)

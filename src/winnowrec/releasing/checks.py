@@ -124,7 +124,7 @@ def _lists(new: Recommender, live: Recommender) -> Check:
     def sample(model: Recommender) -> tuple[float, float]:
         active = np.flatnonzero(row_counts(model.graphs.seen))
         users = np.random.default_rng(0).permutation(active)[:_SAMPLE]
-        lists = model.engine.recommend(Request(model.audience(users), _K))[0]
+        lists = model.engine.recommend(Request(model.audience_at(users), _K))[0]
         items = lists.item[np.isfinite(lists.score)]
         return len(items) / max(1, len(users) * _K), len(np.unique(items))
 

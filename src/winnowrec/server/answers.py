@@ -43,7 +43,7 @@ class Answers:
     """A model, with a table of ready lists for its most active users."""
 
     def __init__(self, model: Recommender, precompute: int, version: str = "") -> None:
-        self.model, self.table = model, Precomputed(model.engine, model.audience, precompute)
+        self.model, self.table = model, Precomputed(model.engine, model.audience_at, precompute)
         self.version = version
         # A trial, which also builds the loops, scorers and id tables ahead of any request.
         start_loops()
@@ -72,10 +72,11 @@ class Answers:
                 self.model.attributes(_NONE, request.show)  # An unknown column is refused first.
                 audience = self._audience(request, resolver := Resolver(self.model))
                 filters, counts = resolver.filters(_rules(request)), self._counts(resolver)
+                reserve = resolver.reserve(request.reserve, request.k - request.offset)
             except WinnowError as error:
                 outcomes[place] = error
                 continue
-            asked = Request(audience, request.k, filters, request.repeats)
+            asked = Request(audience, request.k, filters, request.repeats, request.again, reserve)
             if found := self.table.answer(asked):
                 outcomes[place] = Listed(self._list(request, audience.known, found, counts), True)
             else:
@@ -88,11 +89,12 @@ class Answers:
 
     def similar(self, request: schemas.SimilarRequest) -> Answer:
         what, resolver = "item" if request.user is None else "user", Resolver(self.model)
-        if what == "user" and request.show:
-            raise SettingsError("show applies to lists of items, not of users.")
+        if what == "user" and (request.show or request.together):
+            raise SettingsError("show and together apply to lists of items, not of users.")
         targets = resolver.positions(what, [str(getattr(request, what))])
         filters = resolver.filters(_rules(request), what=what)
-        lists = self.model.engine.similar(what, targets, request.k, filters)
+        way = "together" if request.together else what
+        lists = self.model.engine.similar(way, targets, request.k, filters)
         ids = resolver.ids(what).take(lists.item).tolist()
         columns = {"id": ids, "score": lists.score.tolist()}
         entries = self._entries(columns, lists.item, request.show)
@@ -143,6 +145,15 @@ class Answers:
             "people": [{"friend": friend, "score": score} for friend, score in found],
             "unknown": self._counts(resolver),
         }
+
+    def audience(self, request: schemas.AudienceRequest) -> Answer:
+        model, resolver = self.model, Resolver(self.model)
+        item = int(resolver.positions("item", [str(request.item)])[0])
+        filters = resolver.filters(Rules(_texts(request.allow), _texts(request.deny)), what="user")
+        filters = filters.banning(model.no_audience(item))
+        lists = model.engine.audience(item, request.k, filters, request.repeats)
+        columns = {"user": model.users.take(lists.item).tolist(), "score": lists.score.tolist()}
+        return {"users": self._entries(columns, lists.item, []), "unknown": self._counts(resolver)}
 
     def explain(self, request: schemas.ExplainRequest, show_friends: bool) -> Answer:
         resolver = Resolver(self.model)

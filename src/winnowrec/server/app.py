@@ -148,6 +148,13 @@ def create_app(
             return refusal(403, _NO_OTHERS)
         return reply(await compute(watcher.current.people, request))
 
+    @_route(app, "/audience", schemas.AudienceAnswer)
+    async def audience(request: schemas.AudienceRequest) -> Response:
+        """The users who are likeliest to take an item. It needs --show-friends."""
+        if not show_friends:
+            return refusal(403, _NO_OTHERS)
+        return reply(await compute(watcher.current.audience, request))
+
     @_route(app, "/explain", schemas.ExplainAnswer)
     async def explain(request: schemas.ExplainRequest) -> Response:
         """What led to an item for a user. Friends are named only with --show-friends."""

@@ -101,7 +101,7 @@ class Console:
                 user=user, item=entry["item"], k=_REASONS, repeats=asked.repeats
             )
             entry["reasons"] = answers.explain(why, self.show_friends)["reasons"]
-        known = model.audience(model.users.find([user]), [user]).known
+        known = model.audience_at(model.users.find([user]), [user]).known
         events = model.scorer.query(known).events
         return {
             "answers": answers,

@@ -38,6 +38,7 @@ def with_examples(spec: dict[str, Any], answers: Answers | None, name_users: boo
         "/rank": {**person, "items": items},
         "/similar": {"item": items[0], "k": 5},
         "/people": {"user": user, "k": 5},
+        "/audience": {"item": items[0], "k": 5},
         "/explain": {**person, "item": items[-1]},
         "/events": {"events": [{"user": "a-test-user", "item": items[0]}]},
     }

@@ -95,12 +95,21 @@ class Steered(Shown, Limited):
 
 class ListRequest(Steered, Person):
     repeats: StrictBool = Field(False, description="Let the list hold what the user already has.")
+    again: StrictBool = Field(False, description="List only what the user has had.")
+    reserve: Text | None = Field(None, description="Places to keep, as in 2:promo=yes or 10%:new.")
     offset: StrictInt = Field(0, ge=0, le=MAX_K, description="The places to skip, for later pages.")
 
 
 class SimilarRequest(Steered):
     item: Id | None = Field(None, description="The item to compare with.")
     user: Id | None = Field(None, description="A user, in place of `item`. Needs --show-friends.")
+    together: StrictBool = Field(False, description="List what is bought together with the item.")
+
+
+class AudienceRequest(Limited):
+    item: Id = Field(description="The item to offer.")
+    k: StrictInt = Field(100, ge=1, le=MAX_K, description="The length of the list.")
+    repeats: StrictBool = Field(False, description="Also list the users who have the item.")
 
 
 class RankRequest(Shown, Person):
@@ -187,6 +196,15 @@ class Acquaintance(BaseModel):
 
 class PeopleAnswer(Personal):
     people: list[Acquaintance] = Field(description="Best first.")
+
+
+class Prospect(BaseModel):
+    user: str | int = Field(description="The user's id.", examples=["cy"])
+    score: float = Field(description="Higher is likelier.", examples=[0.12])
+
+
+class AudienceAnswer(Counted):
+    users: list[Prospect] = Field(description="Best first.")
 
 
 class Reason(BaseModel):

@@ -21,9 +21,16 @@ def command(
     deny: lists.Deny = None,
     where: lists.Where = None,
     max_per: lists.MaxPer = None,
+    reserve: Annotated[
+        str | None,
+        typer.Option(metavar="PLACES:CONDITION", help="Keep places, as in 2:promo=yes or 10%:new."),
+    ] = None,
     show: lists.Show = None,
     repeats: Annotated[
         bool, typer.Option("--repeats", help="Let lists hold what a user already has.")
+    ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="List only what a user has had, by when it is due.")
     ] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Rank on this Ray cluster.")
@@ -45,8 +52,10 @@ def command(
         deny=deny,
         where=where,
         max_per=max_per,
+        reserve=reserve,
         show=lists.shown(fitted, show, out),
         repeats=repeats,
+        again=again,
         ray=ray,
         **reading,
     )

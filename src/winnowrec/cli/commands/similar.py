@@ -15,6 +15,9 @@ def command(
     user: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A user to match. May repeat.")
     ] = None,
+    together: Annotated[
+        bool, typer.Option("--together", help="List what is bought together with the item.")
+    ] = False,
     allow: lists.Allow = None,
     deny: lists.Deny = None,
     where: lists.Where = None,
@@ -32,6 +35,7 @@ def command(
         item or None,
         k,
         user=user or None,
+        together=together,
         allow=allow,
         deny=deny,
         where=where,

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from winnowrec.core.significance import beats
-from winnowrec.models.auto.blend import Blend, Slot, blended
+from winnowrec.models.auto.blend import Blend, Share, Slot, blended
 from winnowrec.models.auto.descent import Blender
 from winnowrec.models.auto.examples import Examples, examples
 from winnowrec.models.auto.members import POPULARITY, REPEATS, Member, Members
@@ -24,6 +24,7 @@ _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very t
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
+_DUE_LEAD, _SOME = 10, slice(1000)
 _FINISHED = Member("the finished blend")
 
 
@@ -150,12 +151,13 @@ def repeats_blend(
     taken = [v.wanted.multiply(replace(v.query, repeats=False).excluded) for v in validations]
     if sum(pairs.nnz for pairs in taken) < _MIN_REPEATS:
         return []
-    repeats = [REPEATS.learn(period.fold, run) for period in periods]
+    learned = REPEATS.learn(min((p.fold for p in periods), key=lambda f: len(f.events)), run)
+    repeats = [[part.recounted(period.fold.graphs) for part in learned] for period in periods]
     terms, pieces = terms_of(repeats[0][0], periods[0].fold), []
     slots = [Slot(_FINISHED, -1, [WHOLE]), Slot(REPEATS, 0, terms)]
     for period, validation, again in zip(periods, validations, repeats, strict=True):
-        members = {_FINISHED: period.parts(blend), REPEATS: again}
-        listed = [(members[_FINISHED], 50), (again, 100)]
+        members = {_FINISHED: period.parts(blend), REPEATS: again[:1]}
+        listed = [(members[_FINISHED], 50), (again[:1], 100)]
         pieces.append(examples(validation, members, slots, period.features, listed))
     found = Examples.joined(pieces)
     blender = Blender(found, slots, True)
@@ -163,7 +165,30 @@ def repeats_blend(
         blender.descend(found, torch.arange(len(found)), seed + lap)
     lists, share = blender.blend(found)
     unit = lists.weights[0] * np.exp(lists.trend[-1])
-    return [replace(share, weights=share.weights / unit)] if unit > 0 else []
+    options = [replace(share, weights=share.weights / unit)] if unit > 0 else []
+    if len(learned) > 1:
+        options.append(_due_first(periods[0].parts(blend), repeats[0][1], validations[0], share))
+
+    def score(option: Share) -> float:
+        return sum(
+            v.per_user(
+                [*p.parts(blend), option.applied(own[option.slot.part], p.features)], _SOME
+            ).sum()
+            for p, v, own in zip(periods, validations, repeats, strict=True)
+        )
+
+    return [max(options, key=score)] if len(options) > 1 else options
+
+
+def _due_first(finished: list[Part], due: Part, validation: Validation, like: Share) -> Share:
+    """The chances that items are due, as they are, and far above the finished blend's scores.
+
+    Descent would bend them to fit all items, which costs the top of a grocer's lists.
+    """
+    query = validation.query.select(_SOME)
+    usual, own = (np.abs(validation.lists(p, query, 1).score).mean() for p in (finished, [due]))
+    weights = np.array([_DUE_LEAD * usual / own if usual * own else 1.0])
+    return Share(Slot(REPEATS, 1, [WHOLE]), weights, 0, 0, 0 * like.trend, like.influence)
 
 
 def _cross_fitted(

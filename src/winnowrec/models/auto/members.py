@@ -11,6 +11,7 @@ from winnowrec.data import Role
 from winnowrec.recommender import Bias, Friends, Part
 from winnowrec.recommender.parts import (
     Attributes,
+    Due,
     FriendsLately,
     NextItems,
     OwnItems,
@@ -164,7 +165,8 @@ class Repeats(Member):
     """Only lists with repeats use it, so it is weighed last, beside the finished blend."""
 
     def learn(self, fold: Fold, run: Run) -> list[Part]:
-        return [replace(OwnItems.of(fold.events, fold.scales), taken=True)]
+        own = replace(OwnItems.of(fold.events, fold.scales), taken=True)
+        return [own, Due.of(fold.events, fold.scales)] if fold.scales.timed else [own]
 
     def level(self, recent: bool, timed: bool) -> float:
         return 1.0

@@ -51,9 +51,9 @@ def check_k(k: object) -> int:
     return int(k)
 
 
-def check_repeats(repeats: object) -> bool:
+def check_repeats(repeats: object, name: str = "repeats") -> bool:
     if not isinstance(repeats, bool | np.bool_):
-        raise SettingsError(f"repeats is True or False, not {repeats!r}.")
+        raise SettingsError(f"{name} is True or False, not {repeats!r}.")
     return bool(repeats)
 
 
@@ -125,7 +125,7 @@ class Inputs:
         """Everyone named in `users`, `history` or `friends`; with none, all but the anonymous."""
         if users is None and history is None and friends is None:
             known = np.flatnonzero(~self.model.anonymous)
-            return self.model.users.labels[known].tolist(), self.model.audience(known)
+            return self.model.users.labels[known].tolist(), self.model.audience_at(known)
         named = [] if users is None else texts(users, "user")
         for rows, kind in ((history, "events"), (friends, "social")):
             if isinstance(rows, Mapping) and _by_user(rows, kind):

@@ -1,5 +1,6 @@
 """The one resolver of requests: ids to positions, for the library and the server alike."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,9 +16,11 @@ from winnowrec.recommender.changes.merging import as_latest
 from winnowrec.recommender.explanation import Explanation
 from winnowrec.recommender.lists.engine import Explained
 from winnowrec.recommender.lists.item_table import MaxPer, Where
-from winnowrec.recommender.lists.request import NO_FILTERS, Audience, Filters
+from winnowrec.recommender.lists.request import NO_FILTERS, Audience, Filters, Reserve
 from winnowrec.recommender.lists.routing import SOURCES
 from winnowrec.recommender.snapshot import Snapshot
+
+_RESERVE = re.compile(r"\s*([0-9]{1,9})\s*(%?)\s*:(.+)", re.DOTALL)
 
 
 class UnknownIdError(DataError):
@@ -43,6 +46,8 @@ class Rules(NamedTuple):
     """The ids never to list, in the same forms."""
     where: Where | None = None
     max_per: MaxPer | None = None
+    reserve: str | None = None
+    again: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +88,7 @@ class Resolver:
         tables = [table for table in (history, friends) if table is not None]
         everyone = [*named, *(user for table in tables for user in table.users)]
         labels = list(dict.fromkeys(users.spelled(everyone)))
-        audience = model.audience(known := users.find(labels), labels)
+        audience = model.audience_at(known := users.find(labels), labels)
         if history is not None:
             model.router.require_fold_in("recommend from a history")
             item = self.find("item", history.items, "history", history.events.item)
@@ -108,7 +113,7 @@ class Resolver:
 
         `labels` are the audience's. Without them, the rules must be the same for every list.
         """
-        (allow, deny, where, max_per), model = rules, self.model
+        (allow, deny, where, max_per, *_), model = rules, self.model
         if allow is None and deny is None and not where and not max_per:
             return NO_FILTERS
         if what != "item" and (where or max_per):
@@ -137,6 +142,24 @@ class Resolver:
             allowed = self._by_user(allow, labels, "allow")
             filters = replace(filters, restricted=restricted, allowed=allowed)
         return filters
+
+    def reserve(self, rule: str | None, k: int) -> Reserve | None:
+        """A rule such as `2:promo=yes` or `10%:new`, for lists of `k` places."""
+        if rule is None:
+            return None
+        match = _RESERVE.fullmatch(rule) if isinstance(rule, str) else None
+        if not match or ((condition := match[3].strip()) != "new" and not {*"=<>"} & {*condition}):
+            raise SettingsError(
+                "--reserve takes PLACES:CONDITION, as in 2:promo=yes, 20%:price<10 or 1:new; "
+                f"not {str(rule)[:80]!r}."
+            )
+        if (share := int(match[1]) / (100 if match[2] else k)) > 1:
+            raise SettingsError(f"--reserve asks for more than all {k:,} places of a list.")
+        if not share:
+            return Reserve(0, np.empty(0, np.int64))
+        table = self.model.item_table("--reserve")
+        others = self.model.engine.not_new if condition == "new" else table.failing(condition)
+        return Reserve(share, others)
 
     def _by_user(self, pairs: Pairs, labels: list[str], name: str) -> csr_array:
         user, events = places(pairs.users, labels), pairs.events

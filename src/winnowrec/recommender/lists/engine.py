@@ -12,12 +12,13 @@ import numpy as np
 from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import has_entries, ones_at, row_starts
 from winnowrec.data.interactions import Role
-from winnowrec.recommender.lists.item_table import ItemTable
+from winnowrec.recommender.lists.audiences import audience_of
 from winnowrec.recommender.lists.people import People
 from winnowrec.recommender.lists.ranking import rank, score_pairs
 from winnowrec.recommender.lists.reasons import Reason, reasons_for
-from winnowrec.recommender.lists.request import Audience, Filters, Request
+from winnowrec.recommender.lists.request import Audience, Filters, Request, Reserve
 from winnowrec.recommender.lists.routing import SOURCES, Router
+from winnowrec.recommender.lists.shelves import Shelves
 from winnowrec.recommender.lists.similarity import Space
 from winnowrec.recommender.scorer import Scorer
 
@@ -58,12 +59,24 @@ class Engine:
     """Turns requests by position into lists. Threads may share one."""
 
     scorer: Scorer
+    shelves: Shelves
     directed: bool = False
-    item_table: ItemTable | None = None
 
     @cached_property
     def router(self) -> Router:
         return Router(self.scorer)
+
+    @cached_property
+    def not_new(self) -> np.ndarray:
+        """The positions of all items but those that still wait for their chance."""
+        return np.flatnonzero(~self.shelves.new | (self.scorer.graphs.popularity > 0))
+
+    @cached_property
+    def usual_reserve(self) -> Reserve | None:
+        """The places of new items, where a request reserves none itself."""
+        if any(part.scores_new_items for part in self.scorer.parts) and self.shelves.new_share:
+            return Reserve(self.shelves.new_share, self.not_new, if_suited=True)
+        return None
 
     def filters_for(self, request: Request) -> Filters:
         """The request's filters, and those that hold for every list of this model."""
@@ -75,11 +88,13 @@ class Engine:
 
     def recommend(self, request: Request, scorer: Scorer | None = None) -> tuple[Lists, np.ndarray]:
         """The lists, and each user's `Route`. A given `scorer`, such as a baseline, serves all."""
-        query, source = self.router.resolve(request.audience, request.repeats)
+        query, source = self.router.resolve(request.audience, request.repeats or request.again)
         k, filters = min(request.k, self.scorer.graphs.shape[1]), self.filters_for(request)
-        pieces = []
+        if request.again:
+            filters = filters.allowing(query.events.ones(query.events.role == Role.TAKEN))
+        pieces, reserve = [], request.reserve or (None if scorer else self.usual_reserve)
         for serving, rows in [(scorer, slice(None))] if scorer else self.router.groups(source):
-            lists = rank(serving, query.select(rows), k, filters.select(rows))
+            lists = rank(serving, query.select(rows), k, filters.select(rows), reserve=reserve)
             if isinstance(rows, slice):
                 return lists, source
             pieces.append(lists._replace(row=rows[lists.row]))
@@ -165,8 +180,17 @@ class Engine:
         return Explained(score, source, themselves or item in query.excluded.indices, reasons)
 
     def similar(self, what: str, targets: np.ndarray, k: int, filters: Filters) -> Lists:
-        """The others most like the "item" or "user" at each of these positions."""
+        """The others most like the "item" or "user" at each of these positions.
+
+        With "together", the items that most share its baskets.
+        """
+        if what == "together":
+            return self.shelves.together.nearest(targets, k, filters.banning(self.scorer.hidden))
         return (self._items if what == "item" else self._users).nearest(targets, k, filters)
+
+    def audience(self, item: int, k: int, filters: Filters, repeats: bool = False) -> Lists:
+        """The known users who are likeliest to take an item."""
+        return audience_of(self.scorer, item, k, filters, repeats)
 
     def people(self, users: np.ndarray, k: int, filters: Filters) -> Lists:
         """Whom each of these known users may want to follow."""
@@ -174,7 +198,8 @@ class Engine:
 
     @cached_property
     def _items(self) -> Space:
-        return Space.of(self.scorer, "item", self.item_table and self.item_table.features())
+        table = self.shelves.table
+        return Space.of(self.scorer, "item", table and table.features())
 
     @cached_property
     def _users(self) -> Space:

@@ -47,6 +47,9 @@ class Precomputed:
         audience, filters = request.audience, request.filters
         if audience.history or audience.friends is not None or request.repeats or filters.caps:
             return None
+        moved = filters.banned is not None and self._engine.usual_reserve is not None
+        if request.again or request.reserve or moved:
+            return None
         return self.top(audience.known[0], request.k, filters.banned)
 
     def top(self, user: int, k: int, banned: np.ndarray | None = None) -> OneList | None:

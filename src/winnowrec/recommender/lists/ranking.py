@@ -9,24 +9,38 @@ from winnowrec.core.metrics import Lists
 from winnowrec.core.threads import map_blocks
 from winnowrec.recommender.lists.caps import Top, capped
 from winnowrec.recommender.lists.pruning import Index, index_for
-from winnowrec.recommender.lists.request import NO_FILTERS, Caps, Filters
+from winnowrec.recommender.lists.request import NO_FILTERS, Caps, Filters, Reserve
+from winnowrec.recommender.lists.reserving import reserving
 from winnowrec.recommender.lists.selection import ROUNDING, best, find_candidates
 from winnowrec.recommender.query import Query
 from winnowrec.recommender.scorer import Block, Scorer
 
 
 def rank(
-    scorer: Scorer, query: Query, k: int, filters: Filters = NO_FILTERS, block: int | None = None
+    scorer: Scorer,
+    query: Query,
+    k: int,
+    filters: Filters = NO_FILTERS,
+    block: int | None = None,
+    reserve: Reserve | None = None,
 ) -> Lists:
     """Each user's best `k` items, of those that the query and the filters leave.
 
     Equal scores go to the more popular item. Lists do not depend on `block`.
     """
 
+    def top_for(scored: Block, own: Filters) -> Top:
+        return _among_all(scored, own) if index is None else _among_few(index, scored, own)
+
     def rank_rows(rows: slice) -> Lists:
         scored, own = Block(scorer, query.select(rows)), filters.select(rows)
         own = own.denying(scored.query.excluded)
-        top = _among_all(scored, own) if index is None else _among_few(index, scored, own)
+        top = top_for(scored, own)
+        if reserve is not None and reserve.share * k >= 0.5:
+            kept = top_for(scored, own.banning(reserve.others))
+            top = reserving(
+                top, _linked(kept, scored) if reserve.if_suited else kept, reserve.share
+            )
         lists = _lists(top, len(scored.users), k, own.caps)
         return lists._replace(row=lists.row + rows.start) if rows.start else lists
 
@@ -48,6 +62,17 @@ def top_of(scores: np.ndarray, k: int, popularity: np.ndarray, caps: Caps | None
 
 def _lists(top: Top, count: int, k: int, caps: Caps | None) -> Lists:
     return top(np.arange(count), k, None) if caps is None else capped(count, k, caps, top)
+
+
+def _linked(top_of: Top, scored: Block) -> Top:
+    """Only the entries to whose scores the sparse parts add."""
+
+    def top(rows: np.ndarray, depth: int, struck: csr_array | None) -> Lists:
+        lists = top_of(rows, depth, struck)
+        dense = scored.of_pairs(lists.row, lists.item, np.zeros(len(lists.row), np.float32))
+        return Lists(*(column[lists.score > dense] for column in lists))
+
+    return top
 
 
 def _among_few(index: Index, scored: Block, filters: Filters) -> Top:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from winnowrec.core.sparse import entry_rows, ones_in_rows, row_starts, take_rows
+from winnowrec.core.sparse import entry_rows, ones_in_rows, row_starts, scale_rows, take_rows
 from winnowrec.data.interactions import Interactions
 
 _FEW = 8  # with under one item in so many banned, scattered writes are cheaper than a whole pass
@@ -73,6 +73,16 @@ class Caps(NamedTuple):
     limits: np.ndarray
 
 
+class Reserve(NamedTuple):
+    """Of a list's first n places, at least `share * n`, rounded, hold the reserved items."""
+
+    share: float
+    others: np.ndarray
+    """The positions of the items that are not reserved."""
+    if_suited: bool = False
+    """Whether an item needs a link with the user's own, such as an attribute in common."""
+
+
 @dataclass(frozen=True, eq=False)
 class Filters:
     """What the lists of an audience may hold."""
@@ -106,6 +116,12 @@ class Filters:
         denied = more if self.denied is None else self.denied.maximum(more)
         return Filters(self.banned, denied, self.restricted, self.allowed, self.caps)
 
+    def allowing(self, only: csr_array) -> "Filters":
+        """These filters, with each user held to their row of `only` too."""
+        if self.allowed is not None and self.restricted is not None:
+            only = scale_rows(only, ~self.restricted) + only.multiply(self.allowed)
+        return replace(self, restricted=np.ones(only.shape[0], bool), allowed=only)
+
     def apply(self, scores: np.ndarray) -> None:
         """Give minus infinity to whatever a list must not hold. The caps are not applied."""
         if self.allowed is not None:
@@ -135,6 +151,10 @@ class Request:
     filters: Filters = NO_FILTERS
     repeats: bool = False
     """Whether lists may hold what a user has already taken."""
+    again: bool = False
+    """Whether they hold nothing else."""
+    reserve: Reserve | None = None
+    """Without one, new items get the model's own share."""
 
     def select(self, rows: slice) -> "Request":
         if rows.stop - rows.start == len(self.audience):
@@ -146,7 +166,8 @@ class Request:
         """Equal for the requests that can be `stacked`."""
         caps = self.filters.caps
         limits = caps and (id(caps.of_items), caps.limits.tobytes())
-        return self.audience.kind, self.repeats, limits
+        reserve = self.reserve and (self.reserve.share, id(self.reserve.others))
+        return self.audience.kind, self.repeats, self.again, limits, reserve
 
     @classmethod
     def stacked(cls, singles: Sequence[Self], items: int) -> Self:
@@ -158,4 +179,4 @@ class Request:
         denied = ones_in_rows(banned, items)
         filters = Filters(denied=denied if denied.nnz else None, caps=singles[0].filters.caps)
         audience = Audience.stacked([one.audience for one in singles])
-        return cls(audience, max(one.k for one in singles), filters, singles[0].repeats)
+        return replace(singles[0], audience=audience, k=max(r.k for r in singles), filters=filters)

@@ -3,6 +3,7 @@
 from winnowrec.recommender.parts.attributes import Attributes
 from winnowrec.recommender.parts.base import DensePart, Part, SparsePart
 from winnowrec.recommender.parts.bias import Bias
+from winnowrec.recommender.parts.due import Due
 from winnowrec.recommender.parts.factors import Factors
 from winnowrec.recommender.parts.friends import Friends
 from winnowrec.recommender.parts.friends_lately import FriendsLately
@@ -13,6 +14,7 @@ from winnowrec.recommender.parts.transitions import NextItems, Transitions, TwoS
 PARTS: dict[str, type[Part]] = {
     "Attributes": Attributes,
     "Bias": Bias,
+    "Due": Due,
     "Factors": Factors,
     "Friends": Friends,
     "FriendsLately": FriendsLately,

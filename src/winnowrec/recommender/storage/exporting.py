@@ -36,7 +36,7 @@ def export(model: Snapshot, folder: PathLike, repeats: bool = False) -> list[Pat
 
     def blocks() -> Iterator[tuple[pa.Array, Request, Query, np.ndarray]]:
         for rows in scorer.blocks(len(user_ids), step):
-            audience = model.audience(np.arange(rows.start, rows.stop))
+            audience = model.audience_at(np.arange(rows.start, rows.stop))
             yield user_ids[rows], Request(audience, 1), *model.router.resolve(audience, repeats)
 
     def users() -> Iterator[dict[str, pa.Array]]:
