@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -20,13 +21,13 @@ _OPEN = ("/", "/health", "/docs", "/openapi.json")  # They tell nothing of the m
 _HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 
-def reply(content: Any, status: int = 200, headers: Any = None) -> Response:
-    """JSON in ASCII, which can hold any text."""
-    return Response(json.dumps(content), status, headers, "application/json")
+def reply(content: Any, headers: Any = None) -> Response:
+    return Response(to_json(content), 200, headers, "application/json")
 
 
 def refusal(status: int, message: str, headers: Any = None) -> Response:
-    return reply({"error": message}, status, headers)
+    """JSON in ASCII, since the message may quote text that UTF-8 cannot hold."""
+    return Response(json.dumps({"error": message}), status, headers, "application/json")
 
 
 @lru_cache(maxsize=16)
