@@ -34,7 +34,7 @@ def test_a_placeholder_is_a_visitor_for_each_session():
 
 @pytest.mark.parametrize(
     ("header", "keywords"),
-    [("Session ID,item,x", {}), ("trip,item,x", {"session_col": "trip"}), ("order_id,sku,qty", {})],
+    [("Session ID,item,qty", {}), ("trip,item,x", {"session_col": "trip"}), ("order_id,sku,qty", {})],
 )
 def test_without_users_the_sessions_are_the_users(tmp_path, header, keywords):
     data = wr.Dataset(path := written(tmp_path, f"{header}\ns1,a,1\ns1,b,2\ns2,a,1\n"), **keywords)
@@ -44,8 +44,9 @@ def test_without_users_the_sessions_are_the_users(tmp_path, header, keywords):
 
 
 def test_sessions_do_not_silently_stand_in_for_people(tmp_path):
-    with pytest.raises(DataError, match="--user-col"):
-        wr.Dataset(written(tmp_path, "order_id,buyer_ref,sku\n1,x,a\n1,x,b\n"))
+    for header in ("order_id,buyer_ref,sku", "session_id,member,sku"):
+        with pytest.raises(DataError, match="--user-col"):
+            wr.Dataset(written(tmp_path, f"{header}\n1,x,a\n1,x,b\n"))
     model = wr.model("popular", validation=0).fit(written(tmp_path, LOG))
     with pytest.raises(DataError, match="--user-col"):
         model.update(written(tmp_path, "basket_id,item\n1,d\n"))

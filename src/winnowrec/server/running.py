@@ -57,9 +57,11 @@ def serve(
         )
     if keep_days is not None and (store is None or not keep_days > 0):
         raise SettingsError("--keep-days takes a number above 0, and needs --store.")
-    # Updates in memory would note their counts, and name accounts.
-    logging.getLogger("winnowrec.recommender").setLevel(logging.WARNING if store else 0)
     with ExitStack() as stack:
+        if store:  # Updates in memory would note their counts, and name accounts.
+            updates = logging.getLogger("winnowrec.recommender")
+            stack.callback(updates.setLevel, updates.level)
+            updates.setLevel(logging.WARNING)
         log_store = None if store is None else stack.enter_context(opened(store, create=True))
         files = [path, trial.path] if trial else [path]
         watchers = [Watcher(file, precompute, log_store) for file in files]

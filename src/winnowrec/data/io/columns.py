@@ -343,14 +343,13 @@ def assign(where: str, names: Sequence[str], kind: str, options: Options) -> dic
 
 
 def _sessions_are_users(names: Sequence[str], parts: Mapping[str, int], options: Options) -> bool:
-    """For a table without a user column. Beside orders, a column left over may be the buyers."""
+    """For a table without a user column. A column that is left over may be the real users."""
     if "session" not in parts:
         return False
     name = names[parts["session"]]
     if options.recalled("events"):
         return name == options.recalled_name("events", "user")
-    is_order = plain_name(name) in _ORDERS.split()
-    return options.session_col is not None or not is_order or len(parts) == len(names)
+    return options.session_col is not None or len(parts) == len(names)
 
 
 def signal_columns(

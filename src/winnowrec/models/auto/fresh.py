@@ -94,12 +94,15 @@ def with_fresh(period: Period, lasting: Blend, fresh: Blend) -> list[Part]:
         places = [(share.slot.member, share.slot.part) for share in blend]
         return dict(zip(places, period.parts(blend), strict=True))
 
-    def absent(part: Part) -> Part:
-        """Only the weights of repeats are so alike that one blend can borrow the other's."""
-        return part if part.for_repeats else part.scaled(0)
+    def absent(part: Part, own: dict[tuple[Member, int], Part]) -> Part:
+        """A blend that has learned nothing about repeats borrows the other's weights for them."""
+        borrowed = part.for_repeats and not any(other.for_repeats for other in own.values())
+        return part if borrowed else part.scaled(0)
 
     old, new = by_place(lasting), by_place(fresh)
     return [
-        replace(old.get(at) or absent(part), fresh=(new.get(at) or absent(part)).weighting)
+        replace(
+            old.get(at) or absent(part, old), fresh=(new.get(at) or absent(part, new)).weighting
+        )
         for at, part in (old | new).items()
     ]
