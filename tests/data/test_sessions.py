@@ -34,7 +34,11 @@ def test_a_placeholder_is_a_visitor_for_each_session():
 
 @pytest.mark.parametrize(
     ("header", "keywords"),
-    [("Session ID,item,qty", {}), ("trip,item,x", {"session_col": "trip"}), ("order_id,sku,qty", {})],
+    [
+        ("Session ID,item,qty", {}),
+        ("trip,item,x", {"session_col": "trip"}),
+        ("order_id,sku,qty", {}),
+    ],
 )
 def test_without_users_the_sessions_are_the_users(tmp_path, header, keywords):
     data = wr.Dataset(path := written(tmp_path, f"{header}\ns1,a,1\ns1,b,2\ns2,a,1\n"), **keywords)

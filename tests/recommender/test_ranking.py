@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from winnowrec.core.errors import SettingsError
+from winnowrec.core.kernels import start_loops
 from winnowrec.data import Interactions
 from winnowrec.recommender import Bias, Factors, Graphs, Scorer
 from winnowrec.recommender.edge import frames
@@ -100,6 +101,8 @@ def test_memory_follows_the_block_and_not_the_number_of_users():
         [Factors(items=items, own=own)], Graphs(Interactions.from_matrix(csr_array((2000, 4000))))
     )
     query = scorer.query(np.arange(2000))
+    start_loops()
+    rank(scorer, query, 5, block=50)  # Loading the compiled loops takes memory of its own.
     with threadpool_limits(1, "blas"):
         tracemalloc.start()
         rank(scorer, query, 5, block=50)

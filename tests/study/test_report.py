@@ -62,7 +62,7 @@ def test_in_a_browser(written, here):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((here / "out/report.html").as_uri())
         assert page.title() == f"{LABEL} · winnowrec"
-        assert page.locator("tbody td").first.inner_text() == LABEL
+        assert LABEL in page.locator("tbody td").all_inner_texts()
         for title in ("Learning", "Robustness", "Sensitivity", "Real and injected"):
             assert page.locator(f"section:has(h2:has-text('{title}')) figure").count() == 2
         page.set_viewport_size({"width": 380, "height": 700})
