@@ -82,12 +82,12 @@ def stability(task: Task, root: Path) -> float:
 
 
 def plot(tasks: list[str], kind: str, shares: list[float], path: Path) -> None:
-    results, figure = read_results(OUT), Figure((3.8 * len(tasks), 3.2), layout="constrained")
+    results, figure = read_results(OUT), Figure((5.5 * len(tasks), 3.2), layout="constrained")
     for task, axes in zip(tasks, figure.subplots(1, len(tasks), squeeze=False)[0], strict=True):
         for method, (label, colour, style) in _LINES.items():
             scores = [results[_name(task, kind, share, 0, method)]["ndcg"] for share in shares]
             axes.plot(np.multiply(shares, 100), scores, style, marker="o", c=colour, label=label)
-        axes.set(xlabel="Stray clicks added, % of the log", ylim=(0, None))
+        axes.set(xlabel="Stray clicks added, % of the log", ylim=(0, 1.1 * axes.get_ylim()[1]))
         axes.set_title(task.replace("-", " ").title(), loc="left")
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
