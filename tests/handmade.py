@@ -112,13 +112,13 @@ def by_user(frame):
 
 
 def browsing(users=250, strays=0.0, seed=0, start=0):
-    """A timed log of three visits for each user, each to one of 25 shelves of twelve items.
+    """A timed log of a few visits for each user, each to one of 25 shelves of twelve items.
 
     The column `stray` marks the added clicks, which go to any item.
     """
     rng, rows = np.random.default_rng(seed), []
     for user in range(start, start + users):
-        for shelf in (user + rng.choice(4, 3, replace=False)) % 25:
+        for shelf in (user + rng.choice(4, rng.integers(2, 5), replace=False)) % 25:
             now = 1_700_000_000 + int(rng.integers(10**7)) + 10**7 * bool(start)
             items = 12 * shelf + rng.choice(12, 8, replace=False)
             rows += [(user, item, now + 60 * n, False) for n, item in enumerate(items)]

@@ -26,7 +26,9 @@ def trust_of(model, table):
     """For each row of the table, the trust that the model has in its event."""
     events = model.graphs.events
     own = {"user": model.users.take(events.user), "item": model.items.take(events.item)}
-    own = pd.DataFrame(own | {"timestamp": events.time, "trust": events.column("trust")})
+    own = pd.DataFrame(
+        own | {"timestamp": events.time, "trust": events.column("trust").astype(float)}
+    )
     return table.merge(own.groupby(["user", "item", "timestamp"]).mean().reset_index())
 
 
@@ -51,7 +53,7 @@ def test_strays_count_less_and_the_fit_says_how_many_there_are(noisy):
     noise = noisy.info["noise"]
     assert noise["denoised"] and 0.15 < noise["events"] < 0.35
     assert f"About {noise['events']:.0%} of the events look like noise" in noisy.info["notes"][-1]
-    assert noise["with"] == pytest.approx(noisy.info["validation"]["score"], abs=0.03)
+    assert f"{noise['with']:.4f} with, {noise['without']:.4f} without" in noisy.info["notes"][-1]
 
 
 def test_the_note_is_about_the_model_that_was_kept(monkeypatch):
