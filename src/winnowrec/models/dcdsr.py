@@ -3,7 +3,7 @@
 Equation numbers are the paper's. docs/research/dcdsr.md lists the defaults that depart from it.
 """
 
-from typing import Literal, Self
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -49,9 +49,6 @@ class DCDSR(Denoising):
         "rd: no interaction-side denoising. sd: no structure denoising. ed: no embedding "
         "denoising. rp: random perturbation. infonce: plain InfoNCE.",
     )
-
-    def undenoised(self) -> Self:
-        return self.replace(ablation="sd")
 
     def unused(self, fold: Fold) -> dict[str, str]:
         unused = super().unused(fold)

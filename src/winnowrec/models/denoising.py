@@ -77,10 +77,6 @@ class Denoising(Contrastive, Weighted):
         unset = {name: value for name, value in usual.items() if getattr(self, name) is None}
         return Contrastive.sized(self.replace(**unset), fold)
 
-    def undenoised(self) -> Self:
-        """The same model on the graphs as they were given."""
-        raise NotImplementedError
-
     def by_size(self) -> dict[str, float]:
         return super().by_size() | {"cosine_weight": 0 if self.negatives == 1 else _COSINE_WEIGHT}
 

@@ -4,7 +4,7 @@ Denoising and Embedding Perturbation", ACM TOIS 41(3), 2023.
 Reconstructed from the paper's prose: docs/research/rocse.md says which parts are ours.
 """
 
-from typing import Literal, Self
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -28,9 +28,6 @@ class RocSE(Denoising, SimGCL):
     ablation: Literal[
         "none", "no-denoising", "hard-only", "soft-only", "no-contrast", "random-noise"
     ] = setting("none", "Leave out or replace one part of the method.")
-
-    def undenoised(self) -> Self:
-        return self.replace(ablation="no-denoising")
 
     def unused(self, fold: Fold) -> dict[str, str]:
         left_out = {
