@@ -37,14 +37,20 @@ def capped(
     items = np.diff(np.flatnonzero(firsts(user[starts])), append=len(starts))
     busy = np.sort(items)[(len(items) - 1) * 9 // 10]
     weight = np.repeat(_shared(max(_FREE_ITEMS, _TIMES_THE_BUSY * busy), items), items)
-    newcomers, others = (np.bincount(item, weight * of)[item[new]] for of in (new, ~new))
-    usual = (weight[new].sum() - newcomers) / (weight[~new].sum() - others + 1)
-    weight[new] *= _shared(FREE_ACCOUNTS + others + HONEST_ODDS * usual * (others + 1), newcomers)
+    weight[new] *= newcomers_shares(item, new, weight)
     if ceiling is not None:
         weight *= _shared(ceiling[starts], np.bincount(item, weight)[item])
     result = np.repeat(weight * _shared(_FREE_REPEATS, events - 1), events)
     result[starts + events - 1] = weight
     return result
+
+
+def newcomers_shares(item: np.ndarray, new: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each of the `new` likes, what its item's allowance for newcomers leaves of its weight."""
+    newcomers, others = (np.bincount(item, weight * of)[item[new]] for of in (new, ~new))
+    all_new, all_others = (weight[of].sum(dtype=np.float64) for of in (new, ~new))
+    usual = (all_new - newcomers) / (all_others - others + 1)
+    return _shared(FREE_ACCOUNTS + others + HONEST_ODDS * usual * (others + 1), newcomers)
 
 
 def capped_log(events: Interactions, counted: np.ndarray, joined: np.ndarray) -> np.ndarray:

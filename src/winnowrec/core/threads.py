@@ -1,8 +1,9 @@
-"""Blocks of work on as many cores as NumPy's matrix products are allowed."""
+"""Threads: blocks of work on as many cores as BLAS is allowed, and loops in the background."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -31,3 +32,16 @@ def map_blocks(job: Callable[[slice], Result], blocks: Iterable[slice]) -> list[
         finally:
             _turn.release()
     return [job(block) for block in blocks]
+
+
+@contextmanager
+def in_background(loop: Callable[[threading.Event], None], name: str) -> Iterator[None]:
+    """Run `loop` in a thread. As the block ends, its event is set and it is waited for."""
+    stop = threading.Event()
+    thread = threading.Thread(target=loop, args=(stop,), name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

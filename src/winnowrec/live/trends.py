@@ -6,15 +6,20 @@ import numpy as np
 
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.scales import Scales
-from winnowrec.recommender.features.trends import FEATURES, HALF_LIVES, item_features
+from winnowrec.recommender.features.trends import (
+    CURVED,
+    FEATURES,
+    HALF_LIVES,
+    item_features,
+    with_curves,
+)
 from winnowrec.recommender.parts import Transitions
 
 _FADING = {f"users, half-life {half_life:g}": half_life for half_life in HALF_LIVES}
 _FADING |= {"light users lately": 1 / 2, "newcomers lately": 1 / 2, "newcomers": 4}
 _FADING |= {"goal lately": 1}
 _HALF_LIVES = np.array([_FADING.get(name, np.inf) for name in FEATURES])
-_CURVED = {"users, curved": "users", "users lately, curved": "users, half-life 1"}
-_COUNTS = np.array([name not in ("age", "rating", *_CURVED) for name in FEATURES])
+_COUNTS = np.array([name not in ("age", "rating", *CURVED) for name in FEATURES])
 _AGE, _GOAL, _LASTING = map(FEATURES.index, ("age", "goal", "users, half-life 4"))
 _YOUNGEST = 1 / 16
 _KNOTS = 32  # added to the scale of ages at a time
@@ -61,10 +66,7 @@ class Trends:
         features[:, _COUNTS] = np.log1p(np.maximum(self._sums, 0, out=self._sums))
         if self.scales.timed:
             features[:, _AGE] = np.log(self._ages.clip(0, 10) + _YOUNGEST)
-        for name, source in _CURVED.items():
-            logs = features[:, FEATURES.index(source)]
-            features[:, FEATURES.index(name)] = logs**2 / (4 + logs / 2)
-        self.features = features
+        self.features = with_curves(features)
 
     def _of(self, events: Interactions, items: np.ndarray) -> np.ndarray:
         """The features of these items, by these events alone."""

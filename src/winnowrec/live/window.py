@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from winnowrec.abuse.caps import FREE_ACCOUNTS, capped
-from winnowrec.abuse.runs import HONEST_ODDS
+from winnowrec.abuse.caps import capped, newcomers_shares
 from winnowrec.recommender.graphs import Graphs
 
 _SHARE, _SIZES = 1 / 32, (500, 2000)  # of a model's likes: the window's size, and its limits
@@ -41,7 +40,8 @@ class Window:
         allowed, place = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64)
         new = self._new[known]
         allowed[order] = capped(user[order], item[order], new[order])
-        allowed[new] *= _capped_again(np.unique(item, return_inverse=True)[1], new, allowed)
+        # A burst on several items makes newcomers look usual, until it has been capped once.
+        allowed[new] *= newcomers_shares(np.unique(item, return_inverse=True)[1], new, allowed)
         if self._trusted is not None:
             allowed[(known >= 0) & self._trusted[known]] = 1
         order = np.argsort(user, kind="stable")
@@ -53,14 +53,3 @@ class Window:
         self._likes = likes[:, -min(int(later.searchsorted(self._size)) + 1, _MOST_LIKES) :]
         lower = (rows >= 0) & (allowed < before)
         return rows[lower], allowed[lower], rows[idle]
-
-
-def _capped_again(item: np.ndarray, new: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`capped`'s rule for newcomers, on its own result.
-
-    A burst on several items makes newcomers look usual, until it has been capped once.
-    """
-    newcomers, others = (np.bincount(item, weights * of) for of in (new, ~new))
-    usual = (newcomers.sum() - newcomers) / (others.sum() - others + 1)
-    allowed = FREE_ACCOUNTS + others + HONEST_ODDS * usual * (others + 1)
-    return np.minimum(allowed / np.maximum(newcomers, 1), 1)[item[new]]

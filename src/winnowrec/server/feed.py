@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import accumulate, chain, pairwise
 from typing import TYPE_CHECKING, Any
 
+from winnowrec.core.threads import in_background
 from winnowrec.server.watching import Watcher
 from winnowrec.store.rows import Row, Served, StoreError
 
@@ -107,28 +108,23 @@ class Feed:
                     more |= self.store.drop_events(now - _DAY * self._keep, taken)
                 self._drop_at = now + _DROP_SECONDS * (not more)
 
+    def _follow(self, stop: threading.Event) -> None:
+        took = 0.0
+        while not stop.wait(max(_RENEW_SECONDS - took, _REST * took)):
+            started = time.thread_time()
+            try:
+                self.renew()
+                self.tidy()
+            except Exception as error:  # such as a lack of memory, which may pass
+                log.warning("The trends were not renewed: %r", error)
+            took = time.thread_time() - started
+
     @contextmanager
     def running(self) -> Iterator[None]:
-        stop = threading.Event()
-
-        def follow() -> None:
-            took = 0.0
-            while not stop.wait(max(_RENEW_SECONDS - took, _REST * took)):
-                started = time.thread_time()
-                try:
-                    self.renew()
-                    self.tidy()
-                except Exception as error:  # such as a lack of memory, which may pass
-                    log.warning("The trends were not renewed: %r", error)
-                took = time.thread_time() - started
-
-        thread = threading.Thread(target=follow, name="feed", daemon=True)
-        thread.start()
         try:
-            yield
+            with in_background(self._follow, "feed"):
+                yield
         finally:
-            stop.set()
-            thread.join()
             with suppress(StoreError):
                 self._write_lists()
 

@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from winnowrec.core.errors import ModelFileError, WinnowError
+from winnowrec.core.threads import in_background
 from winnowrec.recommender import Recommender, load
 from winnowrec.recommender.changes.stored import erase, taken
 from winnowrec.server.answers import Answers
@@ -128,22 +129,13 @@ class Watcher:
             self.stale, self.loads, self.loaded_at = False, self.loads + 1, time.time()
             log.info("Loaded %s: %r", self._path, self.current.model)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         """Watch the file and precompute lists in a thread, until the block ends."""
-        stop = threading.Event()
+        return in_background(self._watch, "watcher")
 
-        def watch() -> None:
-            while not stop.wait(0 if self._precomputed_more() else _POLL_SECONDS):
-                self.check()
-
-        thread = threading.Thread(target=watch, name="watcher", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.wait(0 if self._precomputed_more() else _POLL_SECONDS):
+            self.check()
 
     def _precomputed_more(self) -> bool:
         try:

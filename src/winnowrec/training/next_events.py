@@ -38,7 +38,7 @@ def cuts(fold: Fold) -> list[tuple[Fold, NextEvents]]:
 
     A later event has its full weight in a history, as it would in a request.
     """
-    assert fold.later is not None and fold.period is not None
+    assert fold.later is not None
     events = fold.events.joined(fold.later.trusting())
     user, time = _moments(events, float(np.nanmin(fold.later.column("time"))))
     count = int(np.clip(_CUT_EVENTS // len(events), 2, _MAX_CUTS))

@@ -179,21 +179,18 @@ class Auto(Model):
         run: Run,
     ) -> Fitted:
         """Learn the members of the chosen blends again, from every row."""
-        known, fold = (
-            influences(blend + (fresh.blend if fresh else [])),
-            fold.raw() if raw else fold,
-        )
+        fold = fold.raw() if raw else fold
+        known = influences(blend + (fresh.blend if fresh else []))
         log.info("Refitting %s on every row.", ", ".join(member.name for member in known))
         period = Period(fold, {m: m.learn(fold, run) for m in known | influences(for_visitors)})
         first, *others = known
-        # A trained member that stands alone needs no weights.
-        parts = period.members[first] if first.personal and not others else period.parts(blend)
-        listed = period.raw().parts(for_visitors)
         if fresh:
             parts = with_fresh(period, blend, fresh.blend)
-            listed = with_fresh(
-                period.raw(), for_visitors or fresh.for_visitors, fresh.for_visitors
-            )
+            lasting = for_visitors or fresh.for_visitors
+            listed = with_fresh(period.raw(), lasting, fresh.for_visitors)
+        else:  # A trained member that stands alone needs no weights.
+            parts = period.members[first] if first.personal and not others else period.parts(blend)
+            listed = period.raw().parts(for_visitors)
         visitors = cast(Bias, listed[0]) if listed else None
         return Fitted(self, parts, visitors=visitors, raw=raw)
 
@@ -253,8 +250,8 @@ def _with_and_without(period: Period, blend: Blend, ridge: Member, run: Run) -> 
     members = period.members | counted_members(raw, run)
     if ridge in influences(blend):
         members[ridge] = ridge.learn(raw, run)
-    pairs = (period.fold, period), (raw, Period(raw, members))
-    with_it, without = (fold.validation.per_user(own.parts(blend)) for fold, own in pairs)
+    both = period, Period(raw, members)
+    with_it, without = (own.fold.validation.per_user(own.parts(blend)) for own in both)
     return with_it, without
 
 

@@ -25,6 +25,7 @@ FEATURES = (
     "users lately, curved",
 )
 """A model file stores a weight for each, in this order. Add new ones at the end."""
+CURVED = {"users, curved": "users", "users lately, curved": "users, half-life 1"}
 LATELY = 0.05
 """The share of all events that "popular lately" looks at."""
 
@@ -34,7 +35,8 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
     table = np.zeros((events.n_items, len(FEATURES)), np.float32)
     likes = events.select(events.liked)
     last = np.roll(likes.first_of_pair, -1)  # a user counts once for an item, at their latest like
-    user, ages = likes.user[last], scales.age(likes)
+    every_age = scales.age(events)
+    user, ages = likes.user[last], every_age[events.liked]
 
     def put(name: str, counts: np.ndarray | float, of: np.ndarray = last) -> None:
         sums = np.bincount(likes.item[of], counts * likes.weight[of], events.n_items)
@@ -51,7 +53,7 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
             np.zeros(events.n_items, np.float32),
         )
         np.maximum.at(joined, likes.user, ages)
-        np.maximum.at(released, events.item, scales.age(events))  # A bad rating dates it too.
+        np.maximum.at(released, events.item, every_age)  # A bad rating dates it too.
         new = halved(joined[user] - ages[last], 1 / 2)
         put("newcomers lately", new * lately)
         put("newcomers", new * halved(ages[last], 4))
@@ -71,10 +73,17 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
         put("goal lately", halved(ages[taken], 1), taken)
     if not last.all():
         put("repeats", 1, ~last)
-    # These let the worth of one more user rise or level off. They are squares that straighten out.
-    for name, source in (("users", "users"), ("users lately", "users, half-life 1")):
+    return with_curves(table)
+
+
+def with_curves(table: np.ndarray) -> np.ndarray:
+    """The table, with its `CURVED` features filled in place from their sources.
+
+    They let the worth of one more user rise or level off. They are squares that straighten out.
+    """
+    for name, source in CURVED.items():
         logs = table[:, FEATURES.index(source)]
-        table[:, FEATURES.index(f"{name}, curved")] = logs**2 / (4 + logs / 2)
+        table[:, FEATURES.index(name)] = logs**2 / (4 + logs / 2)
     return table
 
 
