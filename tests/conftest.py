@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from postgres import INITDB, Cluster
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
 
 # Tests are tiny and run side by side, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -65,3 +68,12 @@ def cluster():
         (cluster := Cluster(Path(folder))).start()
         yield cluster
         cluster.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=FLAGS)

@@ -1,5 +1,3 @@
-import shutil
-
 import pandas as pd
 import pytest
 
@@ -7,16 +5,6 @@ from winnowrec.auditing import audit, listings
 from winnowrec.data import Dataset
 
 MARKUP = "</td></script><img src=x onerror=document.title='run'>{{7*7}}"
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture

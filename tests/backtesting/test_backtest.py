@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from winnowrec.backtesting.result import FILES
 from winnowrec.data import write_table
 
 TITLE = "<img src=x onerror=document.title=1> $x$ " + "w" * 60
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
 KNN = wr.model("itemknn", validation=0)
 
 
@@ -143,22 +141,18 @@ def test_a_log_of_only_new_items_is_refused(made):
         backtest(made.events.assign(item=range(2500)), model="popular")
 
 
-def test_in_a_browser(result, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
+def test_in_a_browser(browser, result, tmp_path):
     result.save(tmp_path)
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=program, args=FLAGS).new_page()
-        errors, requests = [], []
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert (page.locator("figure").count(), page.locator("img").count()) == (8, 0)
-        assert page.locator(".sample ol li").first.inner_text().startswith(TITLE)
-        page.set_viewport_size({"width": 380, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380
-        assert (errors, requests) == ([], [page.url])
+    page = browser.new_page()
+    errors, requests = [], []
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert (page.locator("figure").count(), page.locator("img").count()) == (8, 0)
+    assert page.locator(".sample ol li").first.inner_text().startswith(TITLE)
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert (errors, requests) == ([], [page.url])
 
 
 def test_a_replay_shows_what_freshness_is_worth(tmp_path, cli, monkeypatch):

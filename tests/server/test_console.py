@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pandas as pd
 import pytest
-from auditing.test_page import MARKUP, browser  # noqa: F401
+from auditing.test_page import MARKUP
 from starlette.testclient import TestClient
 
 import winnowrec as wr
@@ -30,7 +30,7 @@ def path(tmp_path_factory):
     return path
 
 
-def test_in_a_browser(browser, serving, path):  # noqa: F811
+def test_in_a_browser(browser, serving, path):
     flags = "--store", str(path.with_name("events.db")), "--trial", f"{path}=0.5"
     with serving(path, *flags, token=TOKEN) as server:
         http, page, errors, requests = server.http, browser.new_page(), [], []

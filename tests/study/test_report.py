@@ -1,5 +1,4 @@
 import csv
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from winnowrec.study import run_study
 from winnowrec.study.markup import Section, Strong, Table, latex, markdown
 
 LABEL = r"=<img src=x onerror=document.title=1>{{7*7}} | [a](b) \input{x} 100% $_"
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
 
 
 @pytest.fixture
@@ -51,20 +49,16 @@ def test_labels_stay_text_in_every_file(written):
     assert "<img" not in Path("out/report.html").read_text()
 
 
-def test_in_a_browser(written, here):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=program, args=FLAGS).new_page()
-        errors, requests = [], []
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((here / "out/report.html").as_uri())
-        assert page.title() == f"{LABEL} · winnowrec"
-        assert LABEL in page.locator("tbody td").all_inner_texts()
-        for title in ("Learning", "Robustness", "Sensitivity", "Real and injected"):
-            assert page.locator(f"section:has(h2:has-text('{title}')) figure").count() == 2
-        page.set_viewport_size({"width": 380, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380
-        assert (errors, requests) == ([], [page.url])
+def test_in_a_browser(browser, written, here):
+    page = browser.new_page()
+    errors, requests = [], []
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((here / "out/report.html").as_uri())
+    assert page.title() == f"{LABEL} · winnowrec"
+    assert LABEL in page.locator("tbody td").all_inner_texts()
+    for title in ("Learning", "Robustness", "Sensitivity", "Real and injected"):
+        assert page.locator(f"section:has(h2:has-text('{title}')) figure").count() == 2
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert (errors, requests) == ([], [page.url])
