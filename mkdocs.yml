@@ -40,6 +40,7 @@ nav:
       - how-to/train.md
       - how-to/lists.md
       - how-to/catalogue.md
+      - how-to/users.md
       - how-to/update.md
       - how-to/release.md
       - how-to/serve.md

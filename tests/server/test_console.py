@@ -26,7 +26,8 @@ def path(tmp_path_factory):
     items = pd.DataFrame({"item": [*TITLES], "title": [*TITLES.values()], "price": range(1, 41)})
     events = EVENTS.assign(event=np.resize(["view", "buy"], len(EVENTS)))
     path = tmp_path_factory.mktemp("console") / "shop.winnow"
-    wr.Ridge(validation=0).fit(wr.Dataset(events, items=items)).save(path)
+    users = {"user": [ANN], "name": [f"Ann Lee {MARKUP}"], "country": ["Wales"]}
+    wr.Ridge(validation=0).fit(wr.Dataset(events, items=items, users=users)).save(path)
     return path
 
 
@@ -118,7 +119,8 @@ def test_who_sees_customers(path, token, show_friends, named):
 
     assert ("#user=user-" in view(q="ser-00")) == named
     assert ("#user=user-" in view(item="item-0011")) == named
-    assert ("Time (UTC)" in view(user=ANN)) == named
+    assert ("Time (UTC)" in view(user=ANN)) == ("Wales" in view(user=ANN)) == named
+    assert (f"#user={ANN}" in view(q="ann lee")) == named and MARKUP not in view(user=ANN)
     assert "Because of" in view(user=ANN) and "Kettle no. 4" in view(q="kettle 4")
     assert ("no events for this id" in view(user="nobody")) == named
     assert "--store" in view() and "--store" in view(clicks="true")

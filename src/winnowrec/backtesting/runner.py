@@ -43,6 +43,7 @@ def backtest(
     repeats: bool = False,
     out: PathLike | None = None,
     items: Table | Catalogue | None = None,
+    users: Table | Catalogue | None = None,
     goal: str | Sequence[str] | None = None,
     directed: bool = False,
     **reading: Unpack[ReadOptions],
@@ -64,6 +65,7 @@ def backtest(
         repeats: Let lists hold what a user already has, and count it when they take it again.
         out: A folder for the report and its tables.
         items: A table with an item column and any attributes.
+        users: The same for users.
         goal: The event types that lists are to predict.
         directed: Ties run one way, from user to friend.
         **reading: How to read the tables, as for `Dataset`, but without `min_count`.
@@ -81,13 +83,14 @@ def backtest(
     check_periods(periods, days)
     step = None if every is None else seconds_of(every)
     (k,) = cutoffs([k])
-    data = as_dataset(events, social, items, {"goal": goal, "directed": directed, **reading})
+    keywords = {"users": users, "goal": goal, "directed": directed, **reading}
+    data = as_dataset(events, social, items, keywords)
     if "min_count" in reading or data.report.events.below_min_count:
         raise SettingsError(
             "A backtest takes no min_count: it chooses users and items by their later rows too, "
             "which no fit could have known. Read the events without it."
         )
-    sources = [*data.files.values(), *([items] if isinstance(items, str | Path) else [])]
+    sources = [*data.files.values(), *(t for t in (items, users) if isinstance(t, str | Path))]
     if out is not None:
         check_folder(out, sources)
     cuts = cut(data.events, periods, days)
@@ -217,4 +220,6 @@ def _notes(
         notes.append("Ties have no times, so every fit sees all of them, even later ones.")
     if data.catalogue is not None:
         notes.append("Every fit sees today's items table, and takes every item as available.")
+    if data.user_table is not None:
+        notes.append("Every fit sees today's users table, even what was learned of a user later.")
     return notes

@@ -19,6 +19,9 @@ Social = Annotated[str | None, typer.Option(metavar="FILE", help="Who knows whom
 Items = Annotated[
     str | None, typer.Option(metavar="FILE", help="An item column, and the items' attributes.")
 ]
+Users = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A user column, and the users' attributes.")
+]
 
 _FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "user_col": (str | None, "COLUMN", "The user column: its name, or its number from 1."),
@@ -96,6 +99,7 @@ def load_dataset(
     reading: Reading,
     *,
     items: str | None = None,
+    users: str | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> "Dataset":
     """Read the tables, and note on standard error what became of their rows.
@@ -104,7 +108,7 @@ def load_dataset(
     """
     from winnowrec.data import Dataset
 
-    data = Dataset(events, social, items=items, reading=earlier, **reading)
+    data = Dataset(events, social, items=items, users=users, reading=earlier, **reading)
     for line in data.report.lines():
         note(line)
     return data

@@ -23,6 +23,10 @@ History = Annotated[
 FriendsFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="Users and their friends among the known users.")
 ]
+Attributes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="What is known of a visitor. May repeat."),
+]
 Allow = Annotated[
     str | None, typer.Option(metavar="FILE", help="List only these: one id a line, or a table.")
 ]

@@ -80,7 +80,7 @@ def _words(cells: pa.Array) -> Values:
     return _coded(*split(spaced, " "), len(cells))
 
 
-def _ranges(cells: pa.Array, kind: Kind) -> list[Values]:
+def ranges_of(cells: pa.Array, kind: Kind) -> list[Values]:
     """Ranges that hold equal shares of the items. Whole numbers may be codes, so they stay too."""
     rows, texts = split(cells)
     numbers = measures(texts, kind)
@@ -108,7 +108,7 @@ def features_of(columns: Mapping[str, pa.Array], kinds: Mapping[str, Kind], coun
         if kinds[name] == Kind.CONTROL:
             continue
         if kinds[name] in (Kind.NUMBER, Kind.TIME):
-            found = _ranges(cells, kinds[name])
+            found = ranges_of(cells, kinds[name])
         else:
             found = [_words(cells) if kinds[name] == Kind.TEXT else values_of(cells, kinds[name])]
         for matrix, labels in found:

@@ -1,4 +1,4 @@
-"""What is known of the items: categories, tags, numbers, times, text and availability."""
+"""What is known of the items or users: categories, tags, numbers, times, text and availability."""
 
 import difflib
 import hashlib
@@ -7,7 +7,7 @@ import re
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,13 +32,14 @@ from winnowrec.data.stock import AVAILABLE, availability
 
 log = logging.getLogger(__name__)
 
+_ARRAYS = {"item": "catalogue", "user": "user_table"}  # their names in a model file
 _DELETED = "deleted"  # in `available`, for an item that a full table no longer had
 _FULL, _PARTIAL = 0.8, 0.5  # shares of the stored items, above and below which a new table is clear
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalogue:
-    """An items table, with one row for each item.
+    """An items table, with one row for each item. A users table has the same form.
 
     Each column has a type. Its cells are kept as text, and `|` separates several values.
 
@@ -55,14 +56,19 @@ class Catalogue:
     kinds: Mapping[str, Kind]
     as_of: np.ndarray | None = None
     """For each row, when the table that last told of its stock was written."""
+    what: str = "item"
+    """What a row describes: an "item" or a "user"."""
 
     @classmethod
-    def read(cls, source: "Table | Catalogue", options: Options | None = None) -> "Catalogue":
+    def read(
+        cls, source: "Table | Catalogue", options: Options | None = None, what: str = "item"
+    ) -> "Catalogue":
         """Read a table with an `item` column and any others, whose types are found.
 
         Args:
             source: A path or a table. A `Catalogue` is returned as it is.
             options: How to read it.
+            what: "user" reads a table with a `user` column, which tells of no stock.
 
         Returns:
             The catalogue. The rows of a repeated id are joined into one.
@@ -70,27 +76,28 @@ class Catalogue:
         if isinstance(source, Catalogue):
             return source
         options = options or Options()
-        table = open_source(source, "items", options.beside())
-        where, (labels, integer, columns) = table.where, _read_columns(table)
-        if (flags := availability(where, columns, labels, options)) is not None:
+        table = open_source(source, f"{what}s", replace(options.beside(), user_col=None))
+        where, (labels, integer, columns) = table.where, _read_columns(table, what)
+        flags = availability(where, columns, labels, options) if what == "item" else None
+        if flags is not None:
             columns[AVAILABLE] = flags
         ids, (row,) = encode([pa.chunked_array([labels], pa.string())], integer)
         if len(repeated := np.flatnonzero(np.bincount(row) > 1)):
             _warn(
-                f"{where}: {len(repeated):,} of {len(ids):,} items have several rows: "
-                f"{listed(ids.labels[repeated[:13]].tolist())}. Each item keeps the values of all "
-                "its rows." + " It is available if any row is." * (AVAILABLE in columns)
+                f"{where}: {len(repeated):,} of {len(ids):,} {what}s have several rows: "
+                f"{listed(ids.labels[repeated[:13]].tolist())}. Each {what} keeps the values of "
+                "all its rows." + " It is available if any row is." * (flags is not None)
             )
         unsure = table.separator if table.separator in (";", "\t") else None
-        columns, kinds = _with_types(columns, options.rules | {"separator": unsure}, where)
+        columns, kinds = _with_types(columns, options.rules | {"separator": unsure}, where, what)
         for name, cells in columns.items():
             columns[name] = cells = _one_row_each(cells, row, len(ids))
-            if name == AVAILABLE:
+            if kinds[name] == Kind.CONTROL:
                 columns[name] = pc.replace_substring_regex(cells, r".*\|.*", "true")
             elif kinds[name] == Kind.CATEGORY and has(cells, r"\|").any():
                 kinds[name] = Kind.TAGS
         written = max((file.stat().st_mtime for file in files_of(source)), default=time.time())
-        catalogue = cls(ids, columns, kinds, np.full(len(ids), written))
+        catalogue = cls(ids, columns, kinds, np.full(len(ids), written), what)
         log.info("%s: %s", where, catalogue.summary())
         return catalogue
 
@@ -106,19 +113,20 @@ class Catalogue:
             f"{name} ({self.kinds[name]}" + (f", {c.null_count:,} empty)" if c.null_count else ")")
             for name, c in self.columns.items()
         ]
-        return f"{len(self):,} items" + (f" with {', '.join(columns)}" if columns else "")
+        return f"{len(self):,} {self.what}s" + (f" with {', '.join(columns)}" if columns else "")
 
     def check_overlap(self, items: Ids) -> None:
         """Say how many of the events' items have no row here, and warn if none has one."""
-        missing = int((self.ids.find(items.labels) < 0).sum())
+        missing, what = int((self.ids.find(items.labels) < 0).sum()), self.what
         if missing and missing == len(items):
             _warn(
-                f"The items table has no id in common with the events. It has "
+                f"The {what}s table has no id in common with the events. It has "
                 f"{listed(self.ids.labels[:3].tolist()) or 'no rows'}, and they have "
-                f"{listed(items.labels[:3].tolist())}. Check that both use the same item ids."
+                f"{listed(items.labels[:3].tolist())}. Check that both use the same {what} ids."
             )
         elif missing:
-            log.info(f"{missing:,} of the events' {len(items):,} items are not in the items table.")
+            share = f"{missing:,} of the events' {len(items):,}"
+            log.info(f"{share} {what}s are not in the {what}s table.")
 
     @cached_property
     def title(self) -> str | None:
@@ -134,8 +142,8 @@ class Catalogue:
         for column in self.columns:
             if str(name).casefold() in (column.casefold(), bare_name(column).casefold()):
                 return column
-        names = list(self.columns)
-        raise SettingsError(f"The items table has no column {name!r}. {nearest(str(name), names)}")
+        hint = nearest(str(name), list(self.columns))
+        raise SettingsError(f"The {self.what}s table has no column {name!r}. {hint}")
 
     def unavailable(self, items: Ids) -> np.ndarray:
         """Marks those of `items` that the `available` column retires."""
@@ -184,7 +192,27 @@ class Catalogue:
     def to_frame(self) -> pd.DataFrame:
         """The table, with its `item` column first."""
         columns = {name: self._typed(name).to_pandas() for name in self.columns}
-        return pd.DataFrame({"item": self.ids.take(np.arange(len(self))), **columns})
+        return pd.DataFrame({self.what: self.ids.take(np.arange(len(self))), **columns})
+
+    def overlaid(self, newer: "Catalogue", clearing: bool = True) -> "Catalogue":
+        """This table with a newer one's cells. Its empty ones count only if `clearing`."""
+        own = {name.casefold(): name for name in self.columns}
+        names = {own.get(name.casefold(), name): name for name in newer.columns}
+        ids = self.ids.union(newer.ids)
+        new_at, old_at = (table.ids.find(ids.labels) for table in (newer, self))
+        columns, kinds = {}, {}
+        for name in dict.fromkeys([*self.columns, *names]):
+            old, new = self._at(name, old_at), newer._at(names.get(name, name), new_at)
+            kind = self.kinds.get(name) or newer.kinds[names[name]]
+            if kind == Kind.TAGS and newer.kinds.get(names.get(name, name)) != Kind.TAGS:
+                for mark in ";,":  # A few rows are too few to show their own type.
+                    new = new if has(old, mark).any() else split_at(new, mark)
+            cells = pc.if_else(new_at >= 0, new, old) if clearing and name in names else None
+            columns[name] = pc.coalesce(new, old) if cells is None else cells
+            if name in names and kind not in (Kind.TAGS, Kind.TEXT, Kind.CONTROL):
+                columns[name], kind, _ = typed(name, columns[name])
+            kinds[name] = kind
+        return Catalogue(ids, columns, kinds, what=self.what)
 
     def merged(self, newer: "Catalogue", mode: str | None = None) -> "Catalogue":
         """This table after a newer one. Columns that the newer one lacks stay as they are.
@@ -195,23 +223,10 @@ class Catalogue:
                 that it lacks are retired. With "changes", only its filled cells count. By default
                 its share of the items and columns decides, and an unclear case is a `DataError`.
         """
-        own = {name.casefold(): name for name in self.columns}
-        names = {own.get(name.casefold(), name): name for name in newer.columns}
         full = mode == "full" or (mode is None and self._is_replaced_by(newer))
-        ids = self.ids.union(newer.ids)
-        new_at, old_at = (table.ids.find(ids.labels) for table in (newer, self))
-        columns, kinds = {}, {}
-        for name in dict.fromkeys([*self.columns, *names]):
-            old, new = self._at(name, old_at), newer._at(names.get(name, name), new_at)
-            kind = self.kinds.get(name) or newer.kinds[names[name]]
-            if kind == Kind.TAGS and newer.kinds.get(names.get(name, name)) != Kind.TAGS:
-                for mark in ";,":  # A few rows are too few to show their own type.
-                    new = new if has(old, mark).any() else split_at(new, mark)
-            cells = pc.if_else(new_at >= 0, new, old) if full and name in names else None
-            columns[name] = pc.coalesce(new, old) if cells is None else cells
-            if name in names and kind not in (Kind.TAGS, Kind.TEXT, Kind.CONTROL):
-                columns[name], kind, _ = typed(name, columns[name])
-            kinds[name] = kind
+        both = self.overlaid(newer, full)
+        ids, columns, kinds = both.ids, dict(both.columns), dict(both.kinds)
+        new_at = newer.ids.find(ids.labels)
         if full and (AVAILABLE in columns or (new_at < 0).any()):
             flags = columns.get(AVAILABLE, pa.nulls(len(ids), TEXT))
             was = mask(pc.equal(flags, _DELETED))
@@ -271,12 +286,13 @@ class Catalogue:
         return True
 
     def without(self, labels: Sequence[str]) -> "Catalogue":
-        """This table without these items' rows."""
+        """This table without the rows of these ids."""
         if not labels:
             return self
         kept = Ids(list(dict.fromkeys(labels))).find(self.ids.labels) < 0
         columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
-        return Catalogue(self.ids.select(kept), columns, self.kinds, self.dates(self.ids)[kept])
+        as_of = self.dates(self.ids)[kept]
+        return replace(self, ids=self.ids.select(kept), columns=columns, as_of=as_of)
 
     def fingerprint(self) -> str:
         """A digest of the ids and cells."""
@@ -287,31 +303,36 @@ class Catalogue:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The table as bytes in Arrow's stream format, for the model file."""
-        about = [("item", "integer" if self.ids.integer else "text"), *self.kinds.items()]
+        about = [(self.what, "integer" if self.ids.integer else "text"), *self.kinds.items()]
         schema = pa.schema(pa.field(n, TEXT, metadata={"kind": str(kind)}) for n, kind in about)
         arrays = [pa.array(self.ids.labels.tolist(), TEXT), *map(self.columns.get, self.kinds)]
         sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
         with pa.ipc.new_stream(sink, schema, options=options) as writer:
             writer.write_batch(pa.record_batch(arrays, schema=schema))
-        table = {"catalogue": np.frombuffer(sink.getvalue(), np.uint8)}
-        return table if self.as_of is None else table | {"catalogue.as_of": self.as_of}
+        table = {_ARRAYS[self.what]: np.frombuffer(sink.getvalue(), np.uint8)}
+        return table if self.as_of is None else table | {f"{_ARRAYS[self.what]}.as_of": self.as_of}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Catalogue":
-        """The inverse of `to_arrays`. Other arrays are ignored, and damage is a `ValueError`."""
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], what: str = "item"
+    ) -> "Catalogue | None":
+        """The inverse of `to_arrays`, if they hold such a table. Damage is a `ValueError`."""
+        if _ARRAYS[what] not in arrays:
+            return None
         try:
-            batch = pa.ipc.open_stream(pa.py_buffer(arrays["catalogue"])).read_next_batch()
+            batch = pa.ipc.open_stream(pa.py_buffer(arrays[_ARRAYS[what]])).read_next_batch()
             batch.validate(full=True)
         except (pa.ArrowException, OSError, StopIteration) as error:
-            raise ValueError("the items table cannot be read") from error
+            raise ValueError(f"the {what}s table cannot be read") from error
         first, *kinds = (column.metadata[b"kind"].decode() for column in batch.schema)
         names = batch.schema.names[1:]
         ids = Ids(batch.column(0).to_pylist(), first == "integer")
         columns = dict(zip(names, batch.columns[1:], strict=True))
         if "catalogue.untyped" in arrays:
-            return cls(ids, *_with_types(columns, {}, None))
-        as_of = arrays["catalogue.as_of"].reshape(len(ids)) if "catalogue.as_of" in arrays else None
-        return cls(ids, columns, dict(zip(names, map(Kind, kinds), strict=True)), as_of)
+            return cls(ids, *_with_types(columns, {}, None, what))
+        as_of = arrays.get(f"{_ARRAYS[what]}.as_of")
+        as_of = None if as_of is None else as_of.reshape(len(ids))
+        return cls(ids, columns, dict(zip(names, map(Kind, kinds), strict=True)), as_of, what)
 
 
 def nearest(wrong: str, known: Sequence[str]) -> str:
@@ -322,10 +343,10 @@ def nearest(wrong: str, known: Sequence[str]) -> str:
     return f"It has {listed(known) or 'none'}."
 
 
-def _read_columns(table: TableReader) -> tuple[pa.Array, bool, dict[str, pa.Array]]:
-    """The ids of the rows that are items, whether they were integers, and the other columns."""
+def _read_columns(table: TableReader, what: str) -> tuple[pa.Array, bool, dict[str, pa.Array]]:
+    """The ids of the rows that have one, whether they were integers, and the other columns."""
     cells = table.read(range(len(table.names)))
-    at, columns = table.parts["item"], {}
+    at, columns = table.parts[what], {}
     integer = pa.types.is_integer(cells[at].type) or not len(cells[at])
     labels = pa.chunked_array([ids_text(chunk) for chunk in cells[at].chunks], pa.string())
     for number, name in enumerate(table.names):
@@ -342,18 +363,18 @@ def _read_columns(table: TableReader) -> tuple[pa.Array, bool, dict[str, pa.Arra
         totals[:-1] &= np.any([mask(cells.is_null())[:-1] for cells in columns.values()], axis=0)
     kept = has(labels, "(?s).") & ~totals
     if skipped := len(labels) - kept.sum():
-        why = "are totals or have no item id" if totals.any() else "have no item id"
+        why = "are totals or " * bool(totals.any()) + f"have no {what} id"
         _warn(f"{table.where}: skipped {skipped:,} of {len(labels):,} rows, which {why}.")
     return labels.filter(kept), integer, {name: c.filter(kept) for name, c in columns.items()}
 
 
 def _with_types(
-    columns: Mapping[str, pa.Array], reading: Mapping[str, Any], where: str | None
+    columns: Mapping[str, pa.Array], reading: Mapping[str, Any], where: str | None, what: str
 ) -> tuple[dict[str, pa.Array], dict[str, Kind]]:
     """The columns in their types' spelling, and the types. With `where`, doubts are warnings."""
     spelled, kinds = dict(columns), dict.fromkeys(columns, Kind.CONTROL)
     for name, cells in columns.items():
-        if name != AVAILABLE:
+        if (what, name) != ("item", AVAILABLE):
             spelled[name], kinds[name], doubt = typed(name, cells, reading)
             if doubt and where:
                 _warn(f"{where}: column {name!r} {doubt}")

@@ -41,6 +41,7 @@ class Dataset:
         events: A path or glob, a pandas, Polars or Arrow table, or a SciPy matrix.
         social: A table of who knows whom.
         items: A table with an item column and any attributes.
+        users: A table with a user column and any attributes, such as country or age.
         goal: The event types that lists are to predict.
         min_count: Keep only users and items with at least this many interactions.
         directed: Ties run one way, from user to friend.
@@ -64,6 +65,7 @@ class Dataset:
     """The rows of the social table whose value is zero or less."""
     directed: bool
     catalogue: Catalogue | None = None
+    user_table: Catalogue | None = None
     reading: dict[str, Any]
     """How the tables were read, as plain JSON values. A model keeps it for later tables."""
     split_at_random: bool = False
@@ -79,6 +81,7 @@ class Dataset:
         social: Table | None = None,
         *,
         items: Table | Catalogue | None = None,
+        users: Table | Catalogue | None = None,
         goal: str | Sequence[str] | None = None,
         min_count: int | None = None,
         directed: bool = False,
@@ -94,13 +97,13 @@ class Dataset:
         for read in (table, friends):
             if read is not None and not len(read.fate):
                 raise DataError(f"{read.source.where} is empty: it has no data rows.")
-        if social is None and items is None and not table.source.is_text:
+        if social is None and items is None and users is None and not table.source.is_text:
             for name in filter(keywords.get, ("sep", "encoding")):
                 where = table.source.where
                 raise SettingsError(f"--{name} is for text files, and {where} is not one.")
         ends = friends.ids if friends else []
-        users, (user, *tied) = encode([table.ids[0], *ends], table.integer[0])
-        item_ids, kept = table.gathered(users, user, min_count)
+        people, (user, *tied) = encode([table.ids[0], *ends], table.integer[0])
+        item_ids, kept = table.gathered(people, user, min_count)
         self._origins, self.reading = {"events": table.origin()}, table.reading()
         if items_are_users is not None:
             self.reading["items_are_users"] = bool(items_are_users)
@@ -110,20 +113,23 @@ class Dataset:
         ties = None
         if friends:
             friends.placeholders = table.placeholders
-            ties = friends.merged(users, tied[0], tied[1], mutual=not directed)
+            ties = friends.merged(people, tied[0], tied[1], mutual=not directed)
             if len(friends.distrust):
-                self.distrust = Pairs.among(users, users, friends.distrust)
+                self.distrust = Pairs.among(people, people, friends.distrust)
             self._origins["social"] = friends.origin()
             self.reading["tables"]["social"] = friends.layout()
         self.users, self.items, self.events, self.ties = drop_unused_ids(
-            users, item_ids, kept, ties
+            people, item_ids, kept, ties
         )
         self.directed, self._time_problem = directed, table.facts.get("time_problem")
-        self.private = is_private(events, social, items)
+        self.private = is_private(events, social, items, users)
         if items is not None:
             named = Options(items_id_col=options.items_id_col, available_col=options.available_col)
             self.catalogue = Catalogue.read(items, named.after(self.reading))
             self.catalogue.check_overlap(self.items)
+        if users is not None:
+            self.user_table = Catalogue.read(users, Options().after(self.reading), "user")
+            self.user_table.check_overlap(self.users)
         if friends and not self._ties_reach_events():
             warnings.warn(
                 f"No tie in {friends.source.where} involves a user of {table.source.where}. "
@@ -151,6 +157,7 @@ class Dataset:
             data.catalogue, data._time_problem = like.catalogue, like._time_problem
             data.split_at_random, data.private = like.split_at_random, like.private
             data.distrust = None if ties is None else like.distrust
+            data.user_table = like.user_table
         return data
 
     def __len__(self) -> int:

@@ -108,7 +108,8 @@ class Live:
         self._acts = int((graphs.counted.column("role") != Role.SHOWN).sum()) or 1
         links = eye_array(len(items), dtype=np.float32, format="csr")
         self._ignored = Ignored(links=links, scorer=scorer, factor=learned_factor(graphs.counted))
-        self.model = _Model(base.users, items, scorer, base.info, base.catalogue, base.private)
+        tables = base.catalogue, base.user_table
+        self.model = _Model(base.users, items, scorer, base.info, *tables, private=base.private)
         vars(self.model)["items_are_users"] = base.items_are_users
         self._publish()
 
@@ -230,7 +231,7 @@ class Live:
         lately = scorer.with_parts([Bias(values=self._lately)])
         vars(scorer).update(hidden=np.flatnonzero(hidden), popular_lately=lately)
 
-        router = _Router(scorer, self._ignored if self._shown else None)
+        router = _Router(scorer, self.model.segments, self._ignored if self._shown else None)
         vars(router).update({name: getattr(first, name) for name in _KEPT_BY_ROUTERS})
         vars(router)["_by_model"] = _ByUser(first._by_model)
         shared, added = first._shared_with_others, popularity - start.graphs.popularity

@@ -29,6 +29,7 @@ def fit(
     social: Table | None = None,
     *,
     items: Table | Catalogue | None = None,
+    users: Table | Catalogue | None = None,
     store: PathLike | None = None,
     model: str | Model = "auto",
     **keywords: Any,
@@ -39,6 +40,7 @@ def fit(
         events: A `Dataset`, or a path or table of events.
         social: A table of who knows whom.
         items: A table with an item column and any attributes.
+        users: A table with a user column and any attributes, for visitors without events.
         store: A server's SQLite file or database URL, whose events join the table's.
         model: A model, or a name that `winnowrec models` lists.
         **keywords: Those of `Dataset`, which say how to read the tables, and those of `Model.fit`,
@@ -52,7 +54,9 @@ def fit(
     """
     reading = {name: keywords.pop(name) for name in _READING & keywords.keys()}
     chosen = as_model(model)
-    data, marks = data_with_store(as_dataset(events, social, items, reading), store)
+    data, marks = data_with_store(
+        as_dataset(events, social, items, reading | {"users": users}), store
+    )
     return marked(chosen.fit(data, **keywords), marks)
 
 

@@ -21,6 +21,7 @@ from winnowrec.data.io.columns import ReadOptions
 from winnowrec.data.io.reading import Table
 from winnowrec.recommender.changes.forgetting import forgetting
 from winnowrec.recommender.changes.lasting import lacks_erasures, with_erasures_of, with_verdicts_of
+from winnowrec.recommender.changes.segmenting import with_user_table
 from winnowrec.recommender.changes.stored import erase, with_store
 from winnowrec.recommender.changes.updating import with_rows
 from winnowrec.recommender.edge import frames
@@ -72,6 +73,7 @@ class Recommender(Snapshot):
             "Interactions": f"{self.graphs.seen.nnz:,}",
             "Ties": self.graphs.social is not None and f"{self.graphs.count_ties(self.directed):,}",
             "Items table": self.catalogue is not None and self.catalogue.summary(),
+            "Users table": self.user_table is not None and self.user_table.summary(),
         }
         if measured := self.info.get("validation"):
             scores = f"{measured['score']:.4f}, against {measured['popular']:.4f} for popularity"
@@ -91,6 +93,7 @@ class Recommender(Snapshot):
         *,
         history: UserRows | None = None,
         friends: UserRows | None = None,
+        attributes: Where | None = None,
         allow: IdFilter | None = None,
         deny: IdFilter | None = None,
         where: Where | None = None,
@@ -112,6 +115,8 @@ class Recommender(Snapshot):
             k: The length of each list.
             history: Events of new users, or new events of known ones.
             friends: Users, and their friends among the known users.
+            attributes: What is known of a visitor, such as `{"country": "France"}`. It holds for
+                everyone who is named or, if nobody is, for one visitor with an empty id.
             allow: List only these items. A dict, or a table with a user column, gives each user's.
             deny: Never list these items. It takes the same forms.
             where: Conditions on the items table, such as `"genre=Drama"` or `"price<20"`.
@@ -133,7 +138,8 @@ class Recommender(Snapshot):
             ```
         """
         rules = Rules(allow, deny, where, max_per, reserve, again)
-        blocks = list(self._blocks(users, k, history, friends, rules, show, repeats, ray, reading))
+        who = users, history, friends, attributes
+        blocks = list(self._blocks(who, k, rules, show, repeats, ray, reading))
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
 
     def recommend_blocks(
@@ -143,6 +149,7 @@ class Recommender(Snapshot):
         *,
         history: UserRows | None = None,
         friends: UserRows | None = None,
+        attributes: Where | None = None,
         allow: IdFilter | None = None,
         deny: IdFilter | None = None,
         where: Where | None = None,
@@ -156,14 +163,13 @@ class Recommender(Snapshot):
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time. Bad input is refused before the first block."""
         rules = Rules(allow, deny, where, max_per, reserve, again)
-        return self._blocks(users, k, history, friends, rules, show, repeats, ray, reading)
+        who = users, history, friends, attributes
+        return self._blocks(who, k, rules, show, repeats, ray, reading)
 
     def _blocks(
         self,
-        users: IdList | None,
+        who: tuple[IdList | None, UserRows | None, UserRows | None, Where | None],
         k: int,
-        history: UserRows | None,
-        friends: UserRows | None,
         rules: Rules,
         show: str | Iterable[str],
         repeats: bool,
@@ -172,7 +178,7 @@ class Recommender(Snapshot):
     ) -> Iterator[pd.DataFrame]:
         given, k, repeats = Inputs(self, reading), check_k(k), check_repeats(repeats)
         shown = list(self.attributes(_NO_ITEMS, show))
-        labels, audience = given.audience(users, history, friends)
+        labels, audience = given.audience(*who)
         again, reserve = (
             check_repeats(rules.again, "again"),
             given.resolver.reserve(rules.reserve, k),
@@ -190,6 +196,7 @@ class Recommender(Snapshot):
         *,
         history: UserRows | None = None,
         friends: UserRows | None = None,
+        attributes: Where | None = None,
         show: str | Iterable[str] = (),
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
@@ -199,6 +206,7 @@ class Recommender(Snapshot):
             pairs: A table of `user` and `item`, or a dict of each user's candidates.
             history: As for `recommend`.
             friends: As for `recommend`.
+            attributes: As for `recommend`.
             show: Columns of the items table to add to the result.
 
         Returns:
@@ -213,7 +221,7 @@ class Recommender(Snapshot):
         """
         given, shown = Inputs(self, reading), list(self.attributes(_NO_ITEMS, show))
         users, items, events = given.candidates(pairs)
-        labels, audience = given.audience(users, history, friends)
+        labels, audience = given.audience(users, history, friends, attributes)
         given.warn_if_unused()
         events = events.only().select(events.first_of_pair)
         row, item = places(users, labels)[events.user], self.items.find(items)[events.item]
@@ -358,6 +366,7 @@ class Recommender(Snapshot):
         *,
         history: UserRows | None = None,
         friends: UserRows | None = None,
+        attributes: Where | None = None,
         repeats: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Explanation:
@@ -369,6 +378,7 @@ class Recommender(Snapshot):
             k: The most reasons of each kind to name.
             history: As for `recommend`.
             friends: As for `recommend`.
+            attributes: As for `recommend`.
             repeats: Explain the score in a list with repeats.
 
         Returns:
@@ -381,7 +391,7 @@ class Recommender(Snapshot):
         """
         given, k = Inputs(self, reading), check_k(k)
         target = int(given.resolver.positions("item", texts([item], "item"))[0])
-        labels, audience = given.audience([user], history, friends)
+        labels, audience = given.audience([user], history, friends, attributes)
         given.warn_if_unused()
         found = self.engine.explain(audience.select(slice(1)), target, k, check_repeats(repeats))
         name = frames.given_ids(self.users, labels[:1]).take([0]).item()
@@ -394,6 +404,7 @@ class Recommender(Snapshot):
         *,
         items: Table | Catalogue | None = None,
         items_mode: str | None = None,
+        users: Table | Catalogue | None = None,
         trust: IdFilter | None = None,
         block: IdFilter | None = None,
         store: PathLike | None = None,
@@ -404,12 +415,13 @@ class Recommender(Snapshot):
         Nothing is trained, and rows that the model has already change nothing.
 
         Args:
-            events: New events. A `Dataset` brings its ties and its items table too.
+            events: New events. A `Dataset` brings its ties and its other tables too.
             social: New ties.
             items: The whole items table, or its changed rows and columns. Its `available` column
                 retires items and brings them back.
             items_mode: "full" if `items` replaces the stored table, so that the items it lacks are
                 retired, or "changes". By default its share of the items and columns decides.
+            users: Rows of a users table. Their cells replace the stored ones, even if empty.
             trust: Accounts never to discount as suspect: a list, or a file with one on each line.
             block: Accounts always to discount, in the same forms.
             store: A server's SQLite file or database URL, whose new events are taken too.
@@ -428,9 +440,11 @@ class Recommender(Snapshot):
         if isinstance(events, Dataset):
             social = events if social is None else social
             items = events.catalogue if items is None else items
+            users = events.user_table if users is None else users
         rows = given.events(events, strict=True), given.ties(social), given.catalogue(items)
+        described = given.catalogue(users, "user")
         given.warn_if_unused()
-        private = is_private(events, social, items) or (
+        private = is_private(events, social, items, users) or (
             isinstance(events, Dataset) and events.private
         )
         new, (trusted, blocked) = self, accounts(trust, block)
@@ -439,6 +453,9 @@ class Recommender(Snapshot):
         if store is not None:
             with opened(store) as log:
                 new = with_store(new, log)
+        if described is not None and self.user_table is None:
+            described.check_overlap(new.users)
+        new = with_user_table(new, described, logged=True)
         return replace(new, private=True) if private else new
 
     def forget(
@@ -450,7 +467,7 @@ class Recommender(Snapshot):
         items: IdFilter | None = None,
         store: PathLike | None = None,
     ) -> "Recommender":
-        """A recommender without these users and items, their events and their ties.
+        """A recommender without these users and items, their events, ties and attributes.
 
         A user's own vector goes too. What the fit learned from their events stays mixed into the
         items' vectors and links until the next fit. Neither an update nor a model that is saved

@@ -27,6 +27,8 @@ class Query:
     """These users by the model's users."""
     repeats: bool = False
     """Whether lists may hold what a user has already taken."""
+    segments: csr_array | None = None
+    """These users by the segments that their attributes put them in, where that matters."""
 
     @classmethod
     def of(cls, graphs: Graphs, users: np.ndarray, repeats: bool = False) -> Self:
@@ -69,4 +71,7 @@ class Query:
             return self
         at = np.arange(len(self))[rows]
         events, friends = self.events.of_users(at), take_rows(self.friends, at)
-        return replace(self, known=self.known[at], events=events, friends=friends)
+        segments = None if self.segments is None else take_rows(self.segments, at)
+        return replace(
+            self, known=self.known[at], events=events, friends=friends, segments=segments
+        )

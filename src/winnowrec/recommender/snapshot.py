@@ -1,7 +1,7 @@
 """All that a fitted model holds. `Recommender` adds the methods that callers use."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from winnowrec.recommender.lists.engine import Engine
 from winnowrec.recommender.lists.item_table import ItemTable
 from winnowrec.recommender.lists.request import Audience
 from winnowrec.recommender.lists.routing import Router
+from winnowrec.recommender.lists.segments import WEIGHTS, Segments
 from winnowrec.recommender.lists.selves import items_are_users
 from winnowrec.recommender.lists.shelves import Shelves
 from winnowrec.recommender.scorer import Scorer
@@ -30,7 +31,9 @@ class Snapshot:
     """The model's name and settings, and what was measured on validation."""
     catalogue: Catalogue | None = None
     """The items table, if the fit or an update was given one."""
-    private: bool = False
+    user_table: Catalogue | None = None
+    """The users' attributes, in the same way. It may have users who have no events."""
+    private: bool = field(default=False, kw_only=True)
     """Whether it holds rows of a private file. It then replaces no file that stays open to all."""
 
     @property
@@ -68,18 +71,28 @@ class Snapshot:
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.scorer, Shelves(self.graphs, self._item_table), self.directed)
+        shelves = Shelves(self.graphs, self._item_table)
+        return Engine(self.scorer, shelves, self.directed, self.segments)
+
+    @cached_property
+    def segments(self) -> Segments | None:
+        """The users' segments, if any column of a users table counts."""
+        if not self.user_table or not (weights := self.info.get(WEIGHTS)):
+            return None
+        return Segments(self.user_table, self.users, self.graphs, weights)
 
     @property
     def router(self) -> Router:
         return self.engine.router
 
     def audience_at(self, known: np.ndarray, labels: Iterable[object] | None = None) -> Audience:
-        """The users at these positions. With `labels`, those at -1 are known as items too."""
-        if not self.items_are_users:
+        """The users at these positions. With `labels`, those at -1 are looked up by id too."""
+        if not self.items_are_users and self.segments is None:
             return Audience(known)
         labels = self.users.labels[known] if labels is None else labels
-        return Audience(known, as_items=self.items.find(labels))
+        as_items = self.items.find(labels) if self.items_are_users else None
+        segments = None if self.segments is None else self.segments.of(labels)
+        return Audience(known, as_items=as_items, segments=segments)
 
     @cached_property
     def _item_table(self) -> ItemTable | None:

@@ -34,11 +34,12 @@ def checks(new: Recommender, live: Recommender, test: Dataset | None) -> Iterato
     yield _rows(new, live)
     if live.graphs.now is not None:
         yield _age(new, live)
-    if live.catalogue is not None:
-        has = {name.casefold() for name in new.catalogue.columns} if new.catalogue else set()
-        lost = [n for n in live.catalogue.columns if n.casefold() not in {*has, AVAILABLE}]
-        reason = f"It lacks the columns {listed(lost)}." if lost else "It has every column."
-        yield Check("items table", not lost, reason)
+    for table, old in ((new.catalogue, live.catalogue), (new.user_table, live.user_table)):
+        if old is not None:
+            has = {name.casefold() for name in table.columns} if table else set()
+            lost = [n for n in old.columns if n.casefold() not in {*has, AVAILABLE}]
+            reason = f"It lacks the columns {listed(lost)}." if lost else "It has every column."
+            yield Check(f"{old.what}s table", not lost, reason)
     yield _validation(new, live) if test is None else _accuracy(new, live, test)
     yield _lists(new, live)
 

@@ -173,8 +173,10 @@ class Answers:
             history = history_pairs({label: entries}, self.model.reading)
         if person.friends:
             friends = Pairs.of([label] * len(person.friends), list(map(str, person.friends)))
-        audience = resolver.audience([label], history, friends)[1]
-        if label and audience.known[0] == -1:  # A live model knows more users than its ids do.
+        audience = resolver.audience([label], history, friends, person.attributes)[1]
+        # A live model knows more users than its ids do, and so may a users table.
+        described = audience.segments is not None and audience.segments.nnz
+        if label and audience.known[0] == -1 and not described:
             resolver.find("user", [label], "user")
         return audience
 
@@ -210,7 +212,7 @@ class Answers:
         """How many ids of each field were unknown. Known ids joined by commas are refused."""
         for name, unknown in resolver.unknown.items():
             joined = (label.split(",") for label in unknown.labels if "," in label)
-            for pieces in joined if name != "user" else ():
+            for pieces in joined if name not in ("user", "attributes") else ():
                 if any(
                     (ids.find(pieces) >= 0).all() for ids in (self.model.items, self.model.users)
                 ):

@@ -112,7 +112,7 @@ def create_app(
     async def recommend(request: schemas.ListRequest) -> Response:
         """The best items for a known user, or for anyone from their history and friends.
 
-        A user of whom nothing is known gets popular items.
+        A user without any gets the list of their segment, or else popular items.
         """
         if start := request.offset:
             request.k += start

@@ -88,6 +88,9 @@ class Console:
         else:
             name, values = "overview", self._overview()
         shared = {"asked": asked, "names_users": self.names_users, "watcher": self.watcher}
+        model = values.get("answers", self.watcher.current).model
+        shared["about"] = lookups.describer(model.catalogue)
+        shared["about_user"] = lookups.describer(model.user_table if self.names_users else None)
         return render("winnowrec.server", f"{name}.html", when=lookups.when, **shared, **values)
 
     def _customer(self, user: str, asked: Address) -> dict[str, Any]:
@@ -108,7 +111,6 @@ class Console:
             "answer": answer,
             "problem": listed if isinstance(listed, Exception) else None,
             "history": lookups.latest(model, events) if self.names_users else None,
-            "about": lookups.describer(model),
         }
 
     def _product(self, item: str, asked: Address) -> dict[str, Any]:
@@ -126,7 +128,6 @@ class Console:
             "problem": problem,
             "holders": len(np.unique(events.user[events.liked])),
             "history": lookups.latest(model, events, True) if self.names_users else None,
-            "about": lookups.describer(model),
         }
 
     def _overview(self) -> dict[str, Any]:
@@ -134,5 +135,4 @@ class Console:
         if self.feed and self.names_users:
             with suppress(StoreError):  # The page says that the store is down.
                 arrivals = self.feed.store.read(max(0, last - _ARRIVALS), last)[::-1]
-        about = lookups.describer(self.watcher.current.model)
-        return {"feed": self.feed, "arrivals": arrivals, "now": time.time(), "about": about}
+        return {"feed": self.feed, "arrivals": arrivals, "now": time.time()}

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender import Recommender
@@ -21,12 +21,12 @@ class Some(NamedTuple):
     total: int
 
 
-def describer(model: Recommender) -> Callable[[object], tuple[str, dict[str, Any]]]:
-    """A function from an item's id to its title, or else the id, and its other filled cells."""
+def describer(table: Catalogue | None) -> Callable[[object], tuple[str, dict[str, Any]]]:
+    """A function from an id to its title, or else the id, and its other filled cells."""
 
     @cache
     def describe(item: object) -> tuple[str, dict[str, Any]]:
-        if (table := model.catalogue) is None:
+        if table is None:
             return str(item), {}
         row = table.ids.find([item])
         cells = {name: table.cells(name, row)[0].as_py() for name in table.columns}
@@ -40,17 +40,16 @@ def search(model: Recommender, text: str, names_users: bool) -> dict[str, Any]:
     """The users and items that have each word in their id or title. None where that is closed."""
     users = items = None
     if names_users:
-        users = _matches(model.users, [], text, np.diff(model.graphs.events.indptr))
+        users = _matches(model.users, model.user_table, text, np.diff(model.graphs.events.indptr))
     if names_users or not model.items_are_users:
-        title = model.catalogue.title if model.catalogue is not None else None
-        titles = model.attributes(np.arange(len(model.items)), [title] if title else [])
-        items = _matches(model.items, [*titles.values()], text, model.graphs.popularity)
-    return {"users": users, "items": items, "about": describer(model)}
+        items = _matches(model.items, model.catalogue, text, model.graphs.popularity)
+    return {"users": users, "items": items}
 
 
-def _matches(ids: Ids, titles: list[pa.Array], text: str, counts: np.ndarray) -> Some:
+def _matches(ids: Ids, table: Catalogue | None, text: str, counts: np.ndarray) -> Some:
     """Ids with their counts: the exact one first, and then by count."""
     at = np.arange(len(ids))
+    titles = [table.cells(table.title, table.ids.find(ids.labels))] if table and table.title else []
     for word in text.split()[:_WORDS]:
         found = [
             pc.match_substring(c.take(at), word, ignore_case=True) for c in (ids.arrow, *titles)

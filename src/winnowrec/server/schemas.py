@@ -10,7 +10,7 @@ MAX_K = 1000
 MAX_HISTORY = 5000
 MAX_FRIENDS = 5000
 MAX_LISTED = 50_000  # in an allow or deny list, or among the candidates to rank
-MAX_RULES = 50  # in `where`, `max_per` or `show`
+MAX_RULES = 50  # in `where`, `max_per`, `show` or `attributes`
 LONGEST_ID = 1000
 MAX_EVENTS = 10_000  # in one request
 MAX_WAITING = 100_000  # events that are not yet written
@@ -71,6 +71,9 @@ class Person(Message):
     history: list[Id | Event] = _list("What the user did, oldest first.", MAX_HISTORY, [])
     friends: list[Id] = _list(
         "The user's friends. Skipped without --show-friends.", MAX_FRIENDS, []
+    )
+    attributes: Texts | Text | Wanted = Field(
+        [], description="What is known of a visitor without events, such as country=France."
     )
 
 
@@ -153,7 +156,8 @@ class Personal(Counted):
 
 class ListAnswer(Named, Personal):
     source: str = Field(
-        description="What the list rests on: model, history, friends, history+friends or popular.",
+        description="What the list rests on: model, history, friends, history+friends, segment "
+        "or popular.",
         examples=["history"],
     )
     items: list[Scored] = Field(description="Best first.")

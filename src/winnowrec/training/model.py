@@ -19,6 +19,7 @@ from winnowrec.ops.shards import is_leader, process_count
 from winnowrec.ops.state import standard_torch
 from winnowrec.recommender import Bias, Graphs, Part, Recommender, Scorer
 from winnowrec.recommender.changes.repeats import with_repeats
+from winnowrec.recommender.changes.segmenting import with_user_table
 from winnowrec.recommender.changes.updating import with_catalogue
 from winnowrec.recommender.edge.inputs import IdFilter
 from winnowrec.recommender.lists.selves import decide_items_are_users
@@ -284,4 +285,5 @@ def _recommender(data: Dataset, scorer: Scorer, info: dict[str, Any]) -> Recomme
         items, graphs = items.union(catalogue.ids), scorer.graphs
         wider = replace(graphs, events=replace(graphs.events, n_items=len(items)))
         scorer = with_catalogue(scorer, wider, items, catalogue)
-    return Recommender(data.users, items, scorer, info, catalogue, data.private)
+    model = Recommender(data.users, items, scorer, info, catalogue, private=data.private)
+    return with_user_table(model, data.user_table)

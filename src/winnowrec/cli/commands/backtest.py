@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.data_options import (
+    Events,
+    Items,
+    Reading,
+    Social,
+    Users,
+    load_dataset,
+    reading_options,
+)
 from winnowrec.cli.output import note, show, show_table
 from winnowrec.models.registry import model_class
 from winnowrec.settings import parse_settings
@@ -18,6 +26,7 @@ def command(
     reading: Reading,
     social: Social = None,
     items: Items = None,
+    users: Users = None,
     model: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="auto by default. Repeatable.")
     ] = None,
@@ -47,8 +56,8 @@ def command(
     settings = parse_settings(assignments or ())
     models = [model_class(name)(**settings) for name in model or ["auto"]]
     check_periods(periods, days)
-    check_folder(out, [events, social, items])
-    data = load_dataset(events, social, reading, items=items)
+    check_folder(out, [events, social, items, users])
+    data = load_dataset(events, social, reading, items=items, users=users)
     result = backtest(
         data, model=models, periods=periods, days=days, every=every, k=k, repeats=repeats, out=out
     )

@@ -18,6 +18,7 @@ def command(
     reading: Reading,
     history: lists.History = None,
     friends: lists.FriendsFile = None,
+    attributes: lists.Attributes = None,
     repeats: Annotated[
         bool, typer.Option("--repeats", help="Explain the score in a list with repeats.")
     ] = False,
@@ -31,7 +32,14 @@ def command(
 
     fitted = load(model)
     found = fitted.explain(
-        user, item, k, history=history, friends=friends, repeats=repeats, **reading
+        user,
+        item,
+        k,
+        history=history,
+        friends=friends,
+        attributes=attributes,
+        repeats=repeats,
+        **reading,
     )
     if as_json:
         print(json.dumps(found.to_dict(), indent=1))

@@ -10,7 +10,15 @@ from typing import Annotated, Any
 
 import typer
 
-from winnowrec.cli.data_options import Events, Items, Reading, Social, load_dataset, reading_options
+from winnowrec.cli.data_options import (
+    Events,
+    Items,
+    Reading,
+    Social,
+    Users,
+    load_dataset,
+    reading_options,
+)
 from winnowrec.cli.lists import Block, Store, Trust
 from winnowrec.cli.output import note
 from winnowrec.cli.results import show_fit
@@ -32,6 +40,7 @@ def command(
     reading: Reading,
     social: Social = None,
     items: Items = None,
+    users: Users = None,
     store: Store = None,
     model: Annotated[
         str | None, _option("NAME", "auto by default; `winnowrec models` lists all.")
@@ -114,8 +123,11 @@ def command(
             warnings.simplefilter("ignore")
             fit(data_without_erased(Dataset(events, social, items=items, **reading), replaced))
             return
-        _check_outputs(out, history_out, [events, social, items, trust, block, config, store])
-        data, marks = data_with_store(load_dataset(events, social, reading, items=items), store)
+        _check_outputs(
+            out, history_out, [events, social, items, users, trust, block, config, store]
+        )
+        data = load_dataset(events, social, reading, items=items, users=users)
+        data, marks = data_with_store(data, store)
         data = data_without_erased(data, replaced)
         with locked(folder):
             try:

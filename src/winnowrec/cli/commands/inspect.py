@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from winnowrec.cli.data_options import Events, Items, Reading, Social, reading_options
+from winnowrec.cli.data_options import Events, Items, Reading, Social, Users, reading_options
 from winnowrec.cli.output import show, show_table
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def command(
     events: Events,
     social: Social = None,
     items: Items = None,
+    users: Users = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     *,
     reading: Reading,
@@ -26,7 +27,7 @@ def command(
     from winnowrec.data import Dataset
     from winnowrec.data.io.columns import listed
 
-    data = Dataset(events, social, items=items, **reading)
+    data = Dataset(events, social, items=items, users=users, **reading)
     facts = _facts(data)
     if as_json:
         print(json.dumps(facts, indent=2))
@@ -42,10 +43,10 @@ def command(
             for name, spread in facts["degrees"].items()
         ),
     )
-    if (catalogue := data.catalogue) is not None and catalogue.columns:
+    for catalogue in (t for t in (data.catalogue, data.user_table) if t is not None and t.columns):
         show("")
         show_table(
-            ["items table", "type", "empty", "example"],
+            [f"{catalogue.what}s table", "type", "empty", "example"],
             (
                 [
                     name,
@@ -81,6 +82,7 @@ def _facts(data: "Dataset") -> dict[str, Any]:
         "degrees": degrees,
         "catalogue": None if data.catalogue is None else len(data.catalogue),
         "item_columns": None if data.catalogue is None else dict(data.catalogue.kinds),
+        "user_columns": None if data.user_table is None else dict(data.user_table.kinds),
         "fingerprint": data.fingerprint(),
         **asdict(data.report),
     }

@@ -17,6 +17,7 @@ def command(
     reading: Reading,
     history: lists.History = None,
     friends: lists.FriendsFile = None,
+    attributes: lists.Attributes = None,
     show: lists.Show = None,
     out: lists.Out = None,
 ) -> None:
@@ -26,5 +27,7 @@ def command(
     lists.check_table(out, model, pairs, history, friends)
     fitted = load(model)
     columns = lists.shown(fitted, show, out)
-    ranked = fitted.rank(pairs, history=history, friends=friends, show=columns, **reading)
+    ranked = fitted.rank(
+        pairs, history=history, friends=friends, attributes=attributes, show=columns, **reading
+    )
     lists.deliver([ranked], out, model, pairs, history, friends)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from winnowrec.cli import lists
-from winnowrec.cli.data_options import Reading, Social, reading_options
+from winnowrec.cli.data_options import Reading, Social, Users, reading_options
 from winnowrec.core.errors import SettingsError
 
 
@@ -24,14 +24,15 @@ def command(
         str | None,
         typer.Option(metavar="MODE", help="full, which retires the items it lacks, or changes."),
     ] = None,
+    users: Users = None,
     trust: lists.Trust = None,
     block: lists.Block = None,
 ) -> None:
     """Add new events, users, items and ties to a model, without training it again."""
-    if not (events or social or items or trust or block or store):
+    if not (events or social or items or users or trust or block or store):
         raise SettingsError(
-            "Give something to add: a file of events, --store, --social, --items, --trust or "
-            "--block."
+            "Give something to add: a file of events, --store, --social, --items, --users, "
+            "--trust or --block."
         )
     lists.rewrite(
         model,
@@ -41,6 +42,7 @@ def command(
             social,
             items=items,
             items_mode=items_mode,
+            users=users,
             trust=trust,
             block=block,
             store=store,
@@ -49,6 +51,7 @@ def command(
         events,
         social,
         items,
+        users,
         trust,
         block,
         store,

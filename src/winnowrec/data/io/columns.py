@@ -62,7 +62,10 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "user": {"user": (_USER[0], "id", *_USER[1:])},
     "item": {"item": (_ITEM[0], "id", *_ITEM[1:])},
     "items": {"item": (_ITEM[0], "id", *_ITEM[1:])},
+    "users": {"user": (_USER[0], "id", *_USER[1:])},
 }
+OF_ATTRIBUTES = ("items", "users")
+"""The kinds of table that have a column of ids, and any others."""
 
 
 class ReadOptions(TypedDict, total=False):

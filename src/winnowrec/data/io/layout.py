@@ -8,7 +8,15 @@ from dataclasses import replace
 import pyarrow as pa
 
 from winnowrec.core.errors import DataError
-from winnowrec.data.io.columns import Options, candidates, flag, id_parts, listed, may_be_an_id
+from winnowrec.data.io.columns import (
+    OF_ATTRIBUTES,
+    Options,
+    candidates,
+    flag,
+    id_parts,
+    listed,
+    may_be_an_id,
+)
 from winnowrec.data.io.delimited import COMMENT, WHOLE_LINE, Dialect, Layout, Record
 from winnowrec.data.io.formulas import unescape
 from winnowrec.data.io.headerless import NUMBER, guess_names, stands_out, starts_with_data
@@ -130,7 +138,7 @@ def _from_header(
 
 def _heads_list(rows: list[list[str]], at: int, width: int, separator: str, kind: str) -> bool:
     if len(cells := rows[at]) == 1:
-        is_alone = kind != "items" or width == 1 or separator == " "
+        is_alone = kind not in OF_ATTRIBUTES or width == 1 or separator == " "
         return at == 0 and is_alone and not may_be_an_id(cells[0])
     if at and any(map(may_be_an_id, cells)):
         return all(sum(map(bool, above)) < len(cells) for above in rows[:at])
@@ -184,7 +192,7 @@ def _headerless(
     if options.format != "no-header" and not was_bare and not starts_with_data(rows):
         # If the caller expects a header, the columns' own error is the clearest.
         named = any(name and not name.isdecimal() for name in chosen)
-        if named or (all(chosen) and word_above_digits) or kind == "items":
+        if named or (all(chosen) and word_above_digits) or kind in OF_ATTRIBUTES:
             return _with_header(where, records, dialect)
         missing = [part for part in parts if not candidates(cells, kind, part, options)]
         raise DataError(

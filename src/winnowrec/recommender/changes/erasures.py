@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import whole_spelling
 from winnowrec.data.interactions import Interactions
 
@@ -63,6 +64,11 @@ class Erasures:
         for salt, users in self.by_salt.items():
             found = np.maximum(found, [users.get(_digest(salt, one), -np.inf) for one in labels])
         return found
+
+    def left_of(self, table: Catalogue) -> Catalogue:
+        """A users table without the erased users. Its rows have no times, so all are earlier."""
+        labels = table.ids.labels
+        return table.without(labels[np.isfinite(self.until(labels.tolist()))].tolist())
 
     def covers(
         self, users: Sequence[str], items: Sequence[str] | None, events: Interactions

@@ -24,7 +24,8 @@ FORGOTTEN = "forgotten_items"
 def forgetting(model: Model, users: list[str], items: list[str]) -> Model:
     """`without`, with a record by which the users' rows are skipped if they come again."""
     gone = model.info.get(FORGOTTEN, [])
-    _warn_of_unknown(model.users, users, "user")
+    described = Ids([]) if model.user_table is None else model.user_table.ids
+    _warn_of_unknown(model.users, users, "user", described)
     _warn_of_unknown(model.items, [i for i in model.items.spelled(items) if i not in gone], "item")
     record = Erasures.of(model.info).plus(users + _lone_shares(model, users), model.graphs.now)
     result = without(model, users, items)
@@ -49,7 +50,7 @@ def _lone_shares(model: Model, users: list[str]) -> list[str]:
 
 
 def without(model: Model, users: list[str], items: list[str]) -> Model:
-    """The model without these users and items, their events and their ties.
+    """The model without these users and items, their events, ties and attributes.
 
     An item that only these users had would tell what they took. It leaves too or, if the catalogue
     has it, stays as a new item. Where the items are the users, a user leaves as an item too.
@@ -93,6 +94,7 @@ def without(model: Model, users: list[str], items: list[str]) -> Model:
         scorer=shrunk(model.scorer, Removal(old, new, user_at, item_at)),
         info=info,
         catalogue=catalogue,
+        user_table=model.user_table and model.user_table.without(users),
     )
 
 
@@ -100,7 +102,8 @@ def _among(graph: csr_array | None, users: np.ndarray) -> csr_array | None:
     return None if graph is None else graph[users][:, users].sorted_indices()
 
 
-def _warn_of_unknown(ids: Ids, labels: list[str], what: str) -> None:
-    if unknown := [labels[at] for at in np.flatnonzero(ids.find(labels) < 0)]:
+def _warn_of_unknown(ids: Ids, labels: list[str], what: str, *more: Ids) -> None:
+    lacking = np.all([among.find(labels) < 0 for among in (ids, *more)], axis=0)
+    if unknown := [labels[at] for at in np.flatnonzero(lacking)]:
         message = f"The model does not have {len(unknown):,} of the {len(labels):,} {what}s"
         warnings.warn(f"{message}: {listed(unknown)}.", WinnowWarning, stacklevel=4)

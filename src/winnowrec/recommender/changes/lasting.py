@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,9 @@ def data_without_erased(data: Dataset, replaced: Mapping[str, Any]) -> Dataset:
         erased = np.isfinite(erasures.until(users))
         kept = ~erased[ties.source] & ~erased[ties.target]
         ties, lost = ties.select(kept), int((~kept).sum())
+    if (table := data.user_table) is not None:
+        data = copy(data)
+        data.user_table = erasures.left_of(table)
     if not skipped.any() and not lost:
         return data
     log.info(
@@ -107,5 +111,7 @@ def with_erasures_of(model: Model, replaced: Mapping[str, Any]) -> Model:
         log.info("The file that this model replaces has erasures, which it now gets too.")
         model = without(model, list(dict.fromkeys(labels)), gone)
     record = own.merged(missing).by_salt
-    model = replace(model, info=model.info | ({ERASED: record} if record else {}))
+    info = model.info | ({ERASED: record} if record else {})
+    table = model.user_table and missing.left_of(model.user_table)
+    model = replace(model, info=info, user_table=table)
     return with_rows(model, rows, None, None, []) if len(later) else model

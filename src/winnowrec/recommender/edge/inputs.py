@@ -19,6 +19,7 @@ from winnowrec.data.io.reading import Table, filter_columns, read_ids, read_pair
 from winnowrec.data.pairs import Pairs, with_distrust
 from winnowrec.recommender.edge.records import Entry, history_pairs
 from winnowrec.recommender.edge.resolver import Resolver, Rules
+from winnowrec.recommender.lists.item_table import Where
 from winnowrec.recommender.lists.request import Audience, Filters
 from winnowrec.recommender.snapshot import Snapshot
 
@@ -36,6 +37,7 @@ UserRows: TypeAlias = Table | Dataset | Mapping[Id, Iterable[Entry]]
 _FIELDS = {
     "history": "items in the history",
     "friends": "friends",
+    "attributes": "attributes",
     "allow users": "other users in the allow list",
     "deny users": "other users in the deny list",
 }
@@ -120,23 +122,33 @@ class Inputs:
         self.options, self.used = Options.of(keywords).after(model.reading), False
 
     def audience(
-        self, users: IdList | None, history: UserRows | None, friends: UserRows | None
+        self,
+        users: IdList | None,
+        history: UserRows | None,
+        friends: UserRows | None,
+        attributes: Where | None = None,
     ) -> tuple[list[str], Audience]:
-        """Everyone named in `users`, `history` or `friends`; with none, all but the anonymous."""
-        if users is None and history is None and friends is None:
+        """Everyone named in `users`, `history` or `friends`.
+
+        With none, it is one visitor who has the `attributes`, or else all but the anonymous.
+        """
+        nobody = users is None and history is None and friends is None
+        if nobody and attributes is None:
             known = np.flatnonzero(~self.model.anonymous)
             return self.model.users.labels[known].tolist(), self.model.audience_at(known)
-        named = [] if users is None else texts(users, "user")
+        named = [""] * nobody if users is None else texts(users, "user")  # No real id is empty.
         for rows, kind in ((history, "events"), (friends, "social")):
             if isinstance(rows, Mapping) and _by_user(rows, kind):
                 named += texts(list(rows), "user")  # also those with an empty list
-        labels, audience = self.resolver.audience(named, self.events(history), self.ties(friends))
+        labels, audience = self.resolver.audience(
+            named, self.events(history), self.ties(friends), attributes
+        )
         blank = audience.known < 0
-        for table in (audience.history, audience.friends):
+        for table in (audience.history, audience.friends, audience.segments):
             if table is not None:
                 blank &= np.diff(table.indptr) == 0
         self._warn_of_unknown("item")
-        if len(at := blank.nonzero()[0]):
+        if len(at := blank.nonzero()[0]) and not nobody:
             _warn(
                 f"{len(at):,} of {len(blank):,} users are new and have no known item or friend, "
                 f"so they get popular items: {listed([labels[user] for user in at[:13]])}."
@@ -186,10 +198,10 @@ class Inputs:
         self.used = True
         return read_pairs(given, "social", self.options.beside())
 
-    def catalogue(self, given: Table | Catalogue | None) -> Catalogue | None:
-        """An items table."""
+    def catalogue(self, given: Table | Catalogue | None, what: str = "item") -> Catalogue | None:
+        """An items table, or a users table."""
         self.used |= given is not None
-        return None if given is None else Catalogue.read(given, self.options)
+        return None if given is None else Catalogue.read(given, self.options, what)
 
     def candidates(self, given: Any, options: Options | None = None) -> Pairs:
         """Pairs of a user and an item, every one of which counts whatever else its row says."""

@@ -15,7 +15,7 @@ from winnowrec.data.pairs import Pairs
 from winnowrec.recommender.changes.merging import as_latest
 from winnowrec.recommender.explanation import Explanation
 from winnowrec.recommender.lists.engine import Explained
-from winnowrec.recommender.lists.item_table import MaxPer, Where
+from winnowrec.recommender.lists.item_table import MaxPer, Where, values_by_column
 from winnowrec.recommender.lists.request import NO_FILTERS, Audience, Filters, Reserve
 from winnowrec.recommender.lists.routing import SOURCES
 from winnowrec.recommender.snapshot import Snapshot
@@ -81,7 +81,11 @@ class Resolver:
         return found
 
     def audience(
-        self, named: list[str], history: Pairs | None = None, friends: Pairs | None = None
+        self,
+        named: list[str],
+        history: Pairs | None = None,
+        friends: Pairs | None = None,
+        attributes: Where | None = None,
     ) -> tuple[list[str], Audience]:
         """Everyone who is named, or who has rows in `history` or `friends`, with their ids."""
         model, users = self.model, self.model.users
@@ -106,7 +110,25 @@ class Resolver:
                 friend = np.concatenate([friend, users.find(friends.users)[first]])
             friend[friend == known[user]] = -1
             audience = replace(audience, friends=ones_at(user, friend, (len(labels), len(users))))
-        return labels, audience
+        return labels, self._described(audience, attributes) if attributes else audience
+
+    def _described(self, audience: Audience, attributes: Where) -> Audience:
+        """The audience, each of whom has these attributes in place of their own."""
+        if (table := self.model.user_table) is None:
+            raise SettingsError(
+                "--attributes needs a users table, and this model has none. "
+                "Give one to fit or update with --users."
+            )
+        given: dict[str, list[str]] = {}
+        for name, cell in values_by_column(attributes):
+            given.setdefault(table.column_named(name), []).extend(filter(None, cell.split("|")))
+        if self.model.segments is None or audience.segments is None or not len(audience):
+            return audience
+        segments, unknown = self.model.segments.told(audience.segments, given)
+        if unknown:
+            count = sum(map(len, given.values()))
+            self.unknown["attributes"] = Unknown(unknown, len(unknown), count)
+        return replace(audience, segments=segments)
 
     def filters(self, rules: Rules, labels: list[str] | None = None, what: str = "item") -> Filters:
         """The rules by position, for lists of items or users.

@@ -18,6 +18,7 @@ from winnowrec.recommender.lists.ranking import rank, score_pairs
 from winnowrec.recommender.lists.reasons import Reason, reasons_for
 from winnowrec.recommender.lists.request import Audience, Filters, Request, Reserve
 from winnowrec.recommender.lists.routing import SOURCES, Router
+from winnowrec.recommender.lists.segments import Segments
 from winnowrec.recommender.lists.shelves import Shelves
 from winnowrec.recommender.lists.similarity import Space
 from winnowrec.recommender.scorer import Scorer
@@ -61,10 +62,11 @@ class Engine:
     scorer: Scorer
     shelves: Shelves
     directed: bool = False
+    segments: Segments | None = None
 
     @cached_property
     def router(self) -> Router:
-        return Router(self.scorer)
+        return Router(self.scorer, self.segments)
 
     @cached_property
     def not_new(self) -> np.ndarray:

@@ -208,6 +208,17 @@ def _conditions(where: Where) -> tuple[_Condition, ...]:
     return tuple(found)
 
 
+def values_by_column(given: Where) -> list[tuple[str, str]]:
+    """The columns and values in a dict, or in texts such as `country=France`."""
+    if isinstance(given, Mapping):
+        pairs = [(name, one) for name, own in given.items() for one in _several(own)]
+        return [(name, "" if value is None else _text(value)) for name, value in pairs]
+    for text in (texts := _several(given)):
+        if not isinstance(text, str) or "=" not in text:
+            raise SettingsError(f"--attributes takes COLUMN=VALUE, not {str(text)[:80]!r}.")
+    return [(name.strip(), value.strip()) for name, value in (t.split("=", 1) for t in texts)]
+
+
 def _text(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()

@@ -7,6 +7,7 @@ import numpy as np
 from winnowrec.core.sparse import row_counts
 from winnowrec.recommender.lists.engine import Engine, OneList
 from winnowrec.recommender.lists.request import Audience, Request
+from winnowrec.recommender.lists.routing import Route
 
 DEPTH = 50  # of a list in the table
 _BLOCK_SCORES = 1 << 22
@@ -50,7 +51,9 @@ class Precomputed:
         moved = filters.banned is not None and self._engine.usual_reserve is not None
         if request.again or request.reserve or moved:
             return None
-        return self.top(audience.known[0], request.k, filters.banned)
+        found = self.top(audience.known[0], request.k, filters.banned)
+        by_attributes = found and found.source >= Route.POPULAR and audience.segments is not None
+        return None if by_attributes else found
 
     def top(self, user: int, k: int, banned: np.ndarray | None = None) -> OneList | None:
         """The user's best `k` outside the sorted `banned`.

@@ -23,6 +23,8 @@ class Audience:
     friends: csr_array | None = None
     as_items: np.ndarray | None = None
     """Where the items are the users: each one's own position among the items, or -1."""
+    segments: csr_array | None = None
+    """The users by segments, if the model has any."""
 
     def __len__(self) -> int:
         return len(self.known)
@@ -36,6 +38,7 @@ class Audience:
             self.history.of_users(at) or None if self.history else None,
             None if self.friends is None else take_rows(self.friends, at),
             None if self.as_items is None else self.as_items[at],
+            None if self.segments is None else take_rows(self.segments, at),
         )
 
     @property
@@ -48,7 +51,7 @@ class Audience:
         """One audience from some of one `kind`, each of one user."""
         if len(singles) == 1:
             return singles[0]
-        first, history, friends, as_items = singles[0], None, None, None
+        first, history, friends, as_items, segments = singles[0], None, None, None, None
         if first.history:
             told = [single.history for single in singles if single.history]
             items = [own.item for own in told]
@@ -60,7 +63,11 @@ class Audience:
             friends = csr_array(vstack([single.friends for single in singles], format="csr"))
         if first.as_items is not None:
             as_items = np.concatenate([single.as_items for single in singles])
-        return cls(np.concatenate([single.known for single in singles]), history, friends, as_items)
+        if first.segments is not None:
+            own = [one.segments.indices for one in singles if one.segments is not None]
+            segments = ones_in_rows(own, first.segments.shape[1])
+        known = np.concatenate([single.known for single in singles])
+        return cls(known, history, friends, as_items, segments)
 
 
 class Caps(NamedTuple):

@@ -1,4 +1,4 @@
-"""Which scorer serves each user: the model, their friends, both, or popularity."""
+"""Which scorer serves each user: the model, their friends, both, their segment or popularity."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from winnowrec.core.errors import NotSupportedError
 from winnowrec.core.sparse import row_counts, row_sizes
 from winnowrec.data.interactions import Role
 from winnowrec.recommender.lists.request import Audience
+from winnowrec.recommender.lists.segments import Segments
 from winnowrec.recommender.lists.social_walk import SocialWalk, popularity_weight
 from winnowrec.recommender.parts import Bias
 from winnowrec.recommender.query import Query
@@ -21,10 +22,10 @@ _TOP = 20  # the items of a list from which the size of a model's scores is judg
 
 
 class Route(IntEnum):
-    MODEL, HISTORY, FRIENDS, BOTH, POPULAR = range(5)
+    MODEL, HISTORY, FRIENDS, BOTH, POPULAR, SEGMENT = range(6)
 
 
-SOURCES = ("model", "history", "friends", "history+friends", "popular")
+SOURCES = ("model", "history", "friends", "history+friends", "popular", "segment")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Router:
     """Chooses a scorer for each user: the model's, or one built on friends or popularity."""
 
     scorer: Scorer
+    segments: Segments | None = None
 
     @cached_property
     def _reads_history(self) -> bool:
@@ -66,6 +68,9 @@ class Router:
         if social.any() and query.friends.nnz:
             social &= query.friends @ self._leads_to_items > 0
             source[social] = np.where(source[social] == Route.POPULAR, Route.FRIENDS, Route.BOTH)
+        if audience.segments is not None:
+            source[(source == Route.POPULAR) & (row_counts(audience.segments) > 0)] = Route.SEGMENT
+            query = replace(query, segments=audience.segments)
         return query, source
 
     @cached_property
@@ -102,6 +107,8 @@ class Router:
     def scorer_for(self, source: int) -> Scorer:
         if source == Route.POPULAR:
             return self.scorer.for_visitors
+        if source == Route.SEGMENT:
+            return self._by_segments
         if source == Route.FRIENDS:
             return self._by_friends
         if source == Route.HISTORY:
@@ -114,6 +121,14 @@ class Router:
         for route in present:
             rows = slice(None) if len(present) == 1 else np.flatnonzero(source == route)
             yield self.scorer_for(route), rows
+
+    @cached_property
+    def _by_segments(self) -> Scorer:
+        """What is popular now, raised or lowered by how the user's segments differ from all."""
+        visitors = self.scorer.for_visitors
+        if self.segments is None:
+            return visitors
+        return visitors.with_parts([*visitors.parts, self.segments.part(visitors.dense_parts[0])])
 
     @cached_property
     def _walk(self) -> SocialWalk:

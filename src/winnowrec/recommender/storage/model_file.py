@@ -29,7 +29,9 @@ _MARKS = "discounted", "trusted", "unlisted"
 
 def write_model(path: PathLike, model: Snapshot) -> None:
     scorer, graphs = model.scorer, model.graphs
-    arrays: Arrays = {} if model.catalogue is None else model.catalogue.to_arrays()
+    arrays: Arrays = {}
+    for table in (model.catalogue, model.user_table):
+        arrays |= {} if table is None else table.to_arrays()
 
     def put(name: str, value: Any) -> Any:
         """The value's entry in the header, its arrays going to `arrays`."""
@@ -67,7 +69,7 @@ def write_model(path: PathLike, model: Snapshot) -> None:
     write_archive(path, "model", FORMAT, header, arrays, model.private)
 
 
-def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]:
+def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None, Catalogue | None]:
     header, arrays = read_archive(path, "model", FORMAT)
 
     def get(entry: Any) -> Any:
@@ -104,8 +106,8 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None]
         visitors = header["visitors"] and get_part(header["visitors"])
         scorer = Scorer([get_part(part) for part in header["parts"]], graphs, visitors)
         _check_shapes(scorer)
-        catalogue = Catalogue.from_arrays(arrays) if "catalogue" in arrays else None
-        return users, items, scorer, dict(header["info"]), catalogue
+        catalogue, user_table = (Catalogue.from_arrays(arrays, what) for what in ("item", "user"))
+        return users, items, scorer, dict(header["info"]), catalogue, user_table
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise ModelFileError(f"{path} is damaged: its parts do not fit together.") from error
 
