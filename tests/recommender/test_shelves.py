@@ -5,11 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import expit
 
 import winnowrec as wr
 from winnowrec.core.errors import DataError, SettingsError
 from winnowrec.recommender import Scorer
-from winnowrec.recommender.parts import Due
+from winnowrec.recommender.lists.audiences import coming_likes
+from winnowrec.recommender.parts import Due, due
 from winnowrec.server import schemas
 from winnowrec.server.answers import Answers
 
@@ -107,6 +110,35 @@ def test_an_audience_is_by_taste_and_activity_among_those_who_can_be_offered_it(
     assert "x,busy,1," in cli("audience", tmp_path / "m", "--item", "x").out
     answer = Answers(model, 0).audience(schemas.AudienceRequest(item="x"))
     assert [entry["user"] for entry in answer["users"]] == found["user"].tolist()
+
+
+@pytest.mark.parametrize("rests", [True, False])
+def test_the_log_says_whether_a_user_who_was_just_here_comes_again_soon(rests):
+    """Each buys five new items on a visit. That comes every 20 days, or daily for a while."""
+    rows = []
+    for user in range(200):
+        days = range(user % 20, 100, 20) if rests else range(user // 2, min(100, user // 2 + 9))
+        rows += [(user, 5 * day + n, 1_600_000_000 + day * DAY) for day in days for n in range(5)]
+    table = pd.DataFrame(rows, columns=["user", "item", "timestamp"])
+    rates = coming_likes(quick("popular", table).graphs, repeats=False)
+    idle = (table["timestamp"].max() - table.groupby("user")["timestamp"].max()) / DAY
+    just, earlier = rates[idle < 3].mean(), rates[idle.between(15, 20)].mean()
+    assert earlier > 2 * just if rests else just > 2 * earlier
+
+
+def test_what_is_due_is_the_optimum_of_the_plain_regression():
+    random = np.random.default_rng(0)
+    table, group = random.normal(size=(300, len(due._START))), random.integers(7, size=300)
+    labels = random.random(300) < expit(table[:, 1] + group - 3)
+    whole = np.hstack([table, np.eye(7)[group]])
+    pulls = np.repeat([due._PRIOR, due._USER_PRIOR], [table.shape[1], 7])
+
+    def loss(weights):
+        logits, moved = whole @ weights, weights - np.pad(due._START, (0, 7))
+        return (np.logaddexp(0, logits) - labels * logits).sum() + pulls @ moved**2 / 2
+
+    best = minimize(loss, np.zeros(whole.shape[1])).x[:-7]
+    np.testing.assert_allclose(due._regression(table, labels, group), best, atol=1e-3)
 
 
 @pytest.fixture(scope="module")

@@ -313,16 +313,10 @@ class Recommender(Snapshot):
         targets = given.resolver.positions("item", texts(item, "item"))
         if not len(targets):
             raise SettingsError("Name the item whose audience you want, with --item.")
-        filters, pieces = given.filters(Rules(allow, deny), what="user"), []
-        for target in targets.tolist():
-            found = self.engine.audience(
-                target, k, filters.banning(self.no_audience(target)), repeats
-            )
-            pieces.append(found._replace(row=found.row + target))
-        lists = Lists.joined(pieces)
-        return frames.frame(
-            {"item": (self.items, lists.row), "user": (self.users, lists.item)}, lists
-        )
+        filters = self.reachable(targets, given.filters(Rules(allow, deny), what="user"))
+        lists = self.engine.audience(targets, k, filters, repeats)
+        columns = {"item": (self.items, targets[lists.row]), "user": (self.users, lists.item)}
+        return frames.frame(columns, lists)
 
     def people(
         self,

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from winnowrec.core.errors import SettingsError
+from winnowrec.core.sparse import ones_at
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
 from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.lists.engine import Engine
 from winnowrec.recommender.lists.item_table import ItemTable
-from winnowrec.recommender.lists.request import Audience
+from winnowrec.recommender.lists.request import Audience, Filters
 from winnowrec.recommender.lists.routing import Router
 from winnowrec.recommender.lists.segments import WEIGHTS, Segments
 from winnowrec.recommender.lists.selves import items_are_users
@@ -62,12 +63,15 @@ class Snapshot:
         """Marks the users who are known only by a session."""
         return self.users.visitors & ("session" in self.graphs.events.columns)
 
-    def no_audience(self, item: int) -> np.ndarray:
-        """The positions of the users who cannot be offered an item: the anonymous, and itself."""
-        barred = self.anonymous
+    def reachable(self, items: np.ndarray, filters: Filters) -> Filters:
+        """Filters of users that also bar those who cannot be offered each item.
+
+        They are the anonymous and, where the items are the users, the item itself.
+        """
         if self.items_are_users:
-            barred = barred | (self.users.labels == self.items.labels[item])
-        return np.flatnonzero(barred)
+            own, shape = self.users.find(self.items.labels[items]), (len(items), len(self.users))
+            filters = filters.denying(ones_at(np.arange(len(items)), own, shape))
+        return filters.banning(np.flatnonzero(self.anonymous))
 
     @cached_property
     def engine(self) -> Engine:

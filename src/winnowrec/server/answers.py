@@ -148,9 +148,9 @@ class Answers:
 
     def audience(self, request: schemas.AudienceRequest) -> Answer:
         model, resolver = self.model, Resolver(self.model)
-        item = int(resolver.positions("item", [str(request.item)])[0])
+        item = resolver.positions("item", [str(request.item)])
         filters = resolver.filters(Rules(_texts(request.allow), _texts(request.deny)), what="user")
-        filters = filters.banning(model.no_audience(item))
+        filters = model.reachable(item, filters)
         lists = model.engine.audience(item, request.k, filters, request.repeats)
         columns = {"user": model.users.take(lists.item).tolist(), "score": lists.score.tolist()}
         return {"users": self._entries(columns, lists.item, []), "unknown": self._counts(resolver)}

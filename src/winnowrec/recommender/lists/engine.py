@@ -12,7 +12,7 @@ import numpy as np
 from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import has_entries, ones_at, row_starts
 from winnowrec.data.interactions import Role
-from winnowrec.recommender.lists.audiences import audience_of
+from winnowrec.recommender.lists.audiences import Audiences
 from winnowrec.recommender.lists.people import People
 from winnowrec.recommender.lists.ranking import rank, score_pairs
 from winnowrec.recommender.lists.reasons import Reason, reasons_for
@@ -190,13 +190,17 @@ class Engine:
             return self.shelves.together.nearest(targets, k, filters.banning(self.scorer.hidden))
         return (self._items if what == "item" else self._users).nearest(targets, k, filters)
 
-    def audience(self, item: int, k: int, filters: Filters, repeats: bool = False) -> Lists:
-        """The known users who are likeliest to take an item."""
-        return audience_of(self.scorer, item, k, filters, repeats)
+    def audience(self, items: np.ndarray, k: int, filters: Filters, repeats: bool = False) -> Lists:
+        """The known users who are likeliest to take each item."""
+        return self._audiences.of(items, k, filters, repeats)
 
     def people(self, users: np.ndarray, k: int, filters: Filters) -> Lists:
         """Whom each of these known users may want to follow."""
         return self._people.suggest(users, min(k, self.scorer.graphs.shape[0]), filters.banned)
+
+    @cached_property
+    def _audiences(self) -> Audiences:
+        return Audiences(self.scorer)
 
     @cached_property
     def _items(self) -> Space:

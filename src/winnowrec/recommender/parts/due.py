@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.special import expit
 
-from winnowrec.core.sparse import empty_rows, has_entries, row_counts, with_data
+from winnowrec.core.sparse import empty_rows, has_entries, ones_at, row_counts, with_data
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.history import halved
 from winnowrec.recommender.features.scales import Scales
@@ -15,13 +15,14 @@ from winnowrec.recommender.graphs import Graphs
 from winnowrec.recommender.parts.neighbours import Counted
 from winnowrec.recommender.query import Query
 
-_SOON, _CUTS = 0.5, 4  # periods ahead, and how many such spans it learns from
-_EXAMPLES = 25_000  # from each
+_SOON, _CUTS = 0.5, 5  # periods ahead, and how many such spans it learns from
+_USERS, _EXAMPLES = 4000, 40_000  # from each
 _DAY, _OLDEST = 1 / 32, 20  # in periods: the shortest gap that matters, and the longest
 _HALF_LIVES = (3, 1, 1 / 4)
-_ITEM_FEATURES, _FEATURES = 6, 17
+_ITEM_FEATURES, _FEATURES = 6, 19
 _START = np.array([-2.0, 1.0] + [0.0] * (_FEATURES - 2))  # the user's own decayed counts
 _PRIOR = 5.0  # how hard the coefficients are pulled to those
+_USER_PRIOR = 0.5  # and each user's own constant to zero
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,21 +40,26 @@ class Due(Counted):
     def of(cls, events: Interactions, scales: Scales) -> Self:
         """Learn, at a few past moments, which pairs came again among the users who came again."""
         (taken, age), random = _taken(events, scales), np.random.default_rng(0)
-        rows, labels = [], []
+        rows, labels, groups = [], [], []
         for cut in _SOON * np.arange(1, _CUTS + 1):
             before, after = (
                 taken.select(age > cut),
                 taken.select((age <= cut) & (age > cut - _SOON)),
             )
             ages, again = age[age > cut] - cut, after.ones()
-            table = _features(before, ages, _item_features(before, ages))
+            of_items, active = _item_features(before, ages), np.flatnonzero(row_counts(again))
+            drawn = np.isin(before.user, random.permutation(active)[:_USERS])
+            table = _features(before := before.select(drawn), ages[drawn], of_items)
             user, item = (ends[before.first_of_pair] for ends in (before.user, before.item))
             # The likelier pairs decide a list, so more of them are drawn.
-            share = np.exp(table[:, 1]).clip(max=2) * (row_counts(again)[user] > 0)
+            share = np.exp(table[:, 1]).clip(max=2)
             at = np.flatnonzero(random.random(len(share)) * share.sum() < share * _EXAMPLES)
             rows.append(table[at])
             labels.append(has_entries(again, user[at], item[at]))
-        coefficients = _regression(np.concatenate(rows, dtype=np.float64), np.concatenate(labels))
+            groups.append(user[at] * np.int64(_CUTS) + len(groups))
+        group = np.unique(np.concatenate(groups), return_inverse=True)[1]
+        table = np.concatenate(rows, dtype=np.float64)
+        coefficients = _regression(table, np.concatenate(labels), group)
         links = eye_array(events.n_items, dtype=np.float32, format="csr")
         return cls(links=links, coefficients=coefficients, of_items=_item_features(taken, age))
 
@@ -69,7 +75,8 @@ class Due(Counted):
         if not query.repeats or query.graphs.scales is None:
             return empty_rows(*query.events.shape)
         taken, age = _taken(query.events, query.graphs.scales)
-        logits = np.einsum("pf,f->p", _features(taken, age, self.of_items), self.coefficients)
+        table = _features(taken, age, self.of_items)[:, : len(self.coefficients)]
+        logits = np.einsum("pf,f->p", table, self.coefficients)
         return with_data(taken.ones(), expit(logits))
 
     def recounted(self, graphs: Graphs) -> Self:
@@ -80,8 +87,10 @@ class Due(Counted):
         )
 
     def fits(self, users: int, items: int) -> bool:
-        shapes = self.coefficients.shape, self.of_items.shape
-        return super().fits(users, items) and shapes == ((_FEATURES,), (items, _ITEM_FEATURES))
+        known = self.coefficients.ndim == 1 and len(self.coefficients) <= _FEATURES
+        return (
+            super().fits(users, items) and known and self.of_items.shape == (items, _ITEM_FEATURES)
+        )
 
 
 def _taken(events: Interactions, scales: Scales) -> tuple[Interactions, np.ndarray]:
@@ -115,27 +124,43 @@ def _item_features(taken: Interactions, age: np.ndarray) -> np.ndarray:
 
 
 def _features(taken: Interactions, age: np.ndarray, of_items: np.ndarray) -> np.ndarray:
-    """Pairs by features."""
+    """Pairs by features. A model file stores a weight for each, so add new ones at the end."""
     starts, count, last, span = _spans(taken, age)
     own = of_items[taken.item[starts]]
     idle, gap = np.log1p(last / _DAY), np.log1p((span + own[:, 0]) / count / _DAY)
     overdue = (idle - gap) * (count > 1)
+    # A purchase just after another of the same item says little more, and is hardly counted.
+    anew = 1 - halved(np.abs(np.diff(age, prepend=0)), 4 * _DAY) * ~taken.first_of_pair
+    spaced = np.add.reduceat(anew * halved(age, _HALF_LIVES[0]), starts)
+    known_for = 1.5 + 4 * (1 - halved(last + span, _HALF_LIVES[0]))
     columns = [
         np.ones(len(starts)),
         *(np.log(np.add.reduceat(halved(age, life), starts) + 0.05) for life in _HALF_LIVES),
         *(np.log(count), count == 1, idle, idle**2 / 4, gap),
         *(np.maximum(overdue, 0), np.minimum(overdue, 0), np.minimum(overdue + 1, 0)),
         *own.T[1:],
+        *(np.log(spaced + 0.05), np.log((spaced + 0.3) / known_for)),
     ]
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
-def _regression(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Newton's method from zero, where its steps do not overshoot."""
-    weights = np.zeros(_FEATURES)
+def _regression(table: np.ndarray, labels: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Newton's method from zero, where its steps do not overshoot.
+
+    Each group, a user at one moment, has a constant of its own. It takes up how much they bought
+    in all, so that the weights need only put one user's items in order.
+    """
+    groups = int(group.max(initial=-1)) + 1
+    weights, own = np.zeros(_FEATURES), np.zeros(groups)
+    sums = ones_at(group, np.arange(len(group)), (groups, len(group)))
     for _ in range(8):
-        chance = expit(table @ weights)
-        curvature = (table.T * (chance * (1 - chance))) @ table + _PRIOR * np.eye(_FEATURES)
-        slope = table.T @ (labels - chance) - _PRIOR * (weights - _START)
-        weights += np.linalg.solve(curvature, slope)
+        chance = expit(table @ weights + own[group])
+        errors, spread = labels - chance, chance * (1 - chance)
+        weighed = table * spread[:, None]
+        mixed, own_curvature = sums @ weighed, sums @ spread + _USER_PRIOR
+        own_step = (sums @ errors - _USER_PRIOR * own) / own_curvature
+        curvature = weighed.T @ table - (mixed.T / own_curvature) @ mixed
+        slope = table.T @ errors - mixed.T @ own_step - _PRIOR * (weights - _START)
+        step = np.linalg.solve(curvature + _PRIOR * np.eye(_FEATURES), slope)
+        weights, own = weights + step, own + own_step - mixed @ step / own_curvature
     return weights
