@@ -24,7 +24,7 @@ _Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very t
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
-_DUE_LEAD, _SOME = 10, slice(1000)
+_DUE_LEADS, _SOME = (3, 100), slice(1000)
 _FINISHED = Member("the finished blend")
 
 
@@ -167,7 +167,7 @@ def repeats_blend(
     unit = lists.weights[0] * np.exp(lists.trend[-1])
     options = [replace(share, weights=share.weights / unit)] if unit > 0 else []
     if len(learned) > 1:
-        options.append(_due_first(periods[0].parts(blend), repeats[0][1], validations[0], share))
+        options += _due_first(periods[0].parts(blend), repeats[0][1], validations[0], share)
 
     def score(option: Share) -> float:
         return sum(
@@ -180,15 +180,15 @@ def repeats_blend(
     return [max(options, key=score)] if len(options) > 1 else options
 
 
-def _due_first(finished: list[Part], due: Part, validation: Validation, like: Share) -> Share:
-    """The chances that items are due, as they are, and far above the finished blend's scores.
+def _due_first(finished: list[Part], due: Part, validation: Validation, like: Share) -> list[Share]:
+    """The chances that items are due, as they are, and near or far above the finished blend's scores.
 
     Descent would bend them to fit all items, which costs the top of a grocer's lists.
     """
     query = validation.query.select(_SOME)
     usual, own = (np.abs(validation.lists(p, query, 1).score).mean() for p in (finished, [due]))
-    weights = np.array([_DUE_LEAD * usual / own if usual * own else 1.0])
-    return Share(Slot(REPEATS, 1, [WHOLE]), weights, 0, 0, 0 * like.trend, like.influence)
+    slot, unit = Slot(REPEATS, 1, [WHOLE]), np.array([usual / own if usual * own else 1.0])
+    return [Share(slot, lead * unit, 0, 0, 0 * like.trend, like.influence) for lead in _DUE_LEADS]
 
 
 def _cross_fitted(
