@@ -181,7 +181,7 @@ def repeats_blend(
 
 
 def _due_first(finished: list[Part], due: Part, validation: Validation, like: Share) -> list[Share]:
-    """The chances that items are due, as they are, and near or far above the finished blend's scores.
+    """The chances that items are due, as they are, near or far above the finished blend.
 
     Descent would bend them to fit all items, which costs the top of a grocer's lists.
     """
