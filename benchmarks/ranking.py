@@ -21,7 +21,7 @@ import winnowrec as wr
 from winnowrec.core.kernels import start_loops
 from winnowrec.recommender import Factors, Graphs, Recommender, Scorer
 
-K, TURNS, SINGLES = 20, 4, 200
+K, TURNS, SINGLES = 20, 8, 200
 
 
 def measure(model: Recommender) -> dict[str, object]:
@@ -52,9 +52,11 @@ def measure(model: Recommender) -> dict[str, object]:
     turns = np.array_split(np.arange(len(users)), TURNS)  # so that a busy moment slows all alike
     seconds = [[cpu_seconds(job, some) for job in jobs.values()] for some in turns]
     everyone = dict(zip(jobs, np.sum(seconds, axis=0).tolist(), strict=True))
-    some = np.linspace(0, len(users) - 1, SINGLES, dtype=int)
-    ours = [cpu_seconds(model.recommend, user, K) for user in ids[some].tolist()]
-    theirs = [cpu_seconds(peer.recommend, user, seen[user], K) for user in users[some].tolist()]
+    ours, theirs = [], []
+    for turn in turns:
+        some = turn[np.linspace(0, len(turn) - 1, SINGLES, dtype=int)]
+        ours += [cpu_seconds(model.recommend, user, K) for user in ids[some].tolist()]
+        theirs += [cpu_seconds(peer.recommend, u, seen[u], K) for u in users[some].tolist()]
     one = {"whole_model": statistics.median(ours), "implicit": statistics.median(theirs)}
     return {
         "dimensions": vectors.shape[1],

@@ -55,6 +55,15 @@ def positions(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.int32).view(np.uint32)
 
 
+def _floats(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)
+
+
+def arrays_of(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A sparse matrix as the loops take it."""
+    return positions(matrix.indptr), positions(matrix.indices), _floats(matrix.data)
+
+
 class Product(NamedTuple):
     """`left @ right * scale` in 32-bit floats, where `scale` has a number for each column."""
 
@@ -67,13 +76,8 @@ class Product(NamedTuple):
         left, right, scale = self
         if (shape[0], left.shape[1], shape[1]) != (left.shape[0], *right.shape):
             raise ValueError(f"{left.shape} by {right.shape} does not give {shape}.")
-        arrays: list[np.ndarray] = []
-        for matrix in (left, right):
-            arrays += positions(matrix.indptr), positions(matrix.indices)
-            arrays.append(np.ascontiguousarray(matrix.data, np.float32))
-        if scale is None:
-            return *arrays, NO_SCALE
-        return *arrays, np.ascontiguousarray(scale, np.float32).reshape(shape[1])
+        factors = NO_SCALE if scale is None else _floats(scale).reshape(shape[1])
+        return *arrays_of(left), *arrays_of(right), factors
 
     def add_to(self, out: np.ndarray) -> None:
         """Add the product to a dense matrix. A row's result does not depend on the other rows."""

@@ -38,7 +38,10 @@ class Query:
         friends = (
             empty_rows(len(users), graphs.shape[0]) if social is None else take_rows(social, users)
         )
-        return cls(graphs, users, graphs.events.of_users(users), friends, repeats)
+        events = graphs.events.of_users(users)
+        if "matrix" in vars(graphs.events):  # Its rows are cheaper to take than to make again.
+            vars(events)["matrix"] = take_rows(graphs.seen, users)
+        return cls(graphs, users, events, friends, repeats)
 
     @classmethod
     def everyone(cls, graphs: Graphs) -> Self:

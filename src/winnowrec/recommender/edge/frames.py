@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from winnowrec.core.metrics import Lists
 from winnowrec.data.ids import Ids
 from winnowrec.recommender.lists.engine import MARKS
 from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.snapshot import Snapshot
+
+if _HAS_BLOCKS := int(pd.__version__.partition(".")[0]) >= 3:
+    from pandas.api.internals import create_dataframe_from_blocks
 
 _BLOCK_ROWS = 200_000  # rows of a block of lists
 _MARKS = Ids(MARKS)
@@ -58,14 +62,19 @@ def frame(
     for name, cells in (shown or {}).items():
         columns[free_name(name, columns)] = cells.to_pandas(types_mapper=_NULLABLE.get).array
     index = pd.RangeIndex.from_range(range(len(lists.row)))
-    table = pd.DataFrame(dict(enumerate(columns.values())), index, copy=False)
-    table.columns = _header(*columns).copy(deep=True)  # A new index of text is slow to make.
-    return table
+    if not _HAS_BLOCKS:
+        return pd.DataFrame(columns, index, copy=False)
+    # The constructor's checks, and a new index of text, take as long as one user's ranking.
+    header, places = _layout(*columns)
+    blocks = [cells[None] if isinstance(cells, np.ndarray) else cells for cells in columns.values()]
+    return create_dataframe_from_blocks(
+        zip(blocks, places.copy(), strict=True), index, header.copy(deep=True)
+    )
 
 
 @cache
-def _header(*names: str) -> pd.Index:
-    return pd.Index(names)
+def _layout(*names: str) -> tuple[pd.Index, np.ndarray]:
+    return pd.Index(names), np.arange(len(names))[:, None]
 
 
 def free_name(attribute: str, columns: Mapping[str, Any]) -> str:
@@ -82,4 +91,11 @@ def given_ids(ids: Ids, labels: list[str]) -> Ids:
 
 
 def _id_column(ids: Ids, at: np.ndarray) -> Any:
-    return ids.take(at) if ids.integer else ids.labels.array.take(at)
+    if ids.integer:
+        return ids.take(at)
+    labels = ids.labels.array
+    if isinstance(labels, pd.arrays.ArrowStringArray):
+        return type(labels)(
+            pc.call_function("array_take", [ids.arrow, pa.array(at)]), dtype=labels.dtype
+        )
+    return labels.take(at)

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,7 @@ For `recommend`, a dict of each user's items or a table of users and items gives
 UserRows: TypeAlias = Table | Dataset | Mapping[Id, Iterable[Entry]]
 """A path, a table, a `Dataset`, or a dict such as `{"ann": ["dune", "emma"]}`."""
 
+_PLAIN = Options()
 _FIELDS = {
     "history": "items in the history",
     "friends": "friends",
@@ -119,7 +121,11 @@ class Inputs:
 
     def __init__(self, model: Snapshot, keywords: ReadOptions) -> None:
         self.model, self.resolver, self.keywords = model, Resolver(model), keywords
-        self.options, self.used = Options.of(keywords).after(model.reading), False
+        self._options, self.used = Options.of(keywords) if keywords else _PLAIN, False
+
+    @cached_property
+    def options(self) -> Options:
+        return self._options.after(self.model.reading)
 
     def audience(
         self,

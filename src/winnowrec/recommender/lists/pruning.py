@@ -11,8 +11,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from winnowrec.core.kernels import NO_SCALE, positions, use_loops
+from winnowrec.core.kernels import NO_SCALE, arrays_of, positions, use_loops
+from winnowrec.core.sparse import row_starts
 from winnowrec.recommender.lists.request import Filters
 from winnowrec.recommender.lists.selection import ROUNDING
 from winnowrec.recommender.scorer import Block, Scorer
@@ -23,7 +25,7 @@ _TRIED_USERS, _TRIED_ITEMS, _TRIED_K = 32, 2000, 20
 _SERVED = 75  # percent of users who need no more than the head; an item in it costs a quarter
 _SHORTEST = 1e-20  # some processors multiply smaller numbers slowly
 _HEAD_FLOATS = 1 << 25
-_BLOCK_SCORES, _BLOCK_ROWS = 1 << 21, (64, 1024)
+_BLOCK_SCORES, _BLOCK_ROWS = 1 << 20, (64, 1024)
 _FEW_OPEN = 32  # with under one item in so many not banned, those are simply tried in turn
 _NO_SPANS, _NO_POSITIONS = np.empty((0, 2), np.int64), np.empty(0, np.uint32)
 
@@ -63,6 +65,9 @@ class Index:
             scan.append_table(self._tables, (table, scale))
             scan.add_squares(squares, table, 1 / self._weights[start:][: table.shape[1]], scale)
             start += table.shape[1]
+        self._links, self._sources = scan.no_links(), [p.right.shape[0] for p in tried.products]
+        for product in tried.products:
+            scan.append_links(self._links, product.arrays((len(tried.users), count))[3:])
         # Rounded up to 16 bits, the lengths allow for rounding errors and sort in linear time.
         bits = (np.sqrt(squares) * (1 + ROUNDING) + _SHORTEST).astype(np.float32).view(np.uint32)
         keys = ((bits >> 16) + 1).astype(np.uint16)
@@ -104,13 +109,13 @@ class Index:
         """`candidates`, and for each user the length below which an item needed a link."""
         loops, users = self._loops, np.ascontiguousarray(block.users)
         shape = height, width = len(users), len(self._order)
-        products = loops.no_products()
-        for product in block.products:
-            loops.append_product(products, product.arrays(shape))
+        votes = [product.left for product in block.products]
+        assert [own.shape for own in votes] == [(height, size) for size in self._sources]
         head = users * self._head if users.shape[1] == 1 else users @ self._head
         by_popularity = _NO_POSITIONS if all(block.bounds.tolist()) else self._by_popularity
         arguments = (
-            *(k, users, self._weights, block.bounds, head, products, self._tables),
+            *(k, users, self._weights, block.bounds, head, _end_to_end(votes)),
+            *(self._links, self._tables),
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
             *_filter_arrays(filters, shape),
         )
@@ -123,6 +128,18 @@ class Index:
             pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
             rows = rows[done:]
         return pieces, needed
+
+
+def _end_to_end(matrices: list[csr_array]) -> tuple[np.ndarray, ...]:
+    """A row of starts for each matrix, and then all their columns and all their values."""
+    if len(matrices) == 1:
+        starts, *entries = arrays_of(matrices[0])
+        return starts[None], *entries
+    if not matrices:
+        return _NO_POSITIONS.reshape(0, 0), _NO_POSITIONS, NO_SCALE
+    starts, *entries = zip(*map(arrays_of, matrices), strict=True)
+    firsts = positions(row_starts(entries[0])[:-1, None])
+    return np.array(starts) + firsts, *map(np.concatenate, entries)
 
 
 def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:

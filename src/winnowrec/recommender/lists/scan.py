@@ -13,23 +13,33 @@ from winnowrec.core.loops import Arrays, add_rows, new_stage
 from winnowrec.recommender.lists.selection import ROUNDING
 
 _BATCHES = 32, 256  # items scored between two updates of the floor: at first, and at most
+_GROUPS = 64
 _CROWDED = 8  # with a link for one item in so many, checking all items is faster than the linked
 _LOWEST = np.finfo(np.float32).min
 _MATRIX, _MARKS = read_only(types.float32, 2), read_only(types.boolean)
 _TABLE = types.Tuple((_MATRIX, FLOATS))
-_PRODUCTS, _TABLES = types.ListType(PRODUCT), types.ListType(_TABLE)
+_LINK = types.Tuple(PRODUCT[3:])
+_LINKS, _TABLES = types.ListType(_LINK), types.ListType(_TABLE)
+_VOTES = types.Tuple((read_only(types.uint32, 2), POSITIONS, FLOATS))
 _ANY_ORDER = {"reassoc", "contract"}  # lets a sum use the processor's vector instructions
 
 
 # Lists that are built in compiled code are cached with it. Python's would compile at every start.
-@jit(_PRODUCTS())
-def no_products() -> Any:
-    return typed.List.empty_list(PRODUCT)
+@jit(_LINKS())
+def no_links() -> Any:
+    return typed.List.empty_list(_LINK)
 
 
-@jit(types.void(_PRODUCTS, PRODUCT))
-def append_product(products: Any, product: Arrays) -> None:
-    products.append(product)
+@jit(types.void(_LINKS, _LINK))
+def append_links(links: Any, more: Arrays) -> None:
+    links.append(more)
+
+
+@jit()
+def _products(votes: Arrays, links: Any) -> list[Arrays]:
+    """Each sparse part's `Product.arrays`, from the block's votes, which lie end to end."""
+    starts, sources, weights = votes
+    return [(starts[part], sources, weights, *links[part]) for part in range(len(links))]
 
 
 @jit(_TABLES())
@@ -101,17 +111,24 @@ def _reaching(
     """List all the items whose bound reaches the floor. Gives how many."""
     for item in range(len(sums)):
         marks[item] = sums[item] + length * bounds[item] >= floor
-    words, count = marks.view(np.uint64), 0
+    marks[len(sums) : len(sums) + 8] = 0
+    words, count = marks.view(np.uint64)[: len(sums) // 8 + 1], 0
     spare = out[len(sums) :]
     for word in range(len(words)):  # eight marks at a time, and with no branch to guess
         spare[np.uint64(count)] = word
         count += words[word] != 0
     total = 0
     for at in range(count):
+        first = 8 * np.int64(spare[at])
         for offset in range(8):
-            out[np.uint64(total)] = member = np.uint64(8 * np.int64(spare[at]) + offset)
+            out[np.uint64(total)] = member = np.uint64(first + offset)
             total += marks[member]
     return total
+
+
+@jit()
+def _below(score: Any, slack: float) -> Any:
+    return np.float32(max(score - slack - ROUNDING * abs(score), _LOWEST))
 
 
 @jit()
@@ -142,8 +159,30 @@ def _keep(
                     break
                 heap[at], at, child = heap[child], child, 2 * child + 1
             heap[at] = score
-            floor = np.float32(max(heap[0] - slack - ROUNDING * abs(heap[0]), _LOWEST))
+            floor = max(floor, _below(heap[0], slack))
     return floor, size
+
+
+@jit()
+def _first_floor(scores: np.ndarray, k: int, slack: float, maxima: np.ndarray) -> Any:
+    """A floor from the k-th highest of some groups' maxima. Few scores then reach the heap.
+
+    These loops have no branch to guess, and use the processor's vector instructions.
+    """
+    if len(scores) < 4 * _GROUPS or 2 * k > _GROUPS:
+        return _LOWEST
+    maxima[:] = _LOWEST
+    for start in range(0, len(scores) - _GROUPS + 1, _GROUPS):
+        some = scores[start:]
+        for group in range(len(maxima)):
+            maxima[group] = some[group] if some[group] > maxima[group] else maxima[group]
+    best = _LOWEST
+    for value in maxima:
+        reach = np.int32(0)
+        for group in range(len(maxima)):
+            reach = np.int32(reach + (maxima[group] >= value))
+        best = max(best, value if reach >= k else _LOWEST)
+    return _below(best, slack)
 
 
 @jit()
@@ -186,8 +225,8 @@ def _from_order(
 
 @jit(
     types.UniTuple(types.int64, 2)(
-        *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, _MATRIX, _PRODUCTS),
-        *(_TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
+        *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, _MATRIX, _VOTES),
+        *(_LINKS, _TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
         *(_MARKS, POSITIONS, POSITIONS, read_only(types.int64, 2), POSITIONS),
         *(types.int64[:, ::1], types.float32[::1], types.float32[::1]),
     )
@@ -199,7 +238,8 @@ def scan(
     weights: np.ndarray,
     largest: np.ndarray,
     head: np.ndarray,
-    products: Any,
+    votes: Arrays,
+    links: Any,
     tables: Any,
     order: np.ndarray,
     lengths: np.ndarray,
@@ -220,12 +260,15 @@ def scan(
     `needed` gets the length below which an item needed a link to be one of a row's candidates.
     """
     width, total, stage = len(order), 0, new_stage()
-    words = width // 8 + 1
+    words, products = width // 8 + 1, _products(votes, links)
     sums, fresh = np.zeros(width, np.float32), np.ones(width, np.bool_)
     listed, marks = np.empty(9 * words + 8, np.uint32), np.zeros(8 * words, np.uint8)
     heap, found, rough = np.empty(k, np.float32), np.empty(width, np.uint32), np.empty_like(sums)
     room = np.empty(_BATCHES[1], np.uint32)
     scores = np.empty(max(len(room), head.shape[1]), np.float32)
+    barred, maxima = np.empty(head.shape[1], np.float32), np.empty(_GROUPS, np.float32)
+    for at in range(len(barred)):
+        barred[at] = -np.inf if banned[order[at]] else 0
     kept, squares = (heap, found, rough), np.zeros(len(users))
     add_squares(squares, users, weights, scores[:0])
     for done in range(len(rows)):
@@ -244,15 +287,18 @@ def scan(
         bounds, rest, depth, left = lengths, order, 0, width
         if restricted := len(spans) > 0 and spans[row, 0] >= 0:
             left = 0
-        elif squares[row] == 0 and len(
-            by_popularity
-        ):  # all items without links score 0, so the most popular ones win
+        elif squares[row] == 0 and len(by_popularity):
+            # All items without links score 0, so the most popular ones win.
             rest, left, crowded = by_popularity, k, False
         else:
             bounds, depth = tail_lengths, head.shape[1]
             for at in range(depth):
-                scores[at] = head[row, at] + sums[order[at]]
-            floor, size = _keep(order[:depth], scores, banned, slack, floor, kept, size)
+                scores[at] = head[row, at] + sums[order[at]] + barred[at]
+            floor = _first_floor(scores[:depth], k, slack, maxima)
+            count = _reaching(listed, marks, scores[:depth], barred, np.float32(1), floor)
+            for at in range(count):
+                scores[at], listed[at] = scores[listed[at]], order[listed[at]]
+            floor, size = _keep(listed[:count], scores, banned, slack, floor, kept, size)
         if crowded:
             count, left = _reaching(listed, marks, sums, bounds, length, floor), 0
         else:

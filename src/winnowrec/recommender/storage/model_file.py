@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from winnowrec.core.archive import Arrays, read_archive, read_header, write_archive
 from winnowrec.core.errors import ModelFileError
 from winnowrec.core.files import PathLike
-from winnowrec.core.sparse import LARGEST_HALF
+from winnowrec.core.sparse import LARGEST_HALF, aligned
 from winnowrec.data.catalogue import Catalogue
 from winnowrec.data.ids import Ids
 from winnowrec.data.interactions import Interactions
@@ -80,7 +80,7 @@ def read_model(path: PathLike) -> tuple[Ids, Ids, Scorer, Any, Catalogue | None,
         if "weighting" in entry:
             return Weighting(**{name: get(value) for name, value in entry["weighting"].items()})
         if "dense" in entry:
-            return _finite(arrays.pop(entry["dense"]).astype(np.float32, copy=False))
+            return _finite(aligned(arrays.pop(entry["dense"])))
         name = entry["sparse"]
         indptr = arrays[f"{name}.indptr"]
         indices = arrays.pop(f"{name}.indices").astype(indptr.dtype)
