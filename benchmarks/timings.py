@@ -20,6 +20,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,9 +28,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from common import RESULTS, cpu_seconds, in_fresh_process, read_results, record
-from load_test import cpu_milliseconds, post, serving
+from load_test import cpu_milliseconds, get, post, serving
 
 import winnowrec as wr
+from winnowrec.data import write_table
 
 K, USERS, EVERYONE, SECONDS = 20, 300, 2000, 0.25
 WAYS = ("library", "command", "server")
@@ -97,6 +99,13 @@ FEATURES = [
         lambda c: ("/recommend", {"friends": [c.user], "k": K}),
         "social",
     ),
+    Feature(
+        "recommend, attributes",
+        lambda m, c: m.recommend(k=K, attributes={"age": 39, "country": "c1"}),
+        f"recommend {{model}} --attributes age=39 --attributes country=c1 -k {K}",
+        lambda c: ("/recommend", {"attributes": {"age": 39, "country": "c1"}, "k": K}),
+        "users",
+    ),
     Feature("everyone, 2,000 users", lambda m, c: m.recommend(m.users.labels[:EVERYONE], K)),
     Feature(
         "everyone, to a file", None, f"recommend {{model}} -k {K} --out {{out}}.csv", None, "social"
@@ -153,6 +162,25 @@ FEATURES = [
         "later",
     ),
     Feature(
+        "update, 5% from SQLite",
+        lambda m, c: m.update(f"sqlite:///{c.later.with_suffix('.db')}?table=later"),
+        "update {model} sqlite:///{later.parent}/later.db?table=later --out {out}",
+        None,
+        "users",
+    ),
+    Feature(
+        "update, first users table",
+        lambda m, c: replace(m, user_table=None).update(users=c.users),
+        needs="users",
+    ),
+    Feature(
+        "update, users",
+        lambda m, c: m.update(users=c.users),
+        "update {model} --users {users} --out {out}",
+        None,
+        "users",
+    ),
+    Feature(
         "update, block",
         lambda m, c: m.update(block=[c.user]),
         "update {model} --block {pairs_file} --out {out}",
@@ -160,6 +188,9 @@ FEATURES = [
     Feature("forget", lambda m, c: m.forget(c.user), "forget {model} --user {user} --out {out}"),
     Feature("promote", lambda m, c: wr.promote(m, f"{c.out}-live"), "promote {model} {out}-live"),
     Feature("rollback", lambda m, c: wr.rollback(kept(c)), "rollback {out}-live"),
+    Feature("console, search", None, None, lambda c: ("/console", {"q": c.item[-3:]})),
+    Feature("console, customer", None, None, lambda c: ("/console", {"user": c.user})),
+    Feature("console, product", None, None, lambda c: ("/console", {"item": c.item})),
     Feature(
         "evaluate", lambda m, c: wr.evaluate(m, c.later), "evaluate {model} {later}", None, "later"
     ),
@@ -186,7 +217,20 @@ def make(name: str, folder: Path) -> None:
             rows.to_csv(folder / f"{table}.csv", index=False)
         data = wr.Dataset(tables["events"], made.social, items=made.items)
         model = wr.Auto(validation=0).fit(data)
+        if hasattr(model, "user_table"):  # which the other checkout may lack
+            model = with_users(model, folder)
     model.save(folder / "model.winnow")
+
+
+def with_users(model: Any, folder: Path) -> Any:
+    """Add a table in which a country goes with a taste, and write the later events to SQLite."""
+    rows = pd.read_csv(folder / "events.csv").merge(pd.read_csv(folder / "items.csv"))
+    users = rows[["user", "category"]].value_counts().reset_index().drop_duplicates("user")
+    users["country"] = [f"c{code}" for code in pd.factorize(users["category"])[0]]
+    users["age"] = np.random.default_rng(0).integers(18, 80, len(users))
+    users[["user", "country", "age"]].to_csv(folder / "users.csv", index=False)
+    write_table(pd.read_csv(folder / "later.csv"), f"sqlite:///{folder}/later.db?table=later")
+    return model.update(users=folder / "users.csv")
 
 
 class Sample:
@@ -266,7 +310,10 @@ def server(features: list[Feature], sample: Sample, sources: list[Path]) -> list
         flags = "--precompute", "0", "--show-friends"
         servers = [stack.enter_context(serving(sample.path, *flags, source=s)) for s in sources]
         for feature in features:
-            requests = [post(body, path=path) for path, body in map(feature.server, sample.cases)]
+            requests = [
+                get(path, **body) if path == "/console" else post(body, path=path)
+                for path, body in map(feature.server, sample.cases)
+            ]
             rounds = [
                 [cpu_milliseconds(*one, requests) for one in servers]
                 for _ in range(3 if len(sources) > 1 else 1)

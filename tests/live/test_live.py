@@ -50,6 +50,16 @@ def test_without_events_the_lists_are_the_models(make):
         assert scores(live.model, user, 500) == pytest.approx(scores(model, user, 500), rel=1e-4)
 
 
+def test_a_renewal_in_steps_gives_the_same_lists_and_pauses_without_a_lock(base, monkeypatch):
+    whole, pauses = send(Live(base), FUTURE, len(FUTURE)), []
+    monkeypatch.setattr("winnowrec.live.model._STEP_EVENTS", 1)
+    stepped = send(Live(base), FUTURE, len(FUTURE), renew=False)
+    stepped.renew(lambda: pauses.append(stepped._adding.locked()))
+    assert len(pauses) > 10 and not any(pauses)
+    for user in ("u1", "u2", "nobody"):
+        assert scores(stepped.model, user) == pytest.approx(scores(whole.model, user), rel=1e-4)
+
+
 @pytest.mark.parametrize("user", ["u1", "a stranger"])
 def test_an_event_changes_its_users_list_before_any_renewal(base, user):
     live = Live(base)

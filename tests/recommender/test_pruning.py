@@ -137,6 +137,19 @@ def test_a_bound_that_every_item_attains_rules_out_none_that_belongs(share):
             assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, k, Filters())
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_head_gives_a_first_floor_that_rules_out_none_that_belongs(seed):
+    random = np.random.default_rng(seed)
+    scorer = made_up(random, 1500, seed % 2, 3, [0.003, 0.1][: seed % 3])
+    query = scorer.query(np.arange(-1, USERS))
+    best = rank(scorer, query, 8).item
+    with way(pruned=True, served=100), patch.object(pruning, "_TRIED_K", 500):
+        for k, filters in ((1, Filters()), (20, Filters(best)), (32, Filters())):
+            lists = rank(scorer, query, k, filters)
+            assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, k, filters)
+        assert pruning._indexes[scorer]._head.shape[1] >= 256
+
+
 def test_every_kind_of_part_gives_the_same_table_either_way_and_in_threads():
     model = every_part(items=700)
     asked = {

@@ -74,6 +74,7 @@ def test_an_event_changes_its_users_list_at_once_and_everyones_after_a_round(sta
     ("bad", "words"),
     [
         ({"user": "ann"}, "Event 2, item: Field required"),
+        ({"item": "i1"}, "Event 2: It needs a user, or the session"),
         ({"user": "", "item": "i1"}, "Event 2, user"),
         ({"user": "a\0", "item": "i1"}, "Event 2: Its text holds a NUL"),
         ({"user": "ann", "item": "i1", "event": "poke"}, "Event 2: The model knows no event type"),
@@ -90,6 +91,20 @@ def test_a_bad_event_is_named_and_refuses_its_batch(start, bad, words):
     answer = server.send({"user": "ann", "item": "i2"}, bad)
     assert answer.status_code == 422 and words in answer.json()["error"]
     assert server.store.state().last == 0
+
+
+def test_sessions_make_baskets_and_visitors_as_in_a_table(start):
+    server = start()
+    events = [{"session": 9001, "item": "tea"}, {"session": "9001.0", "item": "milk"}]
+    events += [{"user": "ann", "session": "b", "item": "tea"}, {"user": "bo", "item": "tea"}]
+    server.send(*events).raise_for_status()
+    assert server.http.get("/recommend?user=session:9001").json()["unknown"] == {}
+    sent = MODEL.update(store="events.db")
+    table = {"user": [None, None, "ann"], "session": ["9001", "9001", "b"]}
+    read = wr.Dataset(table | {"item": ["tea", "milk", "tea"]})
+    found = sent.graphs.events.of_users(sent.users.find([*read.users.labels, "bo"]))
+    assert found.columns["session"].tolist() == [*read.events.columns["session"], -1]
+    assert sent.users.labels[sent.anonymous].tolist() == ["session:9001"]
 
 
 def test_the_limits_and_the_token(start, monkeypatch):

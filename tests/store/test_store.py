@@ -58,9 +58,10 @@ def test_a_full_disk_keeps_none_of_a_batch(store):
     assert len(everything(store)) == store.state().last == 1 and "secret" not in str(refusal.value)
 
 
-def test_a_store_of_format_1_opens(path):
-    """The first release with a store wrote this one, through a server."""
-    shutil.copyfile(Path(__file__).with_name("format-1.db"), path)
+@pytest.mark.parametrize("number", range(1, len(schema.MIGRATIONS) + 2))
+def test_a_store_of_each_format_opens(path, number):
+    """A server wrote the first, and each later one is that store as it was then migrated."""
+    shutil.copyfile(Path(__file__).with_name(f"format-{number}.db"), path)
     with opened(path) as store:
         rows = everything(store)
         assert [(row.user, row.event, row.place) for row in rows] == [
@@ -74,7 +75,9 @@ def test_a_store_of_format_1_opens(path):
         assert store.erased()["forgotten_items"] == ["i3"]
         with opened(path.with_name("new.db"), create=True):
             pass
-    tables = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    # An added column is spaced differently.
+    tables = "SELECT name, replace(replace(replace(sql, ' ', ''), char(9), ''), char(10), '')"
+    tables += " FROM sqlite_master ORDER BY name"
     with (
         closing(sqlite3.connect(path)) as old,
         closing(sqlite3.connect(path.with_name("new.db"))) as new,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 LARGEST_HALF = float(np.finfo(np.float16).max)
+_FEW_ROWS = 32  # as in a server's batch
 
 
 def row_counts(matrix: csr_array) -> np.ndarray:
@@ -46,12 +47,18 @@ def take_rows(matrix: csr_array, rows: np.ndarray) -> csr_array:
 
 
 def of_arrays(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> csr_array:
-    """A matrix from arrays known to be right. One row skips the constructor's slow checks."""
-    if len(indptr) != 2:
+    """A matrix from arrays known to be right. A few rows skip the constructor's slow checks."""
+    if len(indptr) - 1 > _FEW_ROWS:
         return csr_array((data, indices, indptr), (len(indptr) - 1, width))
-    row = with_data(empty_rows(1, width), data)
-    row.indices, row.indptr = indices, indptr.astype(indices.dtype, copy=False)
-    return row
+    rows = with_data(_blank(len(indptr) - 1, width), data)
+    rows.indices, rows.indptr = indices, indptr.astype(indices.dtype, copy=False)
+    return rows
+
+
+@lru_cache(256)
+def _blank(count: int, width: int) -> csr_array:
+    """Only copies leave here. SciPy notes on a matrix that it is sorted, and they would inherit."""
+    return csr_array((count, width), dtype=np.float32)
 
 
 @lru_cache(16)

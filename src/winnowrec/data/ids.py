@@ -2,9 +2,11 @@
 
 import re
 import warnings
+import zlib
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -75,6 +77,11 @@ def _other_spelling(text: str | None) -> str | None:
     return match[1] if match[2] else text + ".0"
 
 
+def session_hash(label: str) -> int:
+    """What stands for a session's id among the events."""
+    return zlib.crc32(whole_spelling(label).encode()) >> 1
+
+
 def whole_spelling(text: str) -> str:
     """7 for 7.0, and any other id as it is."""
     return match[1] if "." in text and (match := _WHOLE.fullmatch(text)) else text
@@ -119,7 +126,8 @@ class Ids:
         """The position of each value, or -1 where it is unknown. "7.0" finds "7" and back."""
         values = values.tolist() if hasattr(values, "tolist") else list(values)
         position = self._positions.get
-        found = np.fromiter((position(id_text(value), -1) for value in values), np.int64)
+        texts = values if {*map(type, values)} == {str} else map(id_text, values)
+        found = np.fromiter(map(position, texts, repeat(-1)), np.int64, len(values))
         for at in (found < 0).nonzero()[0].tolist():
             found[at] = position(_other_spelling(id_text(values[at])), -1)
         return found

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from winnowrec.core.errors import DataError, WinnowWarning
 from winnowrec.data import roles, rules
 from winnowrec.data.edges import Edges
-from winnowrec.data.ids import VISITOR, Ids, encode, ids_text, whole_spelling
+from winnowrec.data.ids import VISITOR, Ids, encode, ids_text, session_hash, whole_spelling
 from winnowrec.data.interactions import SIGNAL, Interactions, Role
 from winnowrec.data.io.arrays import Column, as_text, each
 from winnowrec.data.io.cells import holds_numbers, read_id_cells, refuse_totals
@@ -216,7 +215,7 @@ class EventTable(_Table):
             # These words name no session, however few their rows.
             named = np.append(~stands_for_nothing(sessions), False)[session]
         labels = [whole_spelling(label) for label in sessions.labels.tolist()]
-        hashes = np.array([*(zlib.crc32(label.encode()) >> 1 for label in labels), -1], np.int32)
+        hashes = np.array([*map(session_hash, labels), -1], np.int32)
         self.columns["session"] = np.where(named, hashes[session], np.int32(-1))
         outcome = "are anonymous visitors' where they have a session, and else skipped"
         nobody = (user < 0) | self._is_placeholder("user", users, user, outcome)

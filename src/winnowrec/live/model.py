@@ -1,7 +1,7 @@
 """A fitted model and the events since, as one snapshot for the engine."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -29,6 +29,7 @@ UPDATE_SHARE, FEWEST_FOR_UPDATE = 1 / 32, 2000
 """An update is due when the recent events are this share of the model's own, and this many."""
 _SPARE_SHARE, _FEWEST_SPARE = 1 / 16, 512  # positions for new items
 _LINKS_FOR_EVENT, _FEWEST_FOR_LINKS, _MOST_FOR_LINKS = 2000, 256, 50_000
+_STEP_EVENTS, _MOST_STEPS = 4000, 16  # for counting the trends again
 _INSTANT = 2.0**-16  # seconds
 _AFTER_UPDATES = 1 << 20
 _KEPT_BY_ROUTERS = "_walk", "prior", "_leads_to_items"
@@ -39,8 +40,8 @@ class _Scorer(Scorer):
     recent: Recent
 
     def query(self, users: np.ndarray, repeats: bool = False) -> Query:
-        query = super().query(np.maximum(users, -1), repeats)
-        return replace(query, events=self.recent.of_users(np.asarray(users)))
+        events = self.recent.of_users(np.asarray(users))
+        return Query.of(self.graphs, np.maximum(users, -1), repeats, events)
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,11 @@ class Live:
                 vars(graphs)["last_order"] = float(columns["order"].max(initial=graphs.last_order))
             recent.append(columns)
 
-    def renew(self) -> bool:
-        """Count the added events in everyone's lists. False if there were none."""
+    def renew(self, pause: Callable[[], object] = lambda: None) -> bool:
+        """Count the added events in everyone's lists. False if there were none.
+
+        `pause` is called between the steps, while no lock is held.
+        """
         recent, start, trends = self._recent, self._start.graphs, self._trends
         with self._adding:  # The weights must not be written while the columns move.
             rows, stop = np.arange(self._counted, recent.count), recent.count
@@ -169,9 +173,10 @@ class Live:
             after = recent.of_users(users)
             passing = weight[rows] * ((role[rows] != Role.SHOWN) & ~np.isin(rows, idle))
         self._counted, self._shown = stop, self._shown or bool((role[rows] == Role.SHOWN).any())
+        pause()
         pairs = after.heaviest(after.liked) - before.heaviest(before.liked)
         self._popularity += (change := np.bincount(pairs.indices, pairs.data, pairs.shape[1]))
-        query = replace(self._start.query(np.maximum(users, -1)), events=after)
+        query = Query.of(start, np.maximum(users, -1), events=after)
         for vectors in self._vectors.values() if pairs.nnz else ():
             vectors.move(query, pairs)
         fading = np.exp(-passing.sum() / (LATELY * self._acts))
@@ -181,12 +186,16 @@ class Live:
                 later = (time := recent["time"][rows]) > start.now
                 pace = len(start.counted) / self._acts / start.period
                 trends.advance(time[later], passing[later] * pace)
-            trends.recount(before, after)
-            self._relink(trends)
-        self._publish()
+            # Each step also passes over all items, so it takes at least as many events.
+            steps = min(len(after) // max(_STEP_EVENTS, after.n_items) + 1, _MOST_STEPS)
+            for some in np.array_split(np.arange(len(users)), max(1, min(steps, len(users)))):
+                pause()
+                trends.recount(before.of_users(some), after.of_users(some))
+            self._relink(trends, pause)
+        self._publish(pause)
         return True
 
-    def _relink(self, trends: Trends) -> None:
+    def _relink(self, trends: Trends, pause: Callable[[], object]) -> None:
         """Count what follows what in the recent events, once they are enough to pay for it."""
         parts, recent = [p for p in self._linked if isinstance(p, Transitions)], self._recent
         enough = max(_FEWEST_FOR_LINKS, sum(part.links.nnz for part in parts) // _LINKS_FOR_EVENT)
@@ -196,7 +205,9 @@ class Live:
             columns = {name: recent[name][at] for name in recent.names}
             shape, self._linked_at = (len(users), len(self._items)), self._counted
             events = Interactions.of(user, recent["item"][at], shape, **columns)
-            self._linked |= {part: trends.relinked(part, events) for part in parts}
+            for part in parts:
+                pause()
+                self._linked[part] = trends.relinked(part, events)
 
     def _renewed(self, part: Part) -> Any:
         """One of the model's parts as it is now. Every part that serves passes through here."""
@@ -210,7 +221,7 @@ class Live:
             return replace(part, values=graphs.support + (self._popularity - graphs.popularity))
         return part
 
-    def _publish(self) -> None:
+    def _publish(self, pause: Callable[[], object] = lambda: None) -> None:
         """Build the engine that serves from now on. Whatever it would count from the log is set."""
         start, first = self._start, self._router
         popularity = np.ceil(self._popularity - 1e-3).astype(np.int64)
@@ -238,7 +249,9 @@ class Live:
         vars(router)["_shared_with_others"] = None if shared is None else shared + added
         engine = replace(self.model.engine, scorer=scorer)
         vars(engine)["router"] = router
-        engine.recommend(Request(Audience(np.array([0, -1])), 1))  # so that no request builds it
+        for user in (0, -1):  # so that no request builds an index
+            pause()
+            engine.recommend(Request(Audience(np.array([user])), 1))
         vars(self.model).update(scorer=scorer, engine=engine)
 
 

@@ -31,16 +31,26 @@ class Query:
     """These users by the segments that their attributes put them in, where that matters."""
 
     @classmethod
-    def of(cls, graphs: Graphs, users: np.ndarray, repeats: bool = False) -> Self:
-        """The users at these positions. One at -1 has no items and no friends."""
+    def of(
+        cls,
+        graphs: Graphs,
+        users: np.ndarray,
+        repeats: bool = False,
+        events: Interactions | None = None,
+    ) -> Self:
+        """The users at these positions, with their stored events or else these.
+
+        One at -1 has no stored events and no friends.
+        """
         users = np.asarray(users, np.int64)
         social = graphs.social
         friends = (
             empty_rows(len(users), graphs.shape[0]) if social is None else take_rows(social, users)
         )
-        events = graphs.events.of_users(users)
-        if "matrix" in vars(graphs.events):  # Its rows are cheaper to take than to make again.
-            vars(events)["matrix"] = take_rows(graphs.seen, users)
+        if events is None:
+            events = graphs.events.of_users(users)
+            if "matrix" in vars(graphs.events):  # Its rows are cheaper to take than to make again.
+                vars(events)["matrix"] = take_rows(graphs.seen, users)
         return cls(graphs, users, events, friends, repeats)
 
     @classmethod

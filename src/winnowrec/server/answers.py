@@ -9,6 +9,7 @@ import numpy as np
 
 from winnowrec.core.errors import SettingsError, WinnowError
 from winnowrec.core.kernels import start_loops
+from winnowrec.data.ids import Ids
 from winnowrec.data.pairs import Pairs
 from winnowrec.recommender import Recommender
 from winnowrec.recommender.edge.frames import free_name
@@ -95,9 +96,8 @@ class Answers:
         filters = resolver.filters(_rules(request), what=what)
         way = "together" if request.together else what
         lists = self.model.engine.similar(way, targets, request.k, filters)
-        ids = resolver.ids(what).take(lists.item).tolist()
-        columns = {"id": ids, "score": lists.score.tolist()}
-        entries = self._entries(columns, lists.item, request.show)
+        entries = _entries("id", resolver.ids(what), lists.item, lists.score)
+        self._show(entries, lists.item, request.show)
         return {"similar": entries, "unknown": self._counts(resolver)}
 
     def rank_each(self, requests: Sequence[schemas.RankRequest]) -> list[Answer | Exception]:
@@ -105,7 +105,10 @@ class Answers:
         outcomes: dict[int, Answer | Exception] = {}
         waiting: dict[int, _Candidates] = {}
         for place, request in enumerate(requests):
-            resolver, given = Resolver(self.model), {str(item): item for item in request.items}
+            resolver, given = (
+                Resolver(self.model),
+                dict(zip(map(str, request.items), request.items, strict=True)),
+            )
             try:
                 self.model.attributes(_NONE, request.show)
                 audience = self._audience(request, resolver)
@@ -125,12 +128,12 @@ class Answers:
         named = self.model.items.take(items).tolist()
         for at in (items < 0).nonzero()[0].tolist():
             named[at] = asked.given[ordered.given[at]]
-        columns = {
-            "item": named,
-            "score": [None if isnan(score) else score for score in ordered.score.tolist()],
-            "source": [MARKS[mark] for mark in ordered.mark.tolist()],
-        }
-        entries = self._entries(columns, items, request.show)
+        rows = zip(named, ordered.score.tolist(), ordered.mark.tolist(), strict=True)
+        entries = [
+            {"item": item, "score": None if isnan(score) else score, "source": MARKS[mark]}
+            for item, score, mark in rows
+        ]
+        self._show(entries, items, request.show)
         user = self._name(request.user, asked.audience.known)
         return {"user": user, "items": entries, "unknown": asked.unknown}
 
@@ -139,10 +142,9 @@ class Answers:
         known = resolver.positions("user", [str(request.user)])
         filters = resolver.filters(Rules(_texts(request.allow), _texts(request.deny)), what="user")
         lists = self.model.engine.people(known, request.k, filters)
-        found = zip(self.model.users.take(lists.item).tolist(), lists.score.tolist(), strict=True)
         return {
             "user": self._name(request.user, known),
-            "people": [{"friend": friend, "score": score} for friend, score in found],
+            "people": _entries("friend", self.model.users, lists.item, lists.score),
             "unknown": self._counts(resolver),
         }
 
@@ -152,8 +154,8 @@ class Answers:
         filters = resolver.filters(Rules(_texts(request.allow), _texts(request.deny)), what="user")
         filters = model.reachable(item, filters)
         lists = model.engine.audience(item, request.k, filters, request.repeats)
-        columns = {"user": model.users.take(lists.item).tolist(), "score": lists.score.tolist()}
-        return {"users": self._entries(columns, lists.item, []), "unknown": self._counts(resolver)}
+        entries = _entries("user", model.users, lists.item, lists.score)
+        return {"users": entries, "unknown": self._counts(resolver)}
 
     def explain(self, request: schemas.ExplainRequest, show_friends: bool) -> Answer:
         resolver = Resolver(self.model)
@@ -187,26 +189,21 @@ class Answers:
     def _list(
         self, request: schemas.ListRequest, known: np.ndarray, found: OneList, unknown: Answer
     ) -> Answer:
-        items = self.model.items.take(found.items).tolist()
-        columns = {"item": items, "score": found.scores.tolist()}
+        entries = _entries("item", self.model.items, found.items, found.scores)
+        self._show(entries, found.items, request.show)
         return {
             "user": self._name(request.user, known),
             "source": MARKS[found.source],
-            "items": self._entries(columns, found.items, request.show),
+            "items": entries,
             "unknown": unknown,
         }
 
-    def _entries(
-        self, columns: dict[str, list[Any]], items: np.ndarray, show: list[str] | str
-    ) -> list[Answer]:
-        """An object for each entry, with the shown attributes after its own columns."""
+    def _show(self, entries: list[Answer], items: np.ndarray, show: list[str] | str) -> None:
+        """Add the shown attributes of these items to their entries."""
         for name, cells in self.model.attributes(items, show).items():
-            columns[free_name(name, columns)] = cells.to_pylist()
-        entries: list[Answer] = [{} for _ in range(len(items))]
-        for name, column in columns.items():  # twice as fast as a row at a time
-            for entry, value in zip(entries, column, strict=True):
-                entry[name] = value
-        return entries
+            key = free_name(name, entries[0] if entries else {})
+            for entry, value in zip(entries, cells.to_pylist(), strict=True):
+                entry[key] = value
 
     def _counts(self, resolver: Resolver) -> dict[str, int]:
         """How many ids of each field were unknown. Known ids joined by commas are refused."""
@@ -221,6 +218,11 @@ class Answers:
                         f"{name}=a&{name}=b."
                     )
         return {name: unknown.rows for name, unknown in resolver.unknown.items()}
+
+
+def _entries(key: str, ids: Ids, at: np.ndarray, scores: np.ndarray) -> list[Answer]:
+    rows = zip(ids.take(at).tolist(), scores.tolist(), strict=True)
+    return [{key: name, "score": score} for name, score in rows]
 
 
 def _texts(ids: list[str | int] | None) -> list[str] | None:

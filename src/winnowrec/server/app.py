@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from hashlib import blake2b
 from importlib.metadata import version
+from operator import itemgetter
 from random import getrandbits
 from typing import Any, TypeVar
 
@@ -18,9 +19,10 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from winnowrec.core.errors import WinnowError
 from winnowrec.recommender.edge.resolver import UnknownIdError
@@ -30,9 +32,9 @@ from winnowrec.server.batches import Batcher
 from winnowrec.server.console import Console
 from winnowrec.server.examples import AFTER_TOKEN, with_examples
 from winnowrec.server.feed import Feed
-from winnowrec.server.guard import NOT_JSON, Guard, refusal, reply
+from winnowrec.server.guard import NOT_JSON, Guard, is_json, refusal, reply
 from winnowrec.server.metrics import Measured, Metrics
-from winnowrec.server.queries import parameters, read_query
+from winnowrec.server.queries import parameters, read_body, read_query
 from winnowrec.server.store_routes import add_store_routes
 from winnowrec.server.trials import Trial
 from winnowrec.server.watching import Watcher
@@ -45,6 +47,8 @@ Asker = TypeVar("Asker", bound=schemas.Person)
 Handler = Callable[[Any], Awaitable[Response]]
 
 _THREADS = 4  # More jobs than this wait their turn, which bounds memory.
+_FEW_CANDIDATES = 4000
+_REFUSED = WinnowError, HTTPException, RequestValidationError
 _NO_OTHERS = "This server names no other users. --show-friends allows it."
 _NO_FRIENDS = (
     "Requests name `friends`, who are skipped: their items would show. See --show-friends."
@@ -60,21 +64,29 @@ def create_app(
 ) -> ASGIApp:
     """The routes, behind the guard and the metrics."""
     app, metrics, threads = _new_app(token), Metrics(watcher, feed), ThreadPoolExecutor(_THREADS)
+    app.state.direct = {}
     sides = [watcher, *(trial[1:] if trial else ())]
 
     def compute(job: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
         return asyncio.get_running_loop().run_in_executor(threads, job, *arguments)
 
-    def together(method: Callable, side: Watcher, requests: list[schemas.Person]) -> list[Any]:
+    def together(method: Callable, side: Watcher, requests: list[Any]) -> list[Any]:
         """Each request's outcome, beside what gave it."""
         answers = side.fresh([request.user for request in requests])
         found = method(answers, requests)
         return [one if isinstance(one, Exception) else (answers, one) for one in found]
 
-    def batchers(method: Callable) -> list[Batcher]:
-        return [Batcher(partial(compute, together, method, side)) for side in sides]
+    async def rank_all(side: Watcher, requests: list[Any]) -> list[Any]:
+        """A few candidates are ordered here, which is quicker than handing them to a thread."""
+        plain = all(request.model_fields_set <= {"user", "items"} for request in requests)
+        if plain and sum(len(request.items) for request in requests) <= _FEW_CANDIDATES:
+            return together(Answers.rank_each, side, requests)
+        return await compute(together, Answers.rank_each, side, requests)
 
-    listers, rankers = batchers(Answers.recommend), batchers(Answers.rank_each)
+    listers: list[Batcher] = [
+        Batcher(partial(compute, together, Answers.recommend, side)) for side in sides
+    ]
+    rankers: list[Batcher] = [Batcher(partial(rank_all, side)) for side in sides]
 
     def side_of(user: object) -> int:
         return int(trial is not None and user is not None and trial[0].holds(user))
@@ -87,11 +99,10 @@ def create_app(
     ) -> Response:
         """The answer with a list id. With a store each showing has its own, and is noted."""
         entries, key = ("similar", "id") if route == "/similar" else ("items", "item")
-        items = [entry[key] for entry in answer[entries]]
+        items = [*map(itemgetter(key), answer[entries])]
         answer["model"] = answers.version
         if feed is None:
-            text = f"{answers.version}{items}"
-            answer["list"] = blake2b(text.encode(), digest_size=8).hexdigest()
+            answer["list"] = blake2b(to_json([answers.version, items]), digest_size=8).hexdigest()
         else:
             now, label = time.time(), None if user is None else str(user).replace("\0", "")
             answer["list"] = name = f"{int(now * 1000):x}{getrandbits(64):016x}"
@@ -211,7 +222,7 @@ def create_app(
         for method, operation in methods.items()
         if "parameters" not in operation
     }
-    guarded = Guard(app, token, without_query)
+    guarded = Guard(partial(_directly, app, app.state.direct), token, without_query)
     return Measured(guarded, metrics, {*spec["paths"], "/", "/console", "/docs", "/openapi.json"})
 
 
@@ -230,9 +241,7 @@ def _new_app(token: str | None) -> FastAPI:
         static_url="/docs/static",
         redirect_slashes=False,
         responses={"4XX": {"model": schemas.Problem, "description": "A refusal"}},
-        exception_handlers=dict.fromkeys(
-            (WinnowError, HTTPException, RequestValidationError), _refuse
-        ),
+        exception_handlers=dict.fromkeys(_REFUSED, _refuse),
     )
 
 
@@ -254,24 +263,44 @@ def _route(app: FastAPI, path: str, answer: type[BaseModel]) -> Callable[[Handle
     def add(handler: Handler) -> None:
         schema = handler.__annotations__["request"]
 
-        async def from_query(request: Request) -> Response:
-            return await handler(read_query(schema, request.scope["query_string"]))
+        async def serve(request: Request) -> Response:
+            if request.method != "POST":
+                return await handler(read_query(schema, request.scope["query_string"]))
+            if not is_json(request.headers):
+                return refusal(415, NOT_JSON)
+            return await handler(read_body(schema, await request.body()))
 
-        from_query.__name__, from_query.__doc__ = handler.__name__, handler.__doc__
+        serve.__name__, serve.__doc__ = handler.__name__, handler.__doc__
         described = {"parameters": parameters(schema)}
-        app.get(path, response_model=answer, openapi_extra=described)(from_query)
+        app.get(path, response_model=answer, openapi_extra=described)(serve)
         app.post(path, response_model=answer)(handler)
+        app.state.direct |= {("GET", path): serve, ("POST", path): serve}
 
     return add
+
+
+async def _directly(
+    app: FastAPI,
+    handlers: dict[tuple[str, str], Handler],
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+) -> None:
+    """FastAPI only describes the busy routes, since its steps would take as long as an answer."""
+    if (handler := handlers.get((scope["method"], scope["path"]))) is None:
+        return await app(scope, receive, send)
+    request = Request(scope, receive)
+    try:
+        response = await handler(request)
+    except _REFUSED as error:
+        response = await _refuse(request, error)
+    return await response(scope, receive, send)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        if isinstance(first.get("input"), bytes):
-            return refusal(415, NOT_JSON)
         return refusal(422, _problem(error.errors()))
     if isinstance(error, StoreError):  # Its text is for the log: it names the database's host.
         return refusal(503, "The store cannot be used now. Try again.", {"Retry-After": "1"})

@@ -1,4 +1,4 @@
-"""Gathering the requests that wait at one time. None is held back to fill a batch."""
+"""Gathering the requests that wait at one time."""
 
 import asyncio
 from collections import deque
@@ -14,8 +14,13 @@ _MAX_BATCH = 32
 class Batcher(Generic[Job, Result]):
     """Runs one batch at a time, of the jobs that arrived during the one before."""
 
-    def __init__(self, run: Callable[[list[Job]], Awaitable[list[Result | Exception]]]) -> None:
-        self._run = run
+    def __init__(
+        self,
+        run: Callable[[list[Job]], Awaitable[list[Result | Exception]]],
+        rest: Callable[[], float] = lambda: 0,
+    ) -> None:
+        """`rest` gives the seconds to wait after a batch, unless a full one is waiting."""
+        self._run, self._rest = run, rest
         self._waiting: deque[tuple[Job, asyncio.Future[Result | Exception]]] = deque()
         self._worker: asyncio.Task[None] | None = None
 
@@ -38,3 +43,6 @@ class Batcher(Generic[Job, Result]):
             for (_, future), outcome in zip(batch, outcomes, strict=True):
                 if not future.cancelled():
                     future.set_result(outcome)
+            await asyncio.sleep(
+                self._rest() * (len(self._waiting) < _MAX_BATCH)
+            )  # Even a rest of 0 lets the answers go out.

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from winnowrec.core.errors import DataError
+from winnowrec.data.ids import VISITOR, session_hash, whole_spelling
 from winnowrec.data.interactions import Role
 from winnowrec.data.io.columns import listed
 from winnowrec.data.values import event_columns
@@ -32,9 +33,15 @@ class Reader:
     def rows(self, body: bytes) -> list[Row]:
         events, now, rows = _events(body), time.time(), list[Row]()
         for event, moment in zip(events, self._times(events), strict=True):
-            user, item = str(event.user), str(event.item)
+            session = None if event.session is None else whole_spelling(str(event.session))
+            user, item = (
+                f"{VISITOR}{session}" if event.user is None else str(event.user),
+                str(event.item),
+            )
             kind = None if event.event is None else str(event.event)
             try:
+                if event.user is None and session is None:
+                    raise DataError("It needs a user, or the session of an anonymous visitor.")
                 if "\0" in f"{user}{item}{kind}{event.list}":
                     raise DataError("Its text holds a NUL character.")
                 source = event.list if self._is_like(kind, event.rating) else None
@@ -43,7 +50,8 @@ class Reader:
                 raise DataError(f"Event {len(rows) + 1}: {error} No event was kept.") from None
             key = None if event.id is None else key_of(user, event.id)
             now += 1e-6  # so that those without times keep their order
-            rows.append(Row(user, item, now, moment, kind, event.rating, signals, key, source))
+            row = Row(user, item, now, moment, kind, event.rating, signals, key, source)
+            rows.append(row if session is None else row._replace(session=session_hash(session)))
         return rows
 
     def _signals(self, given: dict[str, Any]) -> str:

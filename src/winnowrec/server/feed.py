@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _RENEW_SECONDS, _REST = 0.5, 3  # and after a slow renewal, so many times as long as it took
+_PAUSE_SECONDS = 0.008
 _DROP_SECONDS = 3600
 _LIST_DAYS, _DAY = 30, 86_400
 _UNWRITTEN_LISTS = 100_000  # Beyond this, some are lost while the store is down.
@@ -32,7 +33,17 @@ class Feed:
         self.store, self._watchers, self._keep = store, watchers, keep
         self._lists: deque[tuple[Any, ...]] = deque(maxlen=_UNWRITTEN_LISTS)
         self._noting, self._drop_at = threading.Lock(), 0.0
-        self.accepted, self.up = 0, True
+        self.accepted, self.up, self._listed_at = 0, True, 0.0
+
+    @property
+    def listing(self) -> bool:
+        """Whether lists are being asked for, one right after another. They then come first."""
+        return self._listed_at > time.monotonic() - _PAUSE_SECONDS
+
+    def _pause(self) -> None:
+        """Between two steps of a renewal. Unbroken, it would hold up a run of lists."""
+        if self.listing:
+            time.sleep(_PAUSE_SECONDS)
 
     def write(self, batches: list[list[Row]]) -> list[int]:
         """Commit these requests' events together. Gives how many of each were new."""
@@ -54,6 +65,7 @@ class Feed:
     def note(self, *served: Any) -> None:
         """Remember the fields of a `Served`, with its items as a list. It is written soon."""
         self._lists.append(served)
+        self._listed_at = time.monotonic()
 
     def _write_lists(self) -> None:
         with self._noting:
@@ -95,7 +107,7 @@ class Feed:
                 watcher.erasures = state.erasures
         for follower in filter(None, (watcher.follower for watcher in self._watchers)):
             follower.add_waiting()
-            follower.live.renew()
+            follower.live.renew(self._pause)
 
     def tidy(self) -> None:
         """Write the served lists, and drop old rows. An event stays until the files have it."""
@@ -109,15 +121,16 @@ class Feed:
                 self._drop_at = now + _DROP_SECONDS * (not more)
 
     def _follow(self, stop: threading.Event) -> None:
-        took = 0.0
-        while not stop.wait(max(_RENEW_SECONDS - took, _REST * took)):
-            started = time.thread_time()
+        took = lasted = 0.0
+        while not stop.wait(max(_RENEW_SECONDS, (1 + _REST) * took) - lasted):
+            started, now = time.thread_time(), time.monotonic()
             try:
                 self.renew()
+                self._pause()
                 self.tidy()
             except Exception as error:  # such as a lack of memory, which may pass
                 log.warning("The trends were not renewed: %r", error)
-            took = time.thread_time() - started
+            took, lasted = time.thread_time() - started, time.monotonic() - now
 
     @contextmanager
     def running(self) -> Iterator[None]:

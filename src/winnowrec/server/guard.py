@@ -5,7 +5,7 @@ import hmac
 import ipaddress
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -23,6 +23,14 @@ _HOST = re.compile(r"\[(.*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 def reply(content: Any, headers: Any = None) -> Response:
     return Response(to_json(content), 200, headers, "application/json")
+
+
+def is_json(headers: Mapping[str, str]) -> bool:
+    """A web page can send other types to any address without the browser asking first."""
+    kind = headers.get("content-type", "").partition(";")[0].strip().lower()
+    return kind == "application/json" or (
+        kind.startswith("application/") and kind.endswith("+json")
+    )
 
 
 def refusal(status: int, message: str, headers: Any = None) -> Response:

@@ -1,4 +1,4 @@
-"""A request from a GET's query, which takes the fields of the same route's POST."""
+"""A request from a POST's body, or from a GET's query, which takes the same fields."""
 
 import re
 from functools import cache
@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -27,10 +29,24 @@ def read_query(schema: type[Schema], query: bytes) -> Schema:
             given[name] = int(text) if _INTEGER.fullmatch(text) else text
         else:
             given[name] = _BOOLEANS.get(text.lower(), text) if kind == "boolean" else text
+    return _validated(schema, given, "query")
+
+
+def read_body(schema: type[Schema], body: bytes) -> Schema:
+    try:
+        given = from_json(body.decode("utf-8-sig"))
+    except UnicodeError:
+        raise HTTPException(400, "The body is not UTF-8.") from None
+    except ValueError as error:
+        raise HTTPException(422, f"The body is not JSON: {error}.") from None
+    return _validated(schema, given, "body")
+
+
+def _validated(schema: type[Schema], given: object, place: str) -> Schema:
     try:
         return schema.model_validate(given)
     except ValidationError as error:
-        problems = [problem | {"loc": ("query", *problem["loc"])} for problem in error.errors()]
+        problems = [problem | {"loc": (place, *problem["loc"])} for problem in error.errors()]
         raise RequestValidationError(problems) from None
 
 

@@ -55,7 +55,8 @@ class Event(Message):
 class Posted(Event):
     """An event for the store. It may also have a number for each of the model's signals."""
 
-    user: Id = Field(description="Who did it. For an anonymous visitor, their session's id.")
+    user: Id | None = Field(None, description="Who did it. Without it, the user is session:ID.")
+    session: Id | None = Field(None, description="The id of its session or basket.")
     id: Id | None = Field(None, description="Of one user's events with this id, one is kept.")
     list: Annotated[StrictStr, Field(max_length=64)] | None = Field(
         None, description="The `list` of the answer that the item came from."

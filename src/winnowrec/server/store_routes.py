@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from starlette.routing import Route
 
 from winnowrec.server import schemas
 from winnowrec.server.batches import Batcher
 from winnowrec.server.feed import Feed
-from winnowrec.server.guard import NOT_JSON, refusal, reply
+from winnowrec.server.guard import NOT_JSON, is_json, refusal, reply
 from winnowrec.server.trials import Trial
 from winnowrec.server.watching import Watcher
 
+_REST_SECONDS = 0.02  # after a commit while lists are wanted, so that more events share the next
 _NO_STORE = "This server keeps no events. Start it with --store FILE."
 
 
@@ -27,7 +27,7 @@ def add_store_routes(
         assert feed is not None
         return asyncio.get_running_loop().run_in_executor(writer, feed.write, batches)
 
-    batcher: Batcher = Batcher(write)
+    batcher: Batcher = Batcher(write, lambda: _REST_SECONDS if feed and feed.listing else 0)
     form = schemas.Events.model_json_schema()
     form["properties"]["events"]["items"] = form.pop("$defs")["Posted"]
     body = {"required": True, "content": {"application/json": {"schema": form}}}
@@ -38,11 +38,7 @@ def add_store_routes(
         nonlocal waiting
         if feed is None:
             return refusal(403, _NO_STORE)
-        # A web page can send other types to any address without the browser asking first.
-        if (
-            request.headers.get("content-type", "").split(";")[0].strip().lower()
-            != "application/json"
-        ):
+        if not is_json(request.headers):
             return refusal(415, NOT_JSON)
         if waiting >= schemas.MAX_WAITING:
             return refusal(429, "Events come faster than they can be kept.", {"Retry-After": "1"})
@@ -54,8 +50,7 @@ def add_store_routes(
             waiting -= len(rows)
         return reply({"accepted": accepted, "repeated": len(rows) - accepted})
 
-    # It reads its own body, and FastAPI's steps would take as long as all the rest.
-    app.router.routes.insert(0, Route("/events", events, methods=["POST"]))
+    app.state.direct["POST", "/events"] = events
 
     @app.get("/clicks", response_model=schemas.ClicksAnswer)
     async def clicks() -> Response:

@@ -31,6 +31,8 @@ class Row(NamedTuple):
     """The id of the list in which the user clicked the item. Only likes have one."""
     place: int | None = None
     """The item's place in that list, from 1."""
+    session: int | None = None
+    """A hash of the id of its session or basket."""
 
 
 def key_of(user: str, name: object) -> str:

@@ -39,6 +39,7 @@ EVENTS = sa.Table(
     Column("key", Text),
     Column("list", Text),
     Column("place", Integer),
+    Column("session", Integer),
 )
 LISTS = sa.Table(
     "winnowrec_lists",
@@ -63,7 +64,9 @@ for _column in (EVENTS.c.key, EVENTS.c.list):
         postgresql_where=_given,
     )
 
-MIGRATIONS: list[Callable[[sa.Connection], object]] = []
+MIGRATIONS: list[Callable[[sa.Connection], object]] = [
+    lambda connection: connection.exec_driver_sql(f"ALTER TABLE {EVENTS.name} ADD session INTEGER"),
+]
 """The first turns format 1 into 2, and so on. Any change to the tables above needs one."""
 
 _LOCK = 0x77696E6E6F77  # any number that other programs are unlikely to lock

@@ -46,7 +46,7 @@ def pairs_of(rows: Sequence[Row], reading: Mapping[str, Any] | None, timed: bool
     if not rows:
         return Pairs.of([], [])
     reading = reading or {}
-    users, items, received, times, types, ratings, signals, *_ = zip(*rows, strict=True)
+    users, items, received, times, types, ratings, signals, *_, sessions = zip(*rows, strict=True)
     names = [name for name in set(types) if name]
     unknown = roles.type_roles(names, reading)[1][:-1]
     unknown &= roles.positions_among(names, reading.get("event_types", [])) < 0
@@ -59,6 +59,8 @@ def pairs_of(rows: Sequence[Row], reading: Mapping[str, Any] | None, timed: bool
         cells: list[Any] = [json.loads(text) if text else {} for text in signals]
         raw["signals"] = {name: [own.get(name) for own in cells] for name in reading["signals"]}
     columns = event_columns(reading, **raw)
+    if any(session is not None for session in sessions):
+        columns["session"] = np.array([-1 if own is None else own for own in sessions], np.int32)
     if timed:
         columns["time"] = time = np.array(times, float)
         if reading.get("dated", True):  # Nothing can have happened after it was received.

@@ -167,8 +167,8 @@ class Engine:
         mark[has_entries(query.excluded, row, item)] = _SEEN
         if audience.as_items is not None:
             mark[item == audience.as_items[row]] = _SEEN
-        if (unlisted := self.scorer.graphs.unlisted) is not None:
-            mark[np.isin(item, unlisted)] = _UNAVAILABLE
+        if self.scorer.graphs.unlisted is not None:
+            mark[self._unlisted[item]] = _UNAVAILABLE
         if "role" in query.events.columns:
             rejected = query.events.ones(query.events.role == Role.REJECTED)
             mark[has_entries(rejected, row, item)] = _REJECTED
@@ -197,6 +197,10 @@ class Engine:
     def people(self, users: np.ndarray, k: int, filters: Filters) -> Lists:
         """Whom each of these known users may want to follow."""
         return self._people.suggest(users, min(k, self.scorer.graphs.shape[0]), filters.banned)
+
+    @cached_property
+    def _unlisted(self) -> np.ndarray:
+        return np.isin(np.arange(self.scorer.graphs.shape[1]), self.scorer.graphs.unlisted)
 
     @cached_property
     def _audiences(self) -> Audiences:
