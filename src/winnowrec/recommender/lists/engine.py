@@ -167,8 +167,7 @@ class Engine:
         mark[has_entries(query.excluded, row, item)] = _SEEN
         if audience.as_items is not None:
             mark[item == audience.as_items[row]] = _SEEN
-        if self.scorer.graphs.unlisted is not None:
-            mark[self._unlisted[item]] = _UNAVAILABLE
+        mark[self._unlisted[item]] = _UNAVAILABLE
         if "role" in query.events.columns:
             rejected = query.events.ones(query.events.role == Role.REJECTED)
             mark[has_entries(rejected, row, item)] = _REJECTED
@@ -200,7 +199,8 @@ class Engine:
 
     @cached_property
     def _unlisted(self) -> np.ndarray:
-        return np.isin(np.arange(self.scorer.graphs.shape[1]), self.scorer.graphs.unlisted)
+        unlisted, items = self.scorer.graphs.unlisted, self.scorer.graphs.shape[1]
+        return np.isin(np.arange(items), [] if unlisted is None else unlisted)
 
     @cached_property
     def _audiences(self) -> Audiences:

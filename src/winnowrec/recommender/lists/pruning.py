@@ -137,9 +137,9 @@ def _end_to_end(matrices: list[csr_array]) -> tuple[np.ndarray, ...]:
         return starts[None], *entries
     if not matrices:
         return _NO_POSITIONS.reshape(0, 0), _NO_POSITIONS, NO_SCALE
-    starts, *entries = zip(*map(arrays_of, matrices), strict=True)
-    firsts = positions(row_starts(entries[0])[:-1, None])
-    return np.array(starts) + firsts, *map(np.concatenate, entries)
+    indptrs, columns, values = zip(*map(arrays_of, matrices), strict=True)
+    firsts = positions(row_starts(columns)[:-1, None])
+    return np.array(indptrs) + firsts, np.concatenate(columns), np.concatenate(values)
 
 
 def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:

@@ -40,7 +40,7 @@ class Due(Counted):
     def of(cls, events: Interactions, scales: Scales) -> Self:
         """Learn, at a few past moments, which pairs came again among the users who came again."""
         (taken, age), random = _taken(events, scales), np.random.default_rng(0)
-        rows, labels, groups = [], [], []
+        rows, labels, groups = [], [], list[np.ndarray]()
         for cut in _SOON * np.arange(1, _CUTS + 1):
             before, after = (
                 taken.select(age > cut),
