@@ -102,9 +102,8 @@ class Ids:
 
     @cached_property
     def arrow(self) -> pa.Array:
-        """`labels`, in one piece."""
-        labels = pa.array(self.labels, pa.large_string())
-        return labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+        """`labels`, without a copy."""
+        return pa.array(self.labels, pa.large_string())
 
     @cached_property
     def visitors(self) -> np.ndarray:

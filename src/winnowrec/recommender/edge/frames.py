@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from winnowrec.core.metrics import Lists
 from winnowrec.data.ids import Ids
+from winnowrec.data.kinds import TEXT
 from winnowrec.recommender.lists.engine import MARKS
 from winnowrec.recommender.lists.request import Request
 from winnowrec.recommender.snapshot import Snapshot
@@ -19,6 +19,7 @@ if _HAS_BLOCKS := int(pd.__version__.partition(".")[0]) >= 3:
     from pandas.api.internals import create_dataframe_from_blocks
 
 _BLOCK_ROWS = 200_000  # rows of a block of lists
+_FEW_IDS = 100  # up to these, a new column is quicker to make than to take
 _MARKS = Ids(MARKS)
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
@@ -67,9 +68,7 @@ def frame(
     # The constructor's checks, and a new index of text, take as long as one user's ranking.
     header, places = _layout(*columns)
     blocks = [cells[None] if isinstance(cells, np.ndarray) else cells for cells in columns.values()]
-    return create_dataframe_from_blocks(
-        zip(blocks, places.copy(), strict=True), index, header.copy(deep=True)
-    )
+    return create_dataframe_from_blocks(zip(blocks, places.copy(), strict=True), index, header[:])
 
 
 @cache
@@ -94,8 +93,6 @@ def _id_column(ids: Ids, at: np.ndarray) -> Any:
     if ids.integer:
         return ids.take(at)
     labels = ids.labels.array
-    if isinstance(labels, pd.arrays.ArrowStringArray):
-        return type(labels)(
-            pc.call_function("array_take", [ids.arrow, pa.array(at)]), dtype=labels.dtype
-        )
+    if len(at) <= _FEW_IDS and isinstance(labels, pd.arrays.ArrowStringArray):
+        return type(labels)(pa.chunked_array([ids.take(at)], TEXT), dtype=labels.dtype)
     return labels.take(at)
