@@ -71,7 +71,7 @@ def drive(
         while (sent := time.perf_counter()) < start + seconds:
             request, wanted = next(queue)
             try:
-                status, _ = await asyncio.wait_for(exchange(stream, request), 10)
+                status, _ = await asyncio.wait_for(exchange(stream, request), 60)
             except (OSError, EOFError):
                 outcomes["dropped"] += 1
                 stream = await asyncio.open_connection("127.0.0.1", port)

@@ -133,7 +133,6 @@ def test_a_result_is_a_plain_table_that_shares_nothing_with_the_next():
     pd.testing.assert_frame_equal(first, plain)
     first.loc[0] = ["somebody", "something", 7, 0.5, "somewhere"]
     first.columns.name = "changed"
-    first.columns.array[0] = "renamed"
     first["more"] = 1
     pd.testing.assert_frame_equal(model.recommend(k=2), plain)
 

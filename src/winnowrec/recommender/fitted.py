@@ -442,7 +442,8 @@ class Recommender(Snapshot):
             isinstance(events, Dataset) and events.private
         )
         new, (trusted, blocked) = self, accounts(trust, block)
-        if store is None or trusted or blocked or any(table is not None for table in rows):
+        alone = store is None and users is None
+        if alone or trusted or blocked or any(table is not None for table in rows):
             new = with_rows(self, *rows, trusted, items_mode, blocked)
         if store is not None:
             with opened(store) as log:
