@@ -17,7 +17,7 @@ from winnowrec.data import Interactions
 from winnowrec.recommender import Bias, Factors, Graphs, Neighbours, Scorer
 from winnowrec.recommender.lists import pruning
 from winnowrec.recommender.lists.ranking import rank, score_pairs
-from winnowrec.recommender.lists.request import Caps, Filters
+from winnowrec.recommender.lists.request import Caps, Filters, Reserve
 from winnowrec.recommender.scorer import Block
 
 USERS = 12
@@ -148,6 +148,23 @@ def test_a_long_head_gives_a_first_floor_that_rules_out_none_that_belongs(seed):
             lists = rank(scorer, query, k, filters)
             assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, k, filters)
         assert pruning._indexes[scorer]._head.shape[1] >= 256
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_reserved_items_that_need_a_link_are_the_same_either_way(seed):
+    random = np.random.default_rng(seed)
+    scorer = made_up(random, 300, seed % 2, seed % 4, [0.003, 0.1][: 1 + seed // 4])
+    lengths = np.linalg.norm(scorer.item_vectors, axis=1)
+    reserve = Reserve(0.5, np.argsort(lengths)[random.choice([8, 150]) :], if_suited=True)
+    query, found = scorer.query(np.arange(-1, USERS)), []
+    for pruned in (False, True):
+        with way(pruned):
+            lists = rank(scorer, query, 6, reserve=reserve)
+            found.append(list(zip(*lists, strict=True)))
+    usual = rank(scorer, query, 6)
+    moved = {*zip(lists.row, lists.item, strict=True)} - {*zip(usual.row, usual.item, strict=True)}
+    links = Block(scorer, query).sparse
+    assert found[0] == found[1] and all(links[pair] > 0 for pair in moved)
 
 
 def test_every_kind_of_part_gives_the_same_table_either_way_and_in_threads():

@@ -125,7 +125,7 @@ class Block:
     """The scores of one block of users: roughly for all items, or exactly for some."""
 
     def __init__(self, scorer: Scorer, query: Query) -> None:
-        self._scorer, self.query = scorer, query
+        self.scorer, self.query = scorer, query
         self.users = users = scorer.user_vectors(query)
         self.products = [part.product(query) for part in scorer.sparse_parts]
         self.bounds = scorer.longest_item * np.sqrt(np.einsum("ij,ij->i", users, users))
@@ -142,7 +142,7 @@ class Block:
     def all(self) -> np.ndarray:
         """Users by items. A matrix product rounds by its shape, so these depend on the block."""
         total, start = None, 0
-        for part in self._scorer.dense_parts:
+        for part in self.scorer.dense_parts:
             columns = part.table.T
             users, start = self.users[:, start : start + len(columns)], start + len(columns)
             # With one dimension NumPy's matrix product is slow.
@@ -165,7 +165,7 @@ class Block:
             sparse = np.zeros(len(row), np.float32)
             for product in self.products:
                 product.add_at(sparse, row, item)
-        users, scorer = self.users, self._scorer
+        users, scorer = self.users, self.scorer
         scores, step = np.empty(len(row), np.float32), max(1, _GATHERED // max(1, users.shape[1]))
         for start in range(0, len(row), step):
             some = slice(start, start + step)

@@ -8,6 +8,7 @@ which one matrix product scores for a whole block of users.
 """
 
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.sparse import csr_array
 
 from winnowrec.core.kernels import NO_SCALE, arrays_of, positions, use_loops
 from winnowrec.core.sparse import row_starts
-from winnowrec.recommender.lists.request import Filters
+from winnowrec.recommender.lists.request import Filters, Reserve
 from winnowrec.recommender.lists.selection import ROUNDING
 from winnowrec.recommender.scorer import Block, Scorer
 
@@ -52,6 +53,7 @@ class Index:
         from winnowrec.recommender.lists import scan
 
         self._loops, self._popularity = scan, scorer.graphs.popularity
+        self._box: tuple[Any, ...] = (None,)
         tried = Block(scorer, scorer.sample(_TRIED_USERS))
         count = len(self._popularity)
         some = scorer.vectors_of(np.arange(0, count, count // _TRIED_ITEMS + 1))
@@ -91,20 +93,41 @@ class Index:
         return min(max(fewest, _BLOCK_SCORES // max(self._head.shape[1], 4 * k, 1)), most)
 
     def candidates(
-        self, block: Block, rows: np.ndarray, k: int, filters: Filters
+        self, block: Block, rows: np.ndarray, k: int, filters: Filters, suited: Reserve | None
     ) -> list[Candidates]:
         """A few more than the best `k` items of some rows of a block. Caps are not applied.
 
-        They come in pieces, so that many equal scores cannot exhaust the memory.
+        They come in pieces, so that many equal scores cannot exhaust the memory. With `suited`,
+        the filters leave only its items, and each needs a link.
         """
-        return self._search(block, rows, min(k, len(self._order)), filters)[0]
+        spread = NO_SCALE if suited is None else self._spread(block, suited.others)
+        return self._search(block, rows, min(k, len(self._order)), filters, spread)[0]
+
+    def _spread(self, block: Block, others: np.ndarray) -> np.ndarray:
+        """For each user, the most by which their dot products with all but `others` differ.
+
+        New items' vectors are nearly equal, so their links alone can find the candidates.
+        """
+        if (box := self._box)[0] is not others:
+            items = np.delete(np.arange(len(self._order)), others)
+            low = high = block.scorer.vectors_of(items[:1]).sum(axis=0)
+            for start in range(0, len(items), _TRIED_ITEMS):
+                vectors = block.scorer.vectors_of(items[start : start + _TRIED_ITEMS])
+                low, high = np.minimum(low, vectors.min(0)), np.maximum(high, vectors.max(0))
+            self._box = box = others, high - low
+        return np.abs(block.users) @ box[1] * np.float32(1 + ROUNDING)
 
     @cached_property
     def _by_popularity(self) -> np.ndarray:
         return positions(np.argsort(-self._popularity, kind="stable"))
 
     def _search(
-        self, block: Block, rows: np.ndarray, k: int, filters: Filters
+        self,
+        block: Block,
+        rows: np.ndarray,
+        k: int,
+        filters: Filters,
+        spread: np.ndarray = NO_SCALE,
     ) -> tuple[list[Candidates], np.ndarray]:
         """`candidates`, and for each user the length below which an item needed a link."""
         loops, users = self._loops, np.ascontiguousarray(block.users)
@@ -114,15 +137,15 @@ class Index:
         head = users * self._head if users.shape[1] == 1 else users @ self._head
         by_popularity = _NO_POSITIONS if all(block.bounds.tolist()) else self._by_popularity
         arguments = (
-            *(k, users, self._weights, block.bounds, head, _end_to_end(votes)),
+            *(k, users, self._weights, block.bounds, spread, head, _end_to_end(votes)),
             *(self._links, self._tables),
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
-            *_filter_arrays(filters, shape),
+            *_filter_arrays(filters, shape, 0 if len(spread) else _FEW_OPEN),
         )
         pieces: list[Candidates] = []
         rows, needed = positions(rows), np.empty(height, np.float32)
         while len(rows) or not pieces:
-            room = width + 2 * k * len(rows)
+            room = 2 * width + 2 * k * len(rows)
             pairs, sparse = np.empty((2, room), np.int64), np.empty(room, np.float32)
             done, total = loops.scan(rows, *arguments, pairs, sparse, needed)
             pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
@@ -142,8 +165,11 @@ def _end_to_end(matrices: list[csr_array]) -> tuple[np.ndarray, ...]:
     return np.array(indptrs) + firsts, np.concatenate(columns), np.concatenate(values)
 
 
-def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]:
-    """The marks of banned items, each row's denied ones, and the span of its allowed ones."""
+def _filter_arrays(filters: Filters, shape: tuple[int, int], few: int) -> list[np.ndarray]:
+    """The marks of banned items, each row's denied ones, and the span of its allowed ones.
+
+    If under one item in `few` is not banned, those count as allowed.
+    """
     (height, width), denied, allowed = shape, filters.denied, filters.allowed
     assert denied is not None and denied.shape == shape
     banned, spans, listed = np.zeros(width, bool), _NO_SPANS, _NO_POSITIONS
@@ -153,7 +179,7 @@ def _filter_arrays(filters: Filters, shape: tuple[int, int]) -> list[np.ndarray]
         assert filters.restricted is not None and allowed.shape == shape
         spans = np.stack([allowed.indptr[:-1], allowed.indptr[1:]], axis=1, dtype=np.int64)
         spans[~filters.restricted], listed = -1, positions(allowed.indices)
-    elif filters.banned is not None and (width - len(filters.banned)) * _FEW_OPEN < width:
+    elif filters.banned is not None and (width - len(filters.banned)) * few < width:
         listed = positions(np.flatnonzero(~banned))
         spans = np.tile(np.array([0, len(listed)], np.int64), (height, 1))
     return [banned, positions(denied.indptr), positions(denied.indices), spans, listed]

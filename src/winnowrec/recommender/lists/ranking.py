@@ -29,18 +29,21 @@ def rank(
     Equal scores go to the more popular item. Lists do not depend on `block`.
     """
 
-    def top_for(scored: Block, own: Filters) -> Top:
-        return _among_all(scored, own) if index is None else _among_few(index, scored, own)
+    def top_for(scored: Block, own: Filters, suited: Reserve | None = None) -> Top:
+        """With `suited`, only of the items to whose scores the sparse parts add."""
+        if index is None:
+            return _among_all(scored, own, suited is not None)
+        return _among_few(index, scored, own, suited)
 
     def rank_rows(rows: slice) -> Lists:
         scored, own = Block(scorer, query.select(rows)), filters.select(rows)
         own = own.denying(scored.query.excluded)
         top = top_for(scored, own)
         if reserve is not None and reserve.share * k >= 0.5:
-            kept = top_for(scored, own.banning(reserve.others))
-            top = reserving(
-                top, _linked(kept, scored) if reserve.if_suited else kept, reserve.share
+            kept = top_for(
+                scored, own.banning(reserve.others), reserve if reserve.if_suited else None
             )
+            top = reserving(top, kept, reserve.share)
         lists = _lists(top, len(scored.users), k, own.caps)
         return lists._replace(row=lists.row + rows.start) if rows.start else lists
 
@@ -64,22 +67,12 @@ def _lists(top: Top, count: int, k: int, caps: Caps | None) -> Lists:
     return top(np.arange(count), k, None) if caps is None else capped(count, k, caps, top)
 
 
-def _linked(top_of: Top, scored: Block) -> Top:
-    """Only the entries to whose scores the sparse parts add."""
-
+def _among_few(index: Index, scored: Block, filters: Filters, suited: Reserve | None) -> Top:
     def top(rows: np.ndarray, depth: int, struck: csr_array | None) -> Lists:
-        lists = top_of(rows, depth, struck)
-        dense = scored.of_pairs(lists.row, lists.item, np.zeros(len(lists.row), np.float32))
-        return Lists(*(column[lists.score > dense] for column in lists))
-
-    return top
-
-
-def _among_few(index: Index, scored: Block, filters: Filters) -> Top:
-    def top(rows: np.ndarray, depth: int, struck: csr_array | None) -> Lists:
+        found = index.candidates(scored, rows, depth, filters.denying(struck), suited)
         pieces = [
             best(row, item, scored.of_pairs(row, item, sparse), depth, popularity)
-            for row, item, sparse in index.candidates(scored, rows, depth, filters.denying(struck))
+            for row, item, sparse in found
         ]
         return pieces[0] if len(pieces) == 1 else Lists.joined(pieces)
 
@@ -87,11 +80,13 @@ def _among_few(index: Index, scored: Block, filters: Filters) -> Top:
     return top
 
 
-def _among_all(scored: Block, filters: Filters) -> Top:
+def _among_all(scored: Block, filters: Filters, linked: bool) -> Top:
     def exact(row: np.ndarray, item: np.ndarray) -> np.ndarray:
         return scored.of_pairs(row, item, scored.sparse[row, item] if scored.products else None)
 
     filters.apply(rough := scored.all())
+    if linked:
+        rough[scored.sparse <= 0] = -np.inf
     return _from_scores(rough, scored.query.graphs.popularity, exact, ROUNDING * scored.bounds)
 
 

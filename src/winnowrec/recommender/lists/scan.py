@@ -187,14 +187,20 @@ def _first_floor(scores: np.ndarray, k: int, slack: float, maxima: np.ndarray) -
 
 @jit()
 def _from_queue(
-    batch: np.ndarray, queue: np.ndarray, place: int, known: Arrays, length: Any, floor: Any
+    batch: np.ndarray,
+    queue: np.ndarray,
+    place: int,
+    known: Arrays,
+    length: Any,
+    floor: Any,
+    least: Any,
 ) -> tuple[int, int]:
     """Fill a batch with the next items that may reach the floor. Gives its size and the place."""
     sums, bounds, banned = known
     taken = 0
     for at in range(place, len(queue)):
         item = queue[np.uint64(at)]
-        if sums[item] + length * bounds[item] >= floor and not banned[item]:
+        if sums[item] + length * bounds[item] >= floor and sums[item] > least and not banned[item]:
             batch[np.uint64(taken)], taken = item, taken + 1
             if taken == len(batch):
                 return taken, at + 1
@@ -225,8 +231,8 @@ def _from_order(
 
 @jit(
     types.UniTuple(types.int64, 2)(
-        *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, _MATRIX, _VOTES),
-        *(_LINKS, _TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
+        *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, FLOATS, _MATRIX),
+        *(_VOTES, _LINKS, _TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
         *(_MARKS, POSITIONS, POSITIONS, read_only(types.int64, 2), POSITIONS),
         *(types.int64[:, ::1], types.float32[::1], types.float32[::1]),
     )
@@ -237,6 +243,7 @@ def scan(
     users: np.ndarray,
     weights: np.ndarray,
     largest: np.ndarray,
+    spread: np.ndarray,
     head: np.ndarray,
     votes: Arrays,
     links: Any,
@@ -258,6 +265,7 @@ def scan(
 
     It stops when another row might not fit, and gives the numbers of rows done and of candidates.
     `needed` gets the length below which an item needed a link to be one of a row's candidates.
+    With a `spread` of each row's dot products, those are left out, and an item needs a link.
     """
     width, total, stage = len(order), 0, new_stage()
     words, products = width // 8 + 1, _products(votes, links)
@@ -270,6 +278,7 @@ def scan(
     for at in range(len(barred)):
         barred[at] = -np.inf if banned[order[at]] else 0
     kept, squares = (heap, found, rough), np.zeros(len(users))
+    least = np.float32(0 if len(spread) else -np.inf)
     add_squares(squares, users, weights, scores[:0])
     for done in range(len(rows)):
         if total + width > len(sparse):
@@ -282,10 +291,12 @@ def scan(
             heap[at] = -np.inf
         floor, size, slack = _LOWEST, 0, ROUNDING * largest[row]
         length = np.float32(np.sqrt(squares[row]))
+        if len(spread):
+            length, slack = np.float32(0), slack + spread[row]
 
         # The items in `queue` are checked one by one, and then at most `left` of those in `rest`.
         bounds, rest, depth, left = lengths, order, 0, width
-        if restricted := len(spans) > 0 and spans[row, 0] >= 0:
+        if (restricted := len(spans) > 0 and spans[row, 0] >= 0) or len(spread):
             left = 0
         elif squares[row] == 0 and len(by_popularity):
             # All items without links score 0, so the most popular ones win.
@@ -299,7 +310,9 @@ def scan(
             for at in range(count):
                 scores[at], listed[at] = scores[listed[at]], order[listed[at]]
             floor, size = _keep(listed[:count], scores, banned, slack, floor, kept, size)
-        if crowded:
+        if crowded and restricted:
+            count = 0
+        elif crowded:
             count, left = _reaching(listed, marks, sums, bounds, length, floor), 0
         else:
             count = _linked(listed, fresh, row, products)
@@ -308,7 +321,7 @@ def scan(
             queue = allowed[spans[row, 0] : spans[row, 1]]
         batch = room[: _BATCHES[0]]
         while True:
-            taken, place = _from_queue(batch, queue, place, known, length, floor)
+            taken, place = _from_queue(batch, queue, place, known, length, floor, least)
             if not taken and left > 0:
                 taken, depth = _from_order(batch, rest, depth, known, fresh, length, floor)
                 left -= taken
@@ -316,7 +329,8 @@ def scan(
                 break
             for at in range(taken):
                 scores[at] = sums[batch[at]]
-            _add_dots(scores, batch[:taken], users[row], tables)
+            if not len(spread):
+                _add_dots(scores, batch[:taken], users[row], tables)
             floor, size = _keep(batch[:taken], scores, banned, slack, floor, kept, size)
             batch = room[: 2 * len(batch)]
 
