@@ -43,7 +43,7 @@ def test_the_served_parts_give_the_scores_that_were_trained(shaken):
     assert len(period.members) == 7
     filled = found.log_counts.isfinite().numpy()
     for trained, part in zip(
-        blender(found).detach(), period.parts(blender.blend(found)), strict=True
+        blender(found).detach().unbind(1), period.parts(blender.blend(found)), strict=True
     ):
         scores = Scorer([part], validation.graphs).scores(validation.query)
         served = np.take_along_axis(scores, found.items.numpy(), 1)[filled]
@@ -53,18 +53,17 @@ def test_the_served_parts_give_the_scores_that_were_trained(shaken):
 
 def test_the_loss_and_its_gradients_equal_a_plain_version(shaken):
     blender, found, *_ = shaken
-    weights, levels, powers, trend = blender._values()
-    steepness, sharpness = (blender.start["link"] + blender.change["link"]).exp()
+    weights, levels, powers, trend, (steepness, sharpness) = blender.values()
     total = 0
     for user in range(len(found)):
-        scales = (found.features[user] @ trend + found.users[user] @ powers + levels).exp()
-        scores = (found.scores[user] * weights * scales[:, blender.slot_of]).sum(dim=1)
+        scales = (found.features[user].T @ trend.T + powers @ found.users[user] + levels).exp()
+        scores = (found.scores[user].T * weights * scales[:, blender.slot_of]).sum(dim=1)
         odds = (sharpness * torch.asinh(steepness * scores)).exp()
         chances = odds / (odds * found.log_counts[user].exp()).sum()
         total += found.evidence[user] * found.targets[user] @ (1 - chances**blender.q)
     plain, fast = (
         total * np.exp(5 * blender.q) / blender.q / found.evidence.sum(),
-        blender.loss(found),
+        blender.loss(found, torch.arange(len(found))),
     )
     torch.testing.assert_close(fast, plain)
     gradients = [torch.autograd.grad(loss, list(blender.parameters())) for loss in (fast, plain)]

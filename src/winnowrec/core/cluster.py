@@ -1,20 +1,26 @@
 """Joining a Ray cluster, and running jobs on it in order."""
 
 import logging
+import operator
 import socket
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from importlib.util import find_spec
 from types import ModuleType
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from winnowrec.core.errors import NotSupportedError, SettingsError, WinnowError
+from winnowrec.core.threads import map_blocks
 
 Shared = TypeVar("Shared")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_AT_ONCE = 16  # blocks of a stage whose results wait in memory
+_address: ContextVar[str | None] = ContextVar("address", default=None)
 
 
 @contextmanager
@@ -60,6 +66,29 @@ def cluster_map(
                 yield ray.get(pending.popleft())
         except ray.exceptions.RayError as error:
             raise WinnowError(f"The Ray cluster at {address} failed: {error}") from None
+
+
+@contextmanager
+def stages_on(address: str | None) -> Iterator[None]:
+    """Within the block, `map_stage` uses the cluster at this address, if one is given."""
+    with nullcontext() if address is None else joined(address):
+        token = _address.set(address)
+        try:
+            yield
+        finally:
+            _address.reset(token)
+
+
+def map_stage(job: Callable[[Job], Result], blocks: Sequence[Job]) -> Iterator[Result]:
+    """`job` for each block of a stage of a fit, in order: on the fit's cluster, or else on threads.
+
+    So the job must return all that it makes, and write to nothing that it shares.
+    """
+    if (address := _address.get()) is not None and len(blocks) > 1:
+        yield from cluster_map(address, operator.call, job, blocks)
+        return
+    for start in range(0, len(blocks), _AT_ONCE):
+        yield from map_blocks(job, blocks[start : start + _AT_ONCE])
 
 
 def _check_address(address: str) -> None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
 LARGEST_HALF = float(np.finfo(np.float16).max)
 _FEW_ROWS = 32  # as in a server's batch
+_CACHED = 1 << 15  # entries that stay in the cache through several passes
+_FEW = 2000  # entries, for which one slow pass beats several fast ones
 
 
 def row_counts(matrix: csr_array) -> np.ndarray:
@@ -153,6 +156,28 @@ def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
 
 
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort of 32-bit whole numbers. Sorting keys is several times as fast."""
+    keys = pair_keys(values, np.arange(len(values), dtype=np.int32))
+    keys.sort()
+    return keys.astype(np.int32)
+
+
+def order_within(row: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.lexsort([*keys, row])` for an ascending `row`, a few rows at a time."""
+    if len(row) < _FEW:
+        return np.lexsort([*keys, row])
+    order = np.empty(len(row), np.intp)
+    for start, stop in pairwise([*np.unique(row.searchsorted(row[::_CACHED])), len(row)]):
+        own = np.arange(stop - start)
+        for key in (*keys, row):
+            part = key[start:stop]
+            ranks = part if part.dtype == np.int32 else np.unique(part, return_inverse=True)[1]
+            own = own[stable_order(ranks[own])]
+        order[start:stop] = start + own
+    return order
+
+
 def firsts(ordered: np.ndarray) -> np.ndarray:
     """Mark the first of each run of equal values."""
     first = np.ones(len(ordered), bool)
@@ -171,5 +196,10 @@ def aligned(array: np.ndarray) -> np.ndarray:
 def half_precision(array: np.ndarray) -> np.ndarray:
     """Round to 16 bits, in place. The file then holds the array in half the space."""
     if array.size and max(array.max(), -array.min()) < LARGEST_HALF:
-        array[...] = array.astype(np.float16)
+        step = max(1, _CACHED * len(array) // array.size)
+        for some in (array[start : start + step] for start in range(0, len(array), step)):
+            # NumPy's cast is ten times as slow as adding a number that pushes the extra bits out.
+            exponents = some.astype(np.float32, copy=False).view(np.int32) & 0x7F800000
+            large = (np.maximum(exponents, 113 << 23) + (13 << 23 | 1 << 22)).view(np.float32)
+            some[...] = np.add(some, large, dtype=np.float32) - large
     return array

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 8  # each holds a block of scores
@@ -20,7 +21,7 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def map_blocks(job: Callable[[slice], Result], blocks: Iterable[slice]) -> list[Result]:
+def map_blocks(job: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:
     """Run `job` on each block, in threads that take over BLAS's cores. Results stay in order."""
     blocks = list(blocks)
     if _turn.acquire(blocking=False):  # otherwise another call is using the cores

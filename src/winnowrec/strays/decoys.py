@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from winnowrec.core.sparse import stable_order
 from winnowrec.strays.evidence import Evidence
 from winnowrec.strays.mixture import shares_of
 
@@ -21,7 +22,7 @@ class Examples(NamedTuple):
 
     @classmethod
     def drawn(cls, evidence: Evidence, places: np.ndarray, rng: np.random.Generator) -> Self:
-        real = rng.permutation(places)[:_MAX_EVENTS]
+        real = rng.choice(places, min(len(places), _MAX_EVENTS), replace=False)
         even, timely = rng.choice(places, (2, min(len(places), _MAX_DECOYS)))
         anything = rng.choice(np.flatnonzero(np.bincount(evidence.item)), len(even))
         candidates = evidence.item[real], anything, evidence.item[_near(evidence, timely, rng)]
@@ -45,9 +46,9 @@ def _near(evidence: Evidence, places: np.ndarray, rng: np.random.Generator) -> n
     count = len(evidence.item)
     if evidence.moment is None:
         return rng.integers(count, size=len(places))
-    by_time = np.argsort(evidence.moment + rng.random(count))
-    rank = np.empty(count, np.int64)
-    rank[by_time] = np.arange(count)
+    mixed = rng.permutation(np.arange(count, dtype=np.int32))
+    by_time, rank = mixed[stable_order(evidence.moment[mixed])], np.empty(count, np.int32)
+    rank[by_time] = np.arange(count, dtype=np.int32)
     reach = count * np.exp(rng.uniform(np.log(_NEAREST), np.log(_FURTHEST), len(places)))
     other = np.abs(rank[places] + (reach * rng.uniform(-1, 1, len(places))).astype(np.int64))
     return by_time[np.minimum(other, 2 * (count - 1) - other)]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import pair_keys
+from winnowrec.core.sparse import firsts, order_within, pair_keys, stable_order
 from winnowrec.data.interactions import Interactions, Role
 
 _SPANS = (1 / 500, 1 / 50, 1 / 10)  # of the log, in which an item's popularity is counted
@@ -27,13 +27,13 @@ class Evidence:
     def order(self) -> np.ndarray:
         """The event at each place. Those of one moment are in an order that means nothing."""
         events, liked = self.events, np.flatnonzero(self.events.liked)
-        mixed = np.random.default_rng(0).permutation(len(liked))
+        mixed = np.random.default_rng(0).integers(1 << 31, size=len(liked), dtype=np.int32)
         clocks = [
             np.nan_to_num(events.columns[n][liked], nan=-np.inf)
             for n in _CLOCKS
             if n in events.columns
         ]
-        return liked[np.lexsort([mixed, *clocks, events.user[liked]])]
+        return liked[order_within(events.user[liked], [mixed, *clocks])].astype(np.int32)
 
     @cached_property
     def user(self) -> np.ndarray:
@@ -41,7 +41,7 @@ class Evidence:
 
     @cached_property
     def item(self) -> np.ndarray:
-        return self.events.item[self.order].astype(np.int32)
+        return self.events.item[self.order].astype(np.int32, copy=False)
 
     @cached_property
     def moment(self) -> np.ndarray | None:
@@ -49,14 +49,17 @@ class Evidence:
         if self.events.time is None:
             return None
         time = np.nan_to_num(self.events.time[self.order], nan=-np.inf)
-        _, group, sizes = np.unique(time, return_inverse=True, return_counts=True)
-        return (np.cumsum(sizes) - (sizes + 1) // 2)[group]
+        by_time, moment = np.argsort(time), np.empty(len(time), np.int32)
+        starts = np.flatnonzero(firsts(time[by_time])).astype(np.int32)
+        sizes = np.diff(starts, append=np.int32(len(time)))
+        moment[by_time] = np.repeat(starts + sizes // 2, sizes)
+        return moment
 
     @cached_property
     def _arrays(self) -> tuple[tuple, tuple, tuple]:
         users, items = self.events.shape
-        starts = np.searchsorted(self.user, np.arange(users + 1))
-        held = np.argsort(self.item, kind="stable")
+        starts = np.searchsorted(self.user, np.arange(users + 1, dtype=self.user.dtype))
+        held = stable_order(self.item)
         item_starts = np.append(0, np.cumsum(np.bincount(self.item, minlength=items)))
         scale = ((np.diff(item_starts) + 2.0) ** -0.5).astype(np.float32)
         ties = csr_array((users, users), dtype=np.float32) if self.social is None else self.social
@@ -83,13 +86,14 @@ class Evidence:
         count_evidence(counted, scratch, *self._arrays, places, candidates)
         counted[:, :21] /= np.sqrt(counted[:, 24:25] + 2)
         columns = [*self._of_places(places), *self._lately(places, candidates)]
-        rows = np.empty((len(order), counted.shape[1] + len(columns)), np.float32)
-        rows[order] = np.column_stack([counted, *columns])
+        rows = np.empty((len(order), COLUMNS + len(columns)), np.float32)
+        rows[order, :COLUMNS], rows[order, COLUMNS:] = counted, np.array(columns, np.float32).T
         return rows
 
     def repeated(self, places: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Marks the candidates that the user also likes in another place."""
-        events, keys = self.events, pair_keys(self.user[places], candidates)
+        users, row = np.unique(self.user[places], return_inverse=True)
+        events, keys = self.events.of_users(users), pair_keys(row, candidates)
         own = pair_keys(events.user, events.item)[events.liked]
         count = np.searchsorted(own, keys, "right") - np.searchsorted(own, keys)
         return count > (candidates == self.item[places])
@@ -102,12 +106,9 @@ class Evidence:
         around = fame[last] - fame[first] - (fame[places + 1] - fame[places])
         around = np.exp((around + fame[-1] / len(self.item)) / (last - first))
         grades = np.zeros(len(places)) if self.grades is None else np.nan_to_num(self.grades[event])
-        return [
-            stop - start,
-            around,
-            self.events.column("role")[event] == Role.INTEREST,
-            1 + grades,
-        ]
+        role = self.events.columns.get("role")
+        viewed = np.zeros(len(places)) if role is None else role[event] == Role.INTEREST
+        return [stop - start, around, viewed, 1 + grades]
 
     def _lately(self, places: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
         """How many other likes the candidate had in a short, a middling and a long span."""

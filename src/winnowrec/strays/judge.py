@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from winnowrec.core.threads import map_blocks
+from winnowrec.core.cluster import map_stage
+from winnowrec.core.sparse import half_precision, stable_order
 from winnowrec.strays.decoys import Examples
 from winnowrec.strays.evidence import Evidence
 from winnowrec.strays.mixture import Mixture
@@ -17,7 +18,7 @@ MAX_SHARE = 0.6
 """Above it, the events are too random to judge."""
 MIN_TRUST = 0.05
 """A doubt lowers an event's weight, and never removes it."""
-_BLOCK = 1 << 17  # events scored at a time
+_BLOCK, _CACHED = 1 << 17, 2048  # events described at a time, and put through the network
 _ENOUGH = 2000  # new events, from which their own share of strays can be estimated
 _SURGE = 0.25  # a lower share among new events may only mean that tastes have moved on
 
@@ -40,20 +41,23 @@ class Judge:
         """For the event at each place, how much more it looks like each kind of decoy."""
         ratios = np.empty((len(places), len(self.shares)), np.float32)
         # In this order, an item's context is counted once for each block.
-        by_item = np.argsort(evidence.item[places], kind="stable")
+        by_item = stable_order(evidence.item[places])
+        blocks = np.split(by_item, range(_BLOCK, len(places), _BLOCK))
 
-        def score(rows: slice) -> None:
-            some = places[by_item[rows]]
-            ratios[by_item[rows]] = self._ratios(evidence.features(some, evidence.item[some]))
+        def score(some: np.ndarray) -> np.ndarray:
+            return self._ratios(evidence.features(some, evidence.item[some]))
 
-        blocks = [slice(at, at + _BLOCK) for at in range(0, len(places), _BLOCK)]
-        map_blocks(score, blocks[:1])  # which builds what the others share
-        map_blocks(score, blocks[1:])
+        evidence.features(places[:0], places[:0])  # which builds what the blocks share
+        for block, found in zip(blocks, map_stage(score, [places[b] for b in blocks]), strict=True):
+            ratios[block] = found
         return ratios
 
     def _ratios(self, features: np.ndarray) -> np.ndarray:
-        inputs = np.log1p(features / self.units)
-        return (self.network.log_ratios(inputs, 0) + self.network.log_ratios(inputs, 1)) / 2
+        pieces = []
+        for some in np.split(features, range(_CACHED, len(features), _CACHED)):
+            inputs = np.log1p(some / self.units)
+            pieces.append(self.network.log_ratios(inputs, 0) + self.network.log_ratios(inputs, 1))
+        return np.concatenate(pieces) / 2
 
     def trust(self, evidence: Evidence, new: np.ndarray | None = None) -> np.ndarray:
         """For each event, the probability that it is no stray. One that is no like gets 1.
@@ -64,7 +68,7 @@ class Judge:
         if new is not None and new.sum() < _ENOUGH and self.share < NOISY_FROM:
             return trust
         order = evidence.order
-        places = np.arange(len(order)) if new is None else np.flatnonzero(new[order])
+        places = np.arange(len(order), dtype=np.int32) if new is None else np.flatnonzero(new[order])
         if new is not None and len(places) >= _ENOUGH:
             examples = Examples.drawn(evidence, places, np.random.default_rng(0))
             own = examples.shares(self._ratios(examples.features))
@@ -73,7 +77,7 @@ class Judge:
             mixture = Mixture.of(self.log_ratios(evidence, places), shares)
             _, stray = (mixture.tempered() if new is not None else mixture).weigh()
             trust[order[places]] = np.maximum(1 - stray, MIN_TRUST)
-        return trust.astype(np.float16).astype(np.float32)  # so that the file holds half as much
+        return half_precision(trust)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         centre, spread, weights, biases = self.network

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 _FAR = 10  # standard deviations: beyond them, a feature says nothing new
 
@@ -22,5 +21,7 @@ class Network(NamedTuple):
         """For each row and kind of decoy: log(density among such decoys / among real pairs)."""
         values = ((rows - self.centre) / self.spread).clip(-_FAR, _FAR)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = (values * expit(values) if depth else values) @ weight[side] + bias[side]
+            if depth:  # SiLU, by way of the function that NumPy has vectorised
+                values *= (1 + np.tanh(values / 2)) / 2
+            values = values @ weight[side] + bias[side]
         return (values[:, 1:] - values[:, :1]).clip(-20, 20)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from winnowrec.models.auto.blend import Blend, Share, Slot
 from winnowrec.models.auto.examples import Examples
+from winnowrec.models.auto.loss import EXPONENTS, add_gradients
 from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
 from winnowrec.ops.sampling import batches
@@ -52,8 +54,8 @@ class Blender(nn.Module):
         self.slots, self.sizes = slots, [len(slot.terms) for slot in slots]
         self.q = q
         self.slot_of = torch.repeat_interleave(torch.tensor(self.sizes))
-        self.in_slot = nn.functional.one_hot(self.slot_of).T.float().contiguous()
-        self.item_mean, self.item_unit = _standard(examples.features[examples.log_counts == 0], 0.3)
+        listed = examples.features.mT[examples.log_counts == 0]
+        self.item_mean, self.item_unit = _standard(listed, 0.3)
         self.user_mean, self.user_unit = _standard(examples.users, 0.3)
         self.term_unit = _term_units(examples, slots)
         self.active, self.free = (
@@ -86,41 +88,43 @@ class Blender(nn.Module):
             "link": torch.tensor([_STEEPNESS, 1.0]).log(),
         }
 
-    def _values(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The weights, levels, powers and trends, in the units of the examples."""
+    def values(self) -> tuple[Tensor, ...]:
+        """The terms' weights, each slot's level, powers and trend, and the link's two factors."""
         start, change = self.start, self.change
         weights = (start["weights"] + change["weights"]) * self.term_unit
         trend = (change["trend"] + change["shared_trend"]) * self.item_unit[:, None]
         trend = (start["trend"] + trend) * self.free
         powers = (start["powers"] + change["powers"] * self.user_unit[:, None]) * self.free
         levels = start["levels"] + change["levels"] - self.item_mean @ trend
-        return weights * self.active[self.slot_of], levels - self.user_mean @ powers, powers, trend
+        weights, levels = weights * self.active[self.slot_of], levels - self.user_mean @ powers
+        link = (start["link"] + change["link"]).exp()
+        return weights, levels, powers.T.contiguous(), trend.T.contiguous(), link
 
     def forward(self, examples: Examples) -> Tensor:
-        """Slots by users by places."""
-        weights, levels, powers, trend = self._values()
-        by_slot, shape = self.in_slot * weights, (len(self.slots), *examples.items.shape)
-        # With a transposed left factor, the product's gradient takes five times as long.
-        exponents = (trend.T.contiguous() @ examples.features.flatten(0, 1).T).view(shape)
-        exponents = exponents + (examples.users @ powers + levels).T[..., None]
-        return (by_slot @ examples.scores.flatten(0, 1).T).view(shape) * exponents.clamp(
-            -30, 15
-        ).exp()
+        """Users by slots by places."""
+        weights, levels, powers, trend, _ = self.values()
+        by_slot = nn.functional.one_hot(self.slot_of).T * weights
+        exponents = trend @ examples.features + (examples.users @ powers.T + levels)[..., None]
+        return by_slot @ examples.scores * exponents.clamp(*EXPONENTS).exp()
 
-    def loss(self, examples: Examples) -> Tensor:
-        """The generalised cross-entropy of the held-out items under a softmax over all items.
+    def loss(self, examples: Examples, rows: Tensor) -> Tensor:
+        """The generalised cross-entropy of some users' held-out items, under a softmax over all.
 
         The logit is an arcsinh of the score, which changes no ranking. It makes the members add
         up as chances do. Unlike the plain cross-entropy, this one is bounded, so held-out items
         that no list could have reached have little say.
         """
-        steepness, sharpness = (self.start["link"] + self.change["link"]).exp()
-        logits = _asinh(self(examples).sum(dim=0) * steepness) * sharpness
-        row, place = examples.targets.nonzero().unbind(dim=1)
-        log_chance = logits[row, place] - (logits + examples.log_counts).logsumexp(dim=1)[row]
-        weights = examples.targets[row, place] * examples.evidence[row]
-        slope = math.exp(5 * self.q) / self.q  # that of the plain loss, at a chance of exp(-5)
-        return -weights @ torch.expm1(self.q * log_chance) * slope / weights.sum()
+        values = self.values()
+        given = tuple(value.detach().numpy() for value in values)
+        gradients = tuple(map(np.zeros_like, given))
+        loss = add_gradients(
+            rows.numpy(), examples.arrays, self.slot_of.numpy(), self.q, given, gradients
+        )
+        # This is zero, and brings the loop's gradients to the parameters.
+        flat, slopes = torch.cat([v.ravel() for v in values]), np.concatenate(gradients, axis=None)
+        tangent = (flat - flat.detach()) @ torch.from_numpy(slopes)
+        steepest = math.exp(5 * self.q)  # so the slope is the plain loss's at a chance of exp(-5)
+        return (loss + tangent) * (steepest / max(float(examples.evidence[rows].sum()), 1e-9))
 
     def penalty(self) -> Tensor:
         terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]
@@ -138,9 +142,8 @@ class Blender(nn.Module):
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
         each = batches(rows, _BATCH, random)
         for step in range(steps):
-            batch = examples.select(next(each))
             with torch.enable_grad():
-                (self.loss(batch) + self.penalty() / evidence).backward()
+                (self.loss(examples, next(each)) + self.penalty() / evidence).backward()
             optimiser.param_groups[0]["lr"] = rate * _RATE * (1 - step / steps)
             optimiser.step()
             optimiser.zero_grad()
@@ -163,16 +166,16 @@ class Blender(nn.Module):
         """Each slot's mean share of the spread of a user's scores over their shortlist."""
         examples = examples.select(torch.arange(min(500, len(examples))))
         near = (examples.log_counts == 0)[..., None]
-        scores = self(examples).permute(1, 2, 0) * near
+        scores = self(examples).mT * near
         scores -= scores.sum(dim=1, keepdim=True) / near.sum(dim=1, keepdim=True).clamp(min=1)
         spread = (scores * near).norm(dim=1)
         return (spread / spread.sum(dim=1, keepdim=True).clamp(min=1e-30)).mean(dim=0)
 
     @torch.no_grad()
     def blend(self, examples: Examples) -> Blend:
-        weights, levels, powers, trend = self._values()
-        trends = torch.cat([trend, levels[None]]).T.contiguous().numpy()
-        columns = weights.split(self.sizes), (-powers).T.tolist(), trends, self.influence(examples)
+        weights, levels, powers, trend, _ = self.values()
+        trends = torch.cat([trend, levels[:, None]], dim=1).numpy()
+        columns = weights.split(self.sizes), (-powers).tolist(), trends, self.influence(examples)
         return [
             Share(slot, weights.numpy(), activity, idle, trend, float(influence))
             for slot, active, weights, (activity, idle), trend, influence in zip(
@@ -180,12 +183,6 @@ class Blender(nn.Module):
             )
             if active
         ]
-
-
-def _asinh(values: Tensor) -> Tensor:
-    """Several times as fast as `torch.asinh`, which is not vectorised on CPUs."""
-    signs = torch.ones_like(values).copysign(values.detach())
-    return signs * torch.log(signs * values + torch.sqrt(values * values + 1))
 
 
 def _standard(values: Tensor, smallest: float) -> tuple[Tensor, Tensor]:
@@ -198,13 +195,13 @@ def _term_units(examples: Examples, slots: Sequence[Slot]) -> Tensor:
     """What brings each member's best scores to about 1, and each term to the size of its part."""
 
     def size(scores: Tensor) -> Tensor:
-        tops = torch.maximum(scores.amax(dim=1), -scores.amin(dim=1))
+        tops = torch.maximum(scores.amax(dim=2), -scores.amin(dim=2))
         return tops.sum(dim=0) / (tops > 0).sum(dim=0).clamp(min=1)
 
-    by_slot = examples.scores.split([len(slot.terms) for slot in slots], dim=2)
+    by_slot = examples.scores.split([len(slot.terms) for slot in slots], dim=1)
     totals: dict[Member, Tensor] = {}
     for slot, scores in zip(slots, by_slot, strict=True):
-        totals[slot.member] = totals.get(slot.member, 0) + scores[..., :1]
+        totals[slot.member] = totals.get(slot.member, 0) + scores[:, :1]
     units = []
     for slot, scores in zip(slots, by_slot, strict=True):
         sizes, whole = size(scores), torch.tensor([term == WHOLE for term in slot.terms])

@@ -9,6 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from winnowrec.core.cluster import map_stage
 from winnowrec.core.sparse import entry_rows, firsts, largest_in_rows, row_sizes, with_data
 from winnowrec.models.auto.blend import Slot
 from winnowrec.models.auto.members import Members
@@ -25,7 +26,7 @@ _BLOCK_CELLS, _BLOCK_EVENTS = 1 << 24, 20_000
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Every tensor starts with users, and most go on with places."""
+    """Every tensor starts with users, and most end with places."""
 
     items: Tensor
     log_counts: Tensor
@@ -37,12 +38,17 @@ class Examples:
     users: Tensor
     """Users by two: the logs of their number of items and of their idle time."""
     features: Tensor
-    """Users by places by item features."""
+    """Users by item features by places."""
     scores: Tensor
-    """Users by places by the terms of all parts."""
+    """Users by the terms of all parts by places."""
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """All but `items`, for the compiled loss."""
+        return tuple(getattr(self, field.name).numpy() for field in fields(self)[1:])
 
     def select(self, rows: Tensor) -> "Examples":
         return Examples(*(getattr(self, f.name).index_select(0, rows) for f in fields(self)))
@@ -68,12 +74,17 @@ def examples(
     listed = [_best(validation, parts, places, count) for parts, places in likely]
     items, counts = _shortlist(validation, query, wanted, listed)
     targets = values_at(wanted, items) * (counts == 1)
-    scores = np.empty((*items.shape, sum(len(slot.terms) for slot in slots)), np.float32)
-    for rows in _blocks(query):
+
+    def scores_of(rows: slice) -> np.ndarray:
         # An item at several places is scored at its last one, so the places are read backwards.
         block, backwards = query.select(rows), items[rows, ::-1]
-        found = [_scores(members, slot, block, backwards) for slot in slots]
-        scores[rows] = np.concatenate(found, axis=2)[:, ::-1] * (counts[rows, :, None] > 0)
+        found = [_scores(members, slot, block, backwards).swapaxes(1, 2) for slot in slots]
+        return np.concatenate(found, axis=1)[..., ::-1] * (counts[rows, None] > 0)
+
+    terms = sum(len(slot.terms) for slot in slots)
+    scores, blocks = np.empty((len(items), terms, items.shape[1]), np.float32), _blocks(query)
+    for rows, found in zip(blocks, map_stage(scores_of, blocks), strict=True):
+        scores[rows] = found
     activity, idle = np.maximum(row_sizes(query.history), 1), query.described.idle + IDLE_OFFSET
     hits = targets.sum(axis=1, dtype=np.float32)
     return Examples(
@@ -82,7 +93,7 @@ def examples(
         torch.from_numpy(targets / np.where(hits > 0, hits, 1)[:, None]),
         torch.from_numpy(np.sqrt(hits)),
         torch.from_numpy(np.log(np.stack([activity, idle], axis=1), dtype=np.float32)),
-        torch.from_numpy(features[items]),
+        torch.from_numpy(features[items]).mT.contiguous(),
         torch.from_numpy(scores),
     )
 

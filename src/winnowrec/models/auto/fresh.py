@@ -80,7 +80,7 @@ def _moved_on(period: Period, cut: Fold) -> Period:
 
 def _trend_alone(found: Examples, seed: int) -> Blend:
     """What comes next for somebody of whom nothing is known."""
-    found = replace(found, scores=(found.log_counts > -torch.inf)[..., None].float())
+    found = replace(found, scores=(found.log_counts > -torch.inf)[:, None].float())
     found = replace(found, users=torch.zeros_like(found.users))
     blender = Blender(found, [Slot(POPULARITY, 0, [WHOLE])], True, _Q)
     blender.descend(found, torch.arange(len(found)), seed)

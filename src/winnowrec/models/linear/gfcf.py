@@ -30,8 +30,8 @@ class GFCF(Weighted):
 
     def _filters(self, fold: Fold, rank: int) -> tuple[Neighbours, np.ndarray, np.ndarray]:
         design = Design.of(fold.weighted, 0.5, 0.5, damping=0)
-        blocks = gram_rows(design, self.neighbours + 1, self.seed)
-        links = strongest(blocks, design, self.neighbours, torch.ones(design.items))
+        rows = gram_rows(design, self.neighbours + 1, self.seed)
+        links, _ = strongest(rows, design, self.neighbours, torch.ones(design.items))
         vectors, scale = design.spectrum(rank, 6)[1].numpy(), design.scale[:, None]
         inputs, outputs = half_precision(vectors * scale), half_precision(vectors / scale)
         return Neighbours(links=compact(links)), inputs, outputs

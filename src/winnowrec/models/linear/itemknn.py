@@ -32,8 +32,8 @@ class ItemKNN(Weighted):
             sizes = lengths[block.sources, None] * block.at(lengths)
             return block._replace(values=torch.div(block.values, sizes.add_(shrink), out=sizes))
 
-        blocks = map(cosines, gram_rows(design, 3 * self.neighbours, self.seed))
-        links = strongest(blocks, design, self.neighbours, torch.ones(design.items))
+        rows = gram_rows(design, 3 * self.neighbours, self.seed).changed(cosines)
+        links, _ = strongest(rows, design, self.neighbours, torch.ones(design.items))
         return Fitted(self, [Neighbours(links=compact(links))])
 
     def cost(self, fold: Fold) -> Cost:

@@ -1,28 +1,27 @@
 """Rows of a sources-by-items matrix, a block at a time, and the strongest entries of each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
 
 from winnowrec.cleanness.paths import capped
-from winnowrec.core.kernels import add_product
-from winnowrec.core.sparse import entry_rows, half_precision, row_sizes, scale_rows
-from winnowrec.core.threads import map_blocks
-from winnowrec.models.linear.design import Design
+from winnowrec.core.cluster import map_stage
+from winnowrec.core.kernels import add_product, positions
+from winnowrec.core.sparse import half_precision, row_sizes, scale_rows, with_data
+from winnowrec.models.linear.design import Design, row_range
+from winnowrec.models.linear.loops import largest_of_product, subtract_dots
 
 DENSE_CELLS = 1 << 31
 _FEW_CELLS, _CELLS_AN_ENTRY = 1 << 24, 2500
 BLOCK = 128
 """Sources in a dense block."""
 _LONGEST_WALK = 256  # a user with more items is sampled down to this in the sparse product
-_BLOCK_STEPS = 1 << 22  # multiplications in one block of that product
-_BLOCKS_AT_ONCE = 16
-_GATHERED = 1 << 19  # floats of items' vectors at a time, which stay in the cache
+_BLOCK_STEPS = 1 << 23  # multiplications in one block of that product
+_BLOCK_CELLS = 1 << 19
 
 
 class Block(NamedTuple):
@@ -36,16 +35,25 @@ class Block(NamedTuple):
         """A number for each item, in the shape of `values`."""
         return of_items if self.columns is None else of_items[self.columns]
 
-    def minus(self, left: Tensor, right: Tensor) -> "Block":
-        """Subtract `left @ right.T` at the block's entries. `left` has a row for each source."""
+    def minus(self, left: np.ndarray, right: np.ndarray) -> "Block":
+        """Subtract `left @ right.T` at the block's entries, in place. `left` has its rows."""
         if self.columns is None:
-            return self._replace(values=self.values.addmm_(left, right.T, alpha=-1))
-        step = max(1, _GATHERED // (self.columns.shape[1] * left.shape[1]))
-        # Small results kept between the large gathers would fragment the heap by gigabytes.
-        dots = torch.empty_like(self.values)
-        for at, own, out in zip(*(t.split(step) for t in (self.columns, left, dots)), strict=True):
-            out.copy_((own[:, None] @ embedding(at, right).mT)[:, 0])
-        return self._replace(values=(self.values - dots) * (self.values != 0))
+            self.values.addmm_(torch.from_numpy(left), torch.from_numpy(right).T, alpha=-1)
+        else:
+            subtract_dots(self.values.numpy(), self.columns.numpy(), left, right)
+        return self
+
+
+class Rows(NamedTuple):
+    """A matrix that is never held whole."""
+
+    sources: list[np.ndarray]
+    """Those of each block."""
+    block: Callable[[np.ndarray], Block]
+
+    def changed(self, change: Callable[[Block], Block]) -> "Rows":
+        block = self.block
+        return Rows(self.sources, lambda sources: change(block(sources)))
 
 
 def is_dense(sources: int, items: int, entries: int) -> bool:
@@ -56,19 +64,23 @@ def is_dense(sources: int, items: int, entries: int) -> bool:
     return sources * items <= min(DENSE_CELLS, max(_FEW_CELLS, _CELLS_AN_ENTRY * entries))
 
 
-def source_blocks(design: Design) -> Iterator[tuple[Tensor, sp.csr_array]]:
-    """The sources in dense blocks, each with its rows of `X^T`."""
-    for sources in torch.arange(design.sources).split(BLOCK):
-        yield sources, design.transpose[int(sources[0]) : int(sources[-1]) + 1]
+def dense_rows(design: Design, values: Callable[[np.ndarray, sp.csr_array], Tensor]) -> Rows:
+    """Whole rows, whose `values` come from some sources and their rows of `X^T`."""
+    transpose = design.transpose
+
+    def block(sources: np.ndarray) -> Block:
+        rows = row_range(transpose, sources[0], sources[-1] + 1)
+        return Block(torch.tensor(sources), values(sources, rows))
+
+    return Rows(np.split(np.arange(design.sources), range(BLOCK, design.sources, BLOCK)), block)
 
 
-def gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
+def gram_rows(design: Design, candidates: int, seed: int) -> Rows:
     """The rows of `X^T X`: whole if `is_dense`, or else the largest `candidates` of each."""
     if not is_dense(*design.sizes[1:]):
-        yield from _sparse_gram_rows(design, candidates, seed)
-        return
-    for sources, rows in source_blocks(design):
-        yield Block(sources, dense_product(rows, design.of_items))
+        return _sparse_gram_rows(design, candidates, seed)
+    of_items = design.of_items
+    return dense_rows(design, lambda _, rows: dense_product(rows, of_items))
 
 
 def dense_product(left: sp.csr_array, right: sp.csr_array) -> Tensor:
@@ -77,57 +89,55 @@ def dense_product(left: sp.csr_array, right: sp.csr_array) -> Tensor:
     return torch.from_numpy(product)
 
 
-def _sparse_gram_rows(design: Design, candidates: int, seed: int) -> Iterator[Block]:
-    whole = design.of_items
+def _sparse_gram_rows(design: Design, candidates: int, seed: int) -> Rows:
+    whole, holders, items = design.of_items, design.transpose, design.items
     walked = capped(whole, _LONGEST_WALK, np.random.default_rng(seed))
-    walked.indptr = walked.indptr.astype(walked.indices.dtype)
     walked = scale_rows(walked, np.maximum(row_sizes(whole) / _LONGEST_WALK, 1))
-    holders = design.transpose
-    steps = np.bincount(entry_rows(holders), row_sizes(walked)[holders.indices], design.sources)
-    order = np.argsort(steps, kind="stable")  # rows of like length share a block, and pad little
-    ends = np.cumsum(steps[order].clip(1, design.items)) // _BLOCK_STEPS
-    bounds = [0, *(np.flatnonzero(np.diff(ends)) + 1), len(order)]
-    spans = list(map(slice, bounds, bounds[1:]))
+    steps = with_data(holders, np.ones(holders.nnz, np.float32)) @ row_sizes(walked)
+    widths = steps.clip(1, candidates).astype(int)
+    order = np.argsort(widths, kind="stable")  # rows of like length share a block, and pad little
+    load = np.cumsum((steps / _BLOCK_STEPS + widths / _BLOCK_CELLS)[order]).astype(int)
+    left, right = ((positions(m.indptr), positions(m.indices), m.data) for m in (holders, walked))
 
-    def strongest_shared(span: slice) -> Block:
-        product = holders[order[span]] @ walked
-        sizes = np.diff(product.indptr)
-        filled = np.arange(max(1, sizes.max())) < sizes[:, None]
-        values, columns = np.zeros(filled.shape, np.float32), np.zeros(filled.shape, np.int32)
-        values[filled], columns[filled] = product.data, product.indices
-        if values.shape[1] > candidates:
-            top = np.argpartition(values, -candidates, axis=1)[:, -candidates:]
-            values, columns = (np.take_along_axis(array, top, 1) for array in (values, columns))
-        return Block(*map(torch.from_numpy, (order[span], values, columns.astype(np.int64))))
+    def block(sources: np.ndarray) -> Block:
+        shape = len(sources), widths[sources[-1]]
+        values, columns = np.zeros(shape, np.float32), np.zeros(shape, np.int64)
+        largest_of_product(sources, left, right, items, values, columns)
+        return Block(torch.tensor(sources), torch.from_numpy(values), torch.from_numpy(columns))
 
-    for start in range(0, len(spans), _BLOCKS_AT_ONCE):
-        yield from map_blocks(strongest_shared, spans[start : start + _BLOCKS_AT_ONCE])
+    return Rows(np.split(order, np.flatnonzero(np.diff(load)) + 1), block)
 
 
 def strongest(
-    blocks: Iterable[Block], design: Design, count: int, item_scale: Tensor
-) -> sp.csr_array:
+    rows: Rows, design: Design, count: int, item_scale: Tensor
+) -> tuple[sp.csr_array, Tensor]:
     """For each source, the `count` other items with the largest `|value| * item_scale[item]`.
 
-    The entries kept are multiplied by `item_scale`. The blocks are overwritten.
+    The entries kept are multiplied by `item_scale`. Then comes the diagonal, of whole rows only.
     """
-    count = min(count, design.items)
-    values = torch.zeros(design.sources, count)
-    columns = torch.zeros(design.sources, count, dtype=torch.int32)
-    for block in blocks:
-        weighted = block.values.mul_(block.at(item_scale))
+    items, count, block_of = design.items, min(count, design.items), rows.block
+
+    def of_block(sources: np.ndarray) -> tuple[np.ndarray, ...]:
+        block, diagonal = block_of(sources), torch.zeros(len(sources))
         if block.columns is None:
-            own = block.sources[block.sources < design.items]
-            weighted[torch.arange(len(own)), own] = 0
+            own = block.sources[block.sources < items]
+            at = torch.arange(len(own)), own
+            diagonal[: len(own)], block.values[at] = block.values[at], 0
         else:
-            weighted *= block.columns != block.sources[:, None]
+            block.values.mul_(block.columns != block.sources[:, None])
+        weighted = block.values.mul_(block.at(item_scale))
         top = largest(weighted.abs(), count)
         found = top if block.columns is None else block.columns.gather(1, top)
-        values[block.sources, : top.shape[1]] = weighted.gather(1, top)
-        columns[block.sources, : top.shape[1]] = found.int()
-    indptr = np.arange(design.sources + 1, dtype=np.min_scalar_type(-values.numel() - 1)) * count
-    entries = values.numpy().ravel(), columns.numpy().ravel(), indptr
-    return sp.csr_array(entries, (design.sources, design.items))
+        return weighted.gather(1, top).numpy(), found.int().numpy(), diagonal.numpy()
+
+    shape, diagonal = (design.sources, count), np.zeros(design.sources, np.float32)
+    values, columns = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+    for sources, found in zip(rows.sources, map_stage(of_block, rows.sources), strict=True):
+        at = sources, slice(found[0].shape[1])
+        values[at], columns[at], diagonal[sources] = found
+    indptr = np.arange(design.sources + 1, dtype=np.min_scalar_type(-values.size - 1)) * count
+    links = sp.csr_array((values.ravel(), columns.ravel(), indptr), (design.sources, items))
+    return links, torch.from_numpy(diagonal[:items])
 
 
 def largest(sizes: Tensor, count: int) -> Tensor:

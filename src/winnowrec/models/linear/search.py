@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from winnowrec.core.significance import beats
-from winnowrec.core.sparse import entry_rows, scale_columns
+from winnowrec.core.sparse import entry_rows, scale_columns, sizes_of
 from winnowrec.models.linear.design import Design, shared
 from winnowrec.models.linear.filters import Filter, broad_count, log_popularity, slope
 from winnowrec.models.linear.links import dense_product, largest
@@ -25,6 +25,7 @@ from winnowrec.training.shortlist import Shortlist
 
 _PLACES, _BLOCK = 150, 128
 _PRODUCTS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
+_FEW_REACHED = 0.08  # of all users; a step to one of them costs several times its share of all
 _MIN_USERS, _MIN_HITS = 640, 30
 _BANDS = (0, 1, 3, 8, 16, 32, 64, 128, 256)  # the direction at which each starts
 _STEPS, _RATE, _HITS_A_STEP, _SOFTNESS = 50, 0.2, 512, 0.1
@@ -173,7 +174,10 @@ def _descend(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
 
 
 def _walks(design: Design, inputs: sp.csr_array) -> Tensor:
-    """`x G` for a few users' rows x."""
+    """`x G` for a few users' rows x. Where they reach few other users, only those are followed."""
+    reached = sizes_of(design.transpose, inputs.indices).sum() / inputs.shape[0]
+    if reached < _FEW_REACHED * design.matrix.shape[0]:
+        return dense_product(inputs @ design.transpose, design.of_items)
     return design.to_items.multiply(dense_product(inputs, design.transpose).T).T
 
 

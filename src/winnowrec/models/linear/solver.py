@@ -5,8 +5,6 @@ side of X can be inverted. Elsewhere it uses that `g / (g + shrink)` is nearly a
 over the small eigenvalues g that are left.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -18,10 +16,10 @@ from winnowrec.models.linear.design import Design, shared
 from winnowrec.models.linear.filters import slope
 from winnowrec.models.linear.links import (
     BLOCK,
-    Block,
+    Rows,
     dense_product,
+    dense_rows,
     gram_rows,
-    source_blocks,
     strongest,
 )
 
@@ -41,32 +39,36 @@ def remainder(
     """
     values, vectors = spectrum
     gains, of_items = values / (values + shrink), vectors[: design.items]
+    line, tables = slope(values, shrink), (vectors.numpy(), of_items.numpy())
     if exact:
-        diagonal = torch.zeros(design.items)
-        rows, known = _exact_rows(design, shrink, diagonal), gains
+        rows, known = _exact_rows(design, shrink), gains
     else:
-        line = slope(values, shrink)
-        diagonal = design.gram_diagonal() * line + of_items.square() @ (gains - line * values)
         rows, known, item_scale = gram_rows(design, 2 * neighbours, seed), values, item_scale * line
-    blocks = (block.minus(vectors[block.sources] * known, of_items) for block in rows)
-    return strongest(blocks, design, neighbours, item_scale), diagonal
+    rows = rows.changed(
+        lambda block: block.minus(tables[0][block.sources.numpy()] * known.numpy(), tables[1])
+    )
+    links, diagonal = strongest(rows, design, neighbours, item_scale)
+    if not exact:
+        diagonal, gains = design.gram_diagonal() * line, gains - line * values
+    squares = np.einsum("ij,ij,j->i", tables[1], tables[1], gains.numpy())
+    return links, diagonal + torch.from_numpy(squares)
 
 
-def _exact_rows(design: Design, shrink: float, diagonal: Tensor) -> Iterator[Block]:
-    """The rows of B. Its diagonal is written to `diagonal` on the way."""
-    by_users = design.matrix.shape[0] < design.sources
-    sides = design.matrix, design.transpose
-    inverse = _inverse(dense_product(*(sides if by_users else sides[::-1])), shrink)
-    for sources, rows in source_blocks(design):
-        items = sources[sources < design.items]
-        own = torch.arange(len(items)), items
+def _exact_rows(design: Design, shrink: float) -> Rows:
+    """The rows of B."""
+    by_users, items = design.matrix.shape[0] < design.sources, design.items
+    sides, to_items = (design.matrix, design.transpose), design.to_items
+    inverse = _inverse(dense_product(*(sides if by_users else sides[::-1])), shrink).numpy()
+
+    def values(sources: np.ndarray, rows: sp.csr_array) -> Tensor:
         if by_users:  # B = X^T (X X^T + shrink)^-1 X
-            values = design.to_items.multiply(shared(rows).multiply(inverse).T).T.contiguous()
-        else:  # B = I - shrink (G + shrink)^-1
-            values = inverse[sources, : design.items] * -shrink
-            values[own] += 1
-        diagonal[items] = values[own]
-        yield Block(sources, values)
+            solved = shared(rows).multiply(torch.from_numpy(inverse))
+            return to_items.multiply(solved.T).T.contiguous()
+        found, own = inverse[sources, :items] * np.float32(-shrink), sources[sources < items]
+        found[np.arange(len(own)), own] += 1  # B = I - shrink (G + shrink)^-1
+        return torch.from_numpy(found)
+
+    return dense_rows(design, values)
 
 
 def _inverse(square: Tensor, shrink: float) -> Tensor:

@@ -10,6 +10,8 @@ from winnowrec.strays.judge import Judge
 
 
 def evidence_of(events: Interactions, social: csr_array | None) -> Evidence:
+    if events.rating is None and not events.signals:
+        return Evidence(events, social)
     return Evidence(events, social, Scales.of(events.without("time"), 1).grade(events))
 
 

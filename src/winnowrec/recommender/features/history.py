@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.sparse import firsts, with_data
+from winnowrec.core.sparse import firsts, order_within, with_data
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.scales import Scales
 
@@ -117,9 +117,9 @@ def in_sequence(events: Interactions) -> tuple[np.ndarray, np.ndarray]:
     An event without a time comes before those that have one.
     """
     names = [name for name in ("order", "time") if name in events.columns]
-    keys = [np.nan_to_num(events.columns[name], nan=-np.inf) for name in names] + [events.user]
-    order = np.lexsort(keys)
-    return order, np.any([firsts(key[order]) for key in keys], axis=0)
+    keys = [np.nan_to_num(events.columns[name], nan=-np.inf) for name in names]
+    order = order_within(events.user, keys)
+    return order, np.any([firsts(events.user), *(firsts(key[order]) for key in keys)], axis=0)
 
 
 def steps_back(events: Interactions, counted: np.ndarray | None = None) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What is known of each item now: how many users took it lately, its age and its ratings."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from winnowrec.data.interactions import Interactions, Role
@@ -28,19 +30,48 @@ FEATURES = (
 CURVED = {"users, curved": "users", "users lately, curved": "users, half-life 1"}
 LATELY = 0.05
 """The share of all events that "popular lately" looks at."""
+_RATING, _BLOCK = FEATURES.index("rating"), 1 << 20  # events counted at a time
 
 
 def item_features(events: Interactions, scales: Scales) -> np.ndarray:
     """Items by `FEATURES`. Counts are logarithms, and the rating is a mean percentile."""
-    table = np.zeros((events.n_items, len(FEATURES)), np.float32)
+    sums = np.zeros((len(FEATURES), events.n_items), np.float32)
+    ages, rated = np.zeros((2, events.n_items), np.float32)
+    viewed = bool((events.liked & (events.column("role") != Role.TAKEN)).any())
+    users = np.unique(events.indptr.searchsorted(np.arange(0, len(events), _BLOCK)))
+    for first, last in pairwise([*users, events.shape[0]]):
+        some = events if len(users) == 1 else events.of_users(np.arange(first, last))
+        _add_counts(sums, ages, rated, some, scales, viewed)
+    rating = sums[_RATING] / (rated + 3)
+    sums[_RATING] = 0
+    np.log1p(sums, out=sums)[_RATING] = rating
+    if scales.timed:
+        sums[FEATURES.index("age")] = np.log(np.minimum(ages, 10) + 1 / 16)
+    return with_curves(np.ascontiguousarray(sums.T))
+
+
+def _add_counts(
+    sums: np.ndarray,
+    released: np.ndarray,
+    rated: np.ndarray,
+    events: Interactions,
+    scales: Scales,
+    viewed: bool,
+) -> None:
+    """Add some users' share of each feature's sum, and of the items' ages and counts of ratings.
+
+    The goal is counted apart only in a log where some items were merely `viewed`.
+    """
     likes = events.select(events.liked)
     last = np.roll(likes.first_of_pair, -1)  # a user counts once for an item, at their latest like
     every_age = scales.age(events)
     user, ages = likes.user[last], every_age[events.liked]
 
-    def put(name: str, counts: np.ndarray | float, of: np.ndarray = last) -> None:
-        sums = np.bincount(likes.item[of], counts * likes.weight[of], events.n_items)
-        table[:, FEATURES.index(name)] = np.log1p(sums)
+    item, weight = likes.item[last].astype(np.intp), likes.weight[last]
+
+    def put(name: str, counts: np.ndarray | float, of: np.ndarray | None = None) -> None:
+        at, own = (item, weight) if of is None else (likes.item[of], likes.weight[of])
+        sums[FEATURES.index(name)] += np.bincount(at, counts * own, events.n_items)
 
     put("users", 1)
     if scales.timed:
@@ -48,32 +79,26 @@ def item_features(events: Interactions, scales: Scales) -> np.ndarray:
             put(f"users, half-life {half_life:g}", halved(ages[last], half_life))
         lately = halved(ages[last], 1 / 2)
         put("light users lately", lately / np.sqrt(1 + np.bincount(user, lately)[user]))
-        joined, released = (
-            np.zeros(events.shape[0], np.float32),
-            np.zeros(events.n_items, np.float32),
-        )
+        joined = np.zeros(events.shape[0], np.float32)
         np.maximum.at(joined, likes.user, ages)
         np.maximum.at(released, events.item, every_age)  # A bad rating dates it too.
         new = halved(joined[user] - ages[last], 1 / 2)
         put("newcomers lately", new * lately)
         put("newcomers", new * halved(ages[last], 4))
-        table[:, FEATURES.index("age")] = np.log(np.minimum(released, 10) + 1 / 16)
     if scales.timed or "order" in events.columns:
         steps = steps_back(likes)[last]
         put("last in histories", halved(steps, 1))
         put("late in histories", halved(steps, 4))
-    if (rated := ~np.isnan(rating := scales.grade(events))).any():
-        item, weight = events.item[rated], events.weight[rated]
-        sums, counts = (
-            np.bincount(item, w, events.n_items) for w in (rating[rated] * weight, weight)
-        )
-        table[:, FEATURES.index("rating")] = sums / (counts + 3)
-    if not (taken := likes.column("role") == Role.TAKEN).all():
+    if (graded := ~np.isnan(rating := scales.grade(events))).any():
+        at, own = events.item[graded], events.weight[graded]
+        sums[_RATING] += np.bincount(at, rating[graded] * own, events.n_items)
+        rated += np.bincount(at, own, events.n_items)
+    if viewed:
+        taken = likes.column("role") == Role.TAKEN
         put("goal", 1, taken)
         put("goal lately", halved(ages[taken], 1), taken)
     if not last.all():
         put("repeats", 1, ~last)
-    return with_curves(table)
 
 
 def with_curves(table: np.ndarray) -> np.ndarray:

@@ -88,10 +88,14 @@ def transition_links(
     Two likes that lie d steps apart count `d ** -0.5`, less the older they are, and `backward`
     times as much against their order. A link is divided by powers of both items' totals.
     """
-    likes = events.select(events.liked)
-    if len(likes) > _MAX_EVENTS:
-        ages = scales.age(likes) if scales.timed else likes.user
-        likes = likes.select(np.argsort(np.argsort(ages, kind="stable")) < _MAX_EVENTS)
+    liked = events.liked
+    if np.count_nonzero(liked) > _MAX_EVENTS:
+        late = np.nan_to_num(events.column("time"), nan=-np.inf) if scales.timed else -events.user
+        oldest = np.partition(late[liked], -_MAX_EVENTS)[-_MAX_EVENTS]
+        later, tied = liked & (late > oldest), np.flatnonzero(liked & (late == oldest))
+        later[tied[: _MAX_EVENTS - np.count_nonzero(later)]] = True
+        liked = later
+    likes = events.select(liked)
     order, begins = in_sequence(likes)
     moment = np.cumsum(begins)
     # The events of one moment are shuffled, so that neighbouring ids are not linked more.
