@@ -7,21 +7,20 @@ import numpy as np
 from winnowrec.data.interactions import Interactions, Role
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.recommender.features.trends import (
-    CURVED,
+    AGE,
+    FADING,
     FEATURES,
-    HALF_LIVES,
+    NO_COUNTS,
+    age_feature,
+    ages_of,
     item_features,
-    with_curves,
+    with_derived,
 )
 from winnowrec.recommender.parts import Transitions
 
-_FADING = {f"users, half-life {half_life:g}": half_life for half_life in HALF_LIVES}
-_FADING |= {"light users lately": 1 / 2, "newcomers lately": 1 / 2, "newcomers": 4}
-_FADING |= {"goal lately": 1}
-_HALF_LIVES = np.array([_FADING.get(name, np.inf) for name in FEATURES])
-_COUNTS = np.array([name not in ("age", "rating", *CURVED) for name in FEATURES])
-_AGE, _GOAL, _LASTING = map(FEATURES.index, ("age", "goal", "users, half-life 4"))
-_YOUNGEST = 1 / 16
+_HALF_LIVES = np.array([FADING.get(name, np.inf) for name in FEATURES])
+_COUNTS = np.array([name not in NO_COUNTS for name in FEATURES])
+_GOAL, _LASTING = map(FEATURES.index, ("goal", "users, half-life 4"))
 _KNOTS = 32  # added to the scale of ages at a time
 
 
@@ -36,7 +35,7 @@ class Trends:
         self._sums = np.expm1(self.features[:, _COUNTS])
         self._linked = self._totals()
         self._has_goal = bool(self.features[:, _GOAL].any())
-        self._ages = np.where(self._sums[:, 0] > 0, self._age_of(self.features), -np.inf)
+        self._ages = np.where(self._sums[:, 0] > 0, ages_of(self.features), -np.inf)
 
     def advance(self, times: np.ndarray, weights: np.ndarray) -> None:
         """Let later events pass, whose rising `times` these are. `weights` are in periods."""
@@ -61,12 +60,12 @@ class Trends:
         old, new = (self._of(events, items) for events in (before, after))
         self._sums[items] += np.expm1(new[:, _COUNTS]) - np.expm1(old[:, _COUNTS])
         liked = items[new[:, 0] > 0]
-        self._ages[liked] = np.maximum(self._ages[liked], self._age_of(new[new[:, 0] > 0]))
+        self._ages[liked] = np.maximum(self._ages[liked], ages_of(new[new[:, 0] > 0]))
         features = self.features.copy()
         features[:, _COUNTS] = np.log1p(np.maximum(self._sums, 0, out=self._sums))
         if self.scales.timed:
-            features[:, _AGE] = np.log(self._ages.clip(0, 10) + _YOUNGEST)
-        self.features = with_curves(features)
+            features[:, AGE] = age_feature(self._ages)
+        self.features = with_derived(features)
 
     def _of(self, events: Interactions, items: np.ndarray) -> np.ndarray:
         """The features of these items, by these events alone."""
@@ -76,9 +75,6 @@ class Trends:
             user, item = np.array([shape[0] - 1]), np.array([len(items)])
             events = events.joined(Interactions.of(user, item, shape, role=one * Role.INTEREST))
         return item_features(events, self.scales)[:-1]
-
-    def _age_of(self, features: np.ndarray) -> np.ndarray:
-        return np.exp(features[:, _AGE], dtype=np.float64) - _YOUNGEST
 
     def _totals(self) -> np.ndarray:
         return np.expm1(self.features[:, _LASTING if self.scales.timed else 0])

@@ -15,7 +15,7 @@ from winnowrec.core.sparse import row_sizes
 from winnowrec.models.auto.members import ModelMember
 from winnowrec.models.auto.notes import friendship_note
 from winnowrec.models.denoising import Denoising
-from winnowrec.models.linear.ridge import Ridge
+from winnowrec.models.linear.ridge import LARGE, Ridge
 from winnowrec.recommender import Part
 from winnowrec.training import Fitted, Fold, Model, Run
 
@@ -56,7 +56,7 @@ def tuned_ridge(model: Ridge, fold: Fold, run: Run) -> tuple[Candidate, list[str
         if run.seconds_left < 0 or not beats(other.ndcg, ridge.ndcg, 0.5):
             break
         model, ridge = model.replace(strength=strength), other
-    if not fold.has_ties:
+    if not fold.has_ties or fold.matrix.nnz >= LARGE:  # The search has tried the friends too.
         return ridge, [], run
     if run.seconds_left < seconds:
         return ridge, ["The budget left no time to test whether the friendships helped."], run

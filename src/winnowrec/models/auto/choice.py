@@ -11,7 +11,7 @@ import torch
 
 from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, Share, Slot, blended
-from winnowrec.models.auto.descent import Blender
+from winnowrec.models.auto.descent import HELD_ROWS, NEW_USERS, NEXT_PERIOD, Aim, Blender
 from winnowrec.models.auto.examples import Examples, examples
 from winnowrec.models.auto.members import POPULARITY, REPEATS, Member, Members
 from winnowrec.models.auto.terms import WHOLE, terms_of
@@ -20,7 +20,6 @@ from winnowrec.recommender.features.trends import item_features
 from winnowrec.training import Fold, Run
 from winnowrec.training.validation import Validation
 
-_Q_KNOWN, _Q_NEW = 0.4, 0.55  # new users all share one list, so only its very top matters
 MIN_USERS = 50
 """With fewer validation users, no comparison of blends means anything."""
 _MIN_REPEATS = 20  # held-out repeats, below which their weights are not learned
@@ -69,9 +68,10 @@ def known_users_blend(periods: Sequence[Period], seed: int) -> Choice:
     """The blend for users who have a history. The latest period comes first."""
     latest, validations = periods[0], [period.fold.validation for period in periods]
     slots = [slot for slot in latest.slots() if slot.member.is_validated(latest.fold)]
-    choice = _cross_fitted(periods, validations, slots, _Q_KNOWN, seed)
+    aim = NEXT_PERIOD if latest.fold.by == "time" else HELD_ROWS
+    choice = _cross_fitted(periods, validations, slots, aim, seed)
     if len(others := [slot for slot in slots if not slot.member.on_trial]) < len(slots):
-        without = _cross_fitted(periods, validations, others, _Q_KNOWN, seed)
+        without = _cross_fitted(periods, validations, others, aim, seed)
         if len(without.ndcg) >= MIN_USERS and not beats(choice.ndcg, without.ndcg, 1):
             choice = without
     return choice._replace(blend=_with_fallbacks(latest, choice.blend))
@@ -132,7 +132,7 @@ def new_users_blend(periods: Sequence[Period], seed: int) -> Choice | None:
     validations = [v for period in periods if (v := period.fold.newcomers) is not None]
     if not periods:
         return None
-    return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], _Q_NEW, seed)
+    return _cross_fitted(periods, validations, [Slot(POPULARITY, 0, [WHOLE])], NEW_USERS, seed)
 
 
 def starting_blend(
@@ -195,7 +195,7 @@ def _cross_fitted(
     periods: Sequence[Period],
     validations: Sequence[Validation],
     slots: list[Slot],
-    q: float,
+    aim: Aim,
     seed: int,
 ) -> Choice:
     """Each half of the latest users is scored with weights from all the other examples."""
@@ -208,10 +208,10 @@ def _cross_fitted(
         examples(validation, period.members, slots, period.features, likely(period, start))
         for period, validation in zip(periods, validations, strict=True)
     ]
-    latest, found = len(pieces[0]), Examples.joined(pieces)
+    latest, found = len(pieces[0]), Examples.joined([p.tempered(aim.tempering) for p in pieces])
     del pieces
     rows, ndcg = torch.arange(len(found)), np.empty(len(validations[0].users))
-    blender = Blender(found, slots, recent, q)
+    blender = Blender(found, slots, recent, aim)
     halves = [deepcopy(blender), deepcopy(blender)]
     for half, learner in enumerate(halves):
         learner.descend(found, rows[(rows >= latest) | (rows % 2 != half)], seed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,20 +15,44 @@ from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
 from winnowrec.ops.sampling import batches
 from winnowrec.recommender.features.history import AGES, LIKE, RATING, REJECTION, STEPS
-from winnowrec.recommender.features.trends import FEATURES
+from winnowrec.recommender.features.trends import AGE, FEATURES
+from winnowrec.recommender.features.trends import RATING as MEAN_RATING
 
 _RATE, _BATCH = 0.08, 256
 _POLISH = 0.3  # of the rate, for the last descent
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
 _MIN_STEPS, _MAX_STEPS = 20, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
-_PULLS = {"levels": 0.3, "link": 0.3, "trend": 3, "shared_trend": 3}  # beside 1 for the others
+_PULLS = {"levels": 0.3, "link": 0.3}  # beside 1 for the others, and an aim's for the trends
 _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part
 _RECENT = {(LIKE, decay): 0.3 for decay in (0, STEPS[1], STEPS[2], AGES[2])} | {WHOLE: 0.3}
 _LASTING = {(LIKE, 0): 1.0, WHOLE: 1.0}
 _LATELY = [FEATURES.index(f"users, half-life {half_life}") for half_life in (0.25, 1)]
-_RATING = FEATURES.index("rating")
+_FLEETING = [FEATURES.index(name) for name in ("regulars just now", "just released")]
 _MIN_SIZE = 0.2  # of a term beside its plain part; a rarer term is not scaled up further
+
+
+class Aim(NamedTuple):
+    """What a blend is to predict, as settings of its loss."""
+
+    q: float = 0.4
+    """That of the generalised cross-entropy. Near 0 it is the plain one, and the higher it is, the
+    more the loss looks at the top of the lists alone."""
+    trend_pulls: tuple[float, float] = 3, 3
+    """How hard each slot's own trend is held to its start, and the trend that they share."""
+    age: float = 1.0
+    """How freely the weight of an item's age may move."""
+    tempering: float = 0.0
+    """The power of `Examples.tempered`."""
+    fleeting: bool = False
+    """Whether the features count that say something only for minutes."""
+
+
+HELD_ROWS = Aim()
+NEXT_PERIOD = Aim(trend_pulls=(24, 6), age=0.3, tempering=0.3)
+"""A period has few hit items however many users it has, so their traits are easily overlearned."""
+NEW_USERS = Aim(0.3)
+NEXT_EVENT = Aim(0.1, fleeting=True)
 
 
 class Blender(nn.Module):
@@ -39,7 +64,7 @@ class Blender(nn.Module):
     """
 
     def __init__(
-        self, examples: Examples, slots: Sequence[Slot], recent: bool, q: float = 0.4
+        self, examples: Examples, slots: Sequence[Slot], recent: bool, aim: Aim = HELD_ROWS
     ) -> None:
         """Start the weights at their usual values.
 
@@ -47,15 +72,17 @@ class Blender(nn.Module):
             examples: They show the usual size of each score and feature.
             slots: What is blended. One that is a whole member only gets a weight.
             recent: Whether to start from recent events and trends, or from lasting tastes.
-            q: That of the generalised cross-entropy. At 0 it is the plain one, and the higher it
-                is, the more the loss looks at the top of the lists alone.
+            aim: What the examples' targets are.
         """
         super().__init__()
         self.slots, self.sizes = slots, [len(slot.terms) for slot in slots]
-        self.q = q
+        self.q, (own, shared) = aim.q, aim.trend_pulls
+        self.pulls = _PULLS | {"trend": own, "shared_trend": shared}
         self.slot_of = torch.repeat_interleave(torch.tensor(self.sizes))
         listed = examples.features.mT[examples.log_counts == 0]
         self.item_mean, self.item_unit = _standard(listed, 0.3)
+        self.item_unit[AGE] *= aim.age
+        self.item_unit[_FLEETING] *= aim.fleeting
         self.user_mean, self.user_unit = _standard(examples.users, 0.3)
         self.term_unit = _term_units(examples, slots)
         self.active, self.free = (
@@ -127,7 +154,7 @@ class Blender(nn.Module):
         return (loss + tangent) * (steepest / max(float(examples.evidence[rows].sum()), 1e-9))
 
     def penalty(self) -> Tensor:
-        terms = [_PULLS.get(name, 1) * value.square().sum() for name, value in self.change.items()]
+        terms = [self.pulls.get(n, 1) * value.square().sum() for n, value in self.change.items()]
         return _PRIOR * torch.stack(terms).sum()
 
     def descend(self, examples: Examples, rows: Tensor, seed: int, rate: float = 1.0) -> None:
@@ -149,7 +176,7 @@ class Blender(nn.Module):
             optimiser.zero_grad()
             self.change["weights"].data.clamp_(floor - self.start["weights"], ceiling)
             for name in ("trend", "shared_trend"):  # a bad rating must not lift an item
-                self.change[name].data[_RATING].clamp_(min=0)
+                self.change[name].data[MEAN_RATING].clamp_(min=0)
 
     def polish(self, examples: Examples, rows: Tensor, seed: int) -> None:
         """Drop the members with little influence, and then learn from these rows, more gently."""

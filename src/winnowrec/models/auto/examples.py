@@ -1,7 +1,7 @@
 """What the blend learns from: a shortlist of items for each validation user, term by term."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 
 import numpy as np
@@ -52,6 +52,14 @@ class Examples:
 
     def select(self, rows: Tensor) -> "Examples":
         return Examples(*(getattr(self, f.name).index_select(0, rows) for f in fields(self)))
+
+    def tempered(self, power: float) -> "Examples":
+        """With less weight on each target, the more hundredths of all targets its item has."""
+        if not power or not (total := self.targets.sum()):
+            return self
+        shares = torch.bincount(self.items.ravel(), self.targets.ravel())[self.items] / total
+        targets = self.targets * (1 + 100 * shares) ** -power
+        return replace(self, targets=targets * (total / targets.sum()))
 
     @classmethod
     def joined(cls, pieces: Sequence["Examples"]) -> "Examples":

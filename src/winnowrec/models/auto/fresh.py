@@ -9,7 +9,7 @@ import torch
 from winnowrec.core.significance import beats
 from winnowrec.models.auto.blend import Blend, Slot
 from winnowrec.models.auto.choice import Period, likely, repeats_blend, starting_blend
-from winnowrec.models.auto.descent import Blender
+from winnowrec.models.auto.descent import NEXT_EVENT, Blender
 from winnowrec.models.auto.examples import Examples, examples
 from winnowrec.models.auto.members import POPULARITY, Member
 from winnowrec.models.auto.terms import WHOLE
@@ -21,7 +21,6 @@ from winnowrec.training.next_events import cuts
 
 _MIN_MOMENTS = 200
 _CHECKED = slice(0, None, 4)  # of each cut's moments, which the first descent does not learn from
-_Q = 0.25
 _TOTALS = FEATURES.index("users, half-life 4")
 
 
@@ -50,7 +49,7 @@ def next_event_blend(
     checked = torch.cat([torch.arange(len(piece)) % _CHECKED.step == 0 for piece in pieces])
     joined, rows = Examples.joined(pieces), torch.arange(len(checked))
     del pieces
-    blender = Blender(joined, slots, True, _Q)
+    blender = Blender(joined, slots, True, NEXT_EVENT)
     blender.descend(joined, rows[~checked], seed)
     ndcg, old = (
         np.concatenate([v.per_user(cut.parts(blend), _CHECKED) for cut, v in usable])
@@ -82,7 +81,7 @@ def _trend_alone(found: Examples, seed: int) -> Blend:
     """What comes next for somebody of whom nothing is known."""
     found = replace(found, scores=(found.log_counts > -torch.inf)[:, None].float())
     found = replace(found, users=torch.zeros_like(found.users))
-    blender = Blender(found, [Slot(POPULARITY, 0, [WHOLE])], True, _Q)
+    blender = Blender(found, [Slot(POPULARITY, 0, [WHOLE])], True, NEXT_EVENT)
     blender.descend(found, torch.arange(len(found)), seed)
     return blender.blend(found)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from torch.nn.functional import normalize
 
-from winnowrec.core.sparse import row_sizes
+from winnowrec.core.sparse import half_precision, row_sizes
 from winnowrec.data import Role
-from winnowrec.recommender import Bias, Friends, Part
+from winnowrec.ops.spectral import truncated_svd
+from winnowrec.recommender import Bias, Factors, Friends, Part
 from winnowrec.recommender.parts import (
     Attributes,
     Due,
@@ -21,6 +23,7 @@ from winnowrec.recommender.parts import (
 from winnowrec.training import Fold, Model, Run
 
 _SHORT = 6  # items in the mean history
+_RANK = 64
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,13 @@ class Detours(Sequences):
         return fold.is_ordered and sizes.sum() < _SHORT * np.count_nonzero(sizes)
 
     def learn(self, fold: Fold, run: Run) -> list[Part]:
-        return [TwoSteps.of(fold.events, fold.scales)]
+        """Two steps along the transitions, and vectors of the company that each item keeps."""
+        links = Transitions.of(fold.events, fold.scales).links
+        if not links.nnz:
+            return [TwoSteps.along(links)]
+        directions, sizes, _ = truncated_svd((links + links.T).sqrt(), _RANK)
+        vectors = half_precision(normalize(directions * sizes, eps=1e-4).numpy())
+        return [TwoSteps.along(links), Factors(items=vectors, inputs=vectors.copy())]
 
 
 class Viewed(Member):

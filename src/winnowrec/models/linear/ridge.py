@@ -22,6 +22,7 @@ _PATHS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
 }
 _DEFAULTS = {"friend_weight": 0.4, "item_power": 0.3, "user_power": 0.25}  # without validation
 _POPULARITY_OFFSET = -0.2  # the default popularity power minus the item power
+LARGE = 5_000_000  # likes, from which a fit makes only the comparisons that often matter
 _ROWS_A_DIRECTION, _MAX_TABLE = 1000, 1 << 25  # a higher rank is tried only within both
 
 
@@ -98,6 +99,8 @@ class Ridge(Regression):
 
 
 def _can_help(name: str, value: float, fold: Fold) -> bool:
+    if name.endswith("_power"):  # On a period they seldom win, and each costs a spectrum.
+        return fold.by != "time" or fold.matrix.nnz < LARGE
     if name == "rank":
         users, items = fold.matrix.shape
         return value <= min(fold.matrix.nnz / _ROWS_A_DIRECTION, _MAX_TABLE / max(users, items))

@@ -68,10 +68,14 @@ class TwoSteps(Counted):
 
     @classmethod
     def of(cls, events: Interactions, scales: Scales) -> Self:
-        step = largest_in_rows(Transitions.of(events, scales).links, _BRANCHES)
+        return cls.along(Transitions.of(events, scales).links)
+
+    @classmethod
+    def along(cls, transitions: csr_array) -> Self:
+        step = largest_in_rows(transitions, _BRANCHES)
         step = scale_rows(step, 1 / (step.sum(axis=1) + np.float32(1e-9)))
         blocks = []
-        for start in range(0, events.n_items, _BLOCK):
+        for start in range(0, step.shape[0], _BLOCK):
             reached = step[start : start + _BLOCK] @ step
             reached.data *= reached.indices != start + entry_rows(reached)
             blocks.append(largest_in_rows(reached, _LINKS))
