@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from winnowrec.core.kernels import positions
 from winnowrec.core.sparse import firsts, order_within, pair_keys, stable_order
 from winnowrec.data.interactions import Interactions, Role
 
@@ -64,7 +65,7 @@ class Evidence:
         scale = ((np.diff(item_starts) + 2.0) ** -0.5).astype(np.float32)
         ties = csr_array((users, users), dtype=np.float32) if self.social is None else self.social
         friends = ties.indptr.astype(np.int64), ties.indices.astype(np.int32), ties.data
-        return (starts, self.user, self.item), (item_starts, held, scale), friends
+        return (starts, self.user, positions(self.item)), (item_starts, held, scale), friends
 
     @cached_property
     def _timeline(self) -> np.ndarray:
@@ -114,9 +115,11 @@ class Evidence:
         """How many other likes the candidate had in a short, a middling and a long span."""
         if self.moment is None:
             return [np.zeros(len(places))] * len(_SPANS)
-        moment, itself, found = self.moment[places], candidates == self.item[places], []
-        for span in (int(share * len(self.item)) for share in _SPANS):
-            first = np.searchsorted(self._timeline, pair_keys(candidates, (moment - span).clip(0)))
-            last = np.searchsorted(self._timeline, pair_keys(candidates, moment + span), "right")
-            found.append(last - first - itself)
-        return found
+        order = np.argsort(pair_keys(candidates, moment := self.moment[places]))  # for the searches
+        moment, items = moment[order], candidates[order]
+        found = np.empty((len(_SPANS), len(places)), np.int64)
+        for row, span in zip(found, (int(s * len(self.item)) for s in _SPANS), strict=True):
+            first = np.searchsorted(self._timeline, pair_keys(items, (moment - span).clip(0)))
+            row[order] = np.searchsorted(self._timeline, pair_keys(items, moment + span), "right")
+            row[order] -= first
+        return list(found - (candidates == self.item[places]))

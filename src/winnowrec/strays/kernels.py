@@ -15,7 +15,8 @@ RING = (_DISTANCE > 2).astype(np.int64) + (_DISTANCE > 10)
 # Counts are whole numbers, so that taking a user's own out of them leaves exactly nothing.
 CLOSE = (64 * (RING == 0) / np.maximum(_DISTANCE, 1)).astype(np.int32)
 NEAR = (64 * (RING <= 1) / np.maximum(_DISTANCE, 1) ** 0.5).astype(np.int32)
-_MAX_FRIENDS = 300
+_EDGES = (0, 2, 10, WINDOW)  # of the rings
+_MAX_FRIENDS, _AHEAD = 300, 64
 
 
 @jit()
@@ -24,11 +25,13 @@ def _add_context(
 ) -> None:
     """Count the items around one event: close to it, near it, and anywhere in its window."""
     first, last = max(span[0], at - WINDOW), min(span[1], at + WINDOW + 1)
-    wide = int(256 / np.sqrt(last - first)) * sign
-    for other in range(first, last):
-        counts[item[other], 0] += CLOSE[abs(other - at)] * sign
-        counts[item[other], 1] += NEAR[abs(other - at)] * sign
+    wide = np.int32(int(256 / np.sqrt(last - first)) * sign)
+    for other in range(np.uint64(first), np.uint64(last)):
         counts[item[other], 2] += wide
+    for near in range(max(first, at - _EDGES[2]), min(last, at + _EDGES[2] + 1)):
+        which, distance = item[np.uint64(near)], np.uint64(abs(near - at))
+        counts[which, 0] += CLOSE[distance] * sign
+        counts[which, 1] += NEAR[distance] * sign
 
 
 @jit(fastmath=True)
@@ -37,19 +40,39 @@ def _read_context(
     scale: np.ndarray,
 ) -> None:  # fmt: skip
     """For each ring and kind of count: its mean and mean root. Then the largest, and the sizes."""
-    for other in range(max(span[0], at - WINDOW), min(span[1], at + WINDOW + 1)):
-        if other == at or item[other] == candidate:
-            continue
-        ring = RING[abs(other - at)]
-        row[21 + ring] += 1
-        for kind in range(3 if counts[item[other], 2] else 0):
-            value = counts[item[other], kind] * scale[item[other]]
-            row[6 * ring + 2 * kind] += value
-            row[6 * ring + 2 * kind + 1] += np.sqrt(value)
-            row[18 + kind] = max(row[18 + kind], value)
-    for column in range(0, 18, 2):
-        size = max(row[21 + column // 6], 1)
-        row[column], row[column + 1] = row[column] / size, (row[column + 1] / size) ** 2
+    zero = top0 = top1 = top2 = np.float32(0)
+    for ring in range(3):
+        inner, outer = _EDGES[ring], _EDGES[ring + 1]
+        size = sum0 = sum1 = sum2 = root0 = root1 = root2 = zero  # single numbers stay in registers
+        for first, last in ((at - outer, at - inner), (at + inner + 1, at + outer + 1)):
+            first, last = min(max(first, span[0]), span[1]), max(min(last, span[1]), span[0])
+            for other in range(np.uint64(first), np.uint64(last)):
+                which = item[other]
+                counted = np.float32(which != candidate)
+                unit = scale[which] * counted
+                close = np.float32(counts[which, 0]) * unit
+                near = np.float32(counts[which, 1]) * unit
+                wide = np.float32(counts[which, 2]) * unit
+                size, sum0, sum1, sum2 = size + counted, sum0 + close, sum1 + near, sum2 + wide
+                root0, root1 = root0 + np.sqrt(close), root1 + np.sqrt(near)
+                root2 += np.sqrt(wide)
+                top0, top1, top2 = max(top0, close), max(top1, near), max(top2, wide)
+        row[21 + ring], size = size, max(size, np.float32(1))
+        for kind, (total, roots) in enumerate(((sum0, root0), (sum1, root1), (sum2, root2))):
+            row[6 * ring + 2 * kind] = total / size
+            row[6 * ring + 2 * kind + 1] = (roots / size) ** 2
+    row[18], row[19], row[20] = top0, top1, top2
+
+
+@jit()
+def _fetch(user: np.ndarray, starts: np.ndarray, item: np.ndarray, places: np.ndarray) -> int:
+    """Read what lies around some places. In so short a loop the waits for memory overlap."""
+    total = 0
+    for at in places:
+        total += starts[user[at]]
+        for other in range(max(at - WINDOW, 0), min(at + WINDOW + 1, len(item)), 16):
+            total += item[other]
+    return total
 
 
 @jit()
@@ -77,7 +100,9 @@ def count_evidence(
     while n < len(places):
         candidate = candidates[n]
         begin, end = item_starts[candidate], item_starts[candidate + 1]
-        for at in held[begin:end]:
+        for done, at in enumerate(held[begin:end]):
+            if not done % _AHEAD:  # The spare column takes the result, or it would not be computed.
+                counts[candidate, 3] = _fetch(user, starts, item, held[begin + done : end][:_AHEAD])
             _add_context(counts, item, (starts[user[at]], starts[user[at] + 1]), at, np.int64(1))
             holds[user[at]] = True
         first = begin
@@ -108,7 +133,11 @@ def count_evidence(
                 _add_context(counts, item, span, at, np.int64(1))
         for at in held[begin:end]:
             holds[user[at]] = False
+        if (end - begin) * WINDOW * 8 > len(counts):  # then one sweep clears them sooner
+            counts.reshape(-1)[:] = 0
+            continue
+        for at in held[begin:end]:
             first, last = starts[user[at]], starts[user[at] + 1]
-            for other in range(max(first, at - WINDOW), min(last, at + WINDOW + 1)):
-                for kind in range(3):
-                    counts[item[other], kind] = 0
+            for which in item[max(first, at - WINDOW) : min(last, at + WINDOW + 1)]:
+                for kind in range(4):
+                    counts[which, kind] = 0
