@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import winnowrec as wr
+from winnowrec.core.kernels import positions
 from winnowrec.data import Interactions
 from winnowrec.models.linear import links
 from winnowrec.models.linear.design import DAMPING
 from winnowrec.models.linear.filters import Filter
+from winnowrec.models.linear.loops import largest_of_product, subtract_dots
 from winnowrec.models.linear.search import Terms, best_candidate
 from winnowrec.recommender import Graphs, Scorer
 from winnowrec.training import Fold, Run
@@ -211,3 +214,25 @@ def test_a_shrink_that_cannot_be_solved_with_is_refused():
     twins = Fold(Interactions.from_matrix(csr_array(np.ones((6, 8)))))
     with pytest.raises(wr.SettingsError, match="too small"):
         wr.EASE(shrink=1e-30).learn(twins, Run())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_compiled_links_are_the_largest_of_the_dense_product_less_the_dots(seed):
+    rng = np.random.default_rng(seed)
+    left, right = (
+        sp.csr_array(
+            rng.choice(np.float32([0, 0, 0, 1, 1.01, 3]), shape) * (rng.random(shape) < 0.3)
+        )
+        for shape in ((30, 40), (40, 200))
+    )
+    arrays = ((positions(m.indptr), positions(m.indices), m.data) for m in (left, right))
+    sources, dense = rng.permutation(30), (left @ right).toarray()
+    values, columns = np.zeros((30, 25), np.float32), np.zeros((30, 25), np.int64)
+    largest_of_product(sources, *arrays, 200, values, columns)
+    np.testing.assert_allclose(np.sort(values), np.sort(dense[sources])[:, -25:], rtol=1e-6)
+    found = np.take_along_axis(dense[sources], columns, 1) * (values > 0)
+    np.testing.assert_allclose(values, found, rtol=1e-6)
+    own, other = rng.standard_normal((30, 9), np.float32), rng.standard_normal((200, 9), np.float32)
+    subtract_dots(values, columns, own, other)
+    expected = (found - np.take_along_axis(own @ other.T, columns, 1)) * (found > 0)
+    np.testing.assert_allclose(values, expected, atol=1e-5)

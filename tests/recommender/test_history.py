@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from winnowrec.data import Interactions, Role
-from winnowrec.recommender.features import history
+from winnowrec.recommender.features import history, trends
 from winnowrec.recommender.features.history import History
 from winnowrec.recommender.features.scales import Scales
 from winnowrec.recommender.features.trends import FEATURES, item_features, users_lately
@@ -96,3 +96,21 @@ def test_a_user_counts_once_in_a_trend_however_often_they_repeat():
     lately = np.expm1(features["users, half-life 1"])
     np.testing.assert_allclose(lately, [0.5**0.25, 0.5**0.15 + 0.5**0.05, 0.5**3.95], rtol=1e-5)
     assert users_lately(events).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_do_not_depend_on_the_blocks_in_which_users_are_counted(seed, monkeypatch):
+    events = random_events(seed)
+    whole = item_features(events, scales := Scales.of(events, PERIOD))
+    monkeypatch.setattr(trends, "_BLOCK", 7)
+    np.testing.assert_allclose(item_features(events, scales), whole, atol=1e-5)
+
+
+def test_an_item_is_just_released_only_on_the_word_of_a_regular_who_takes_few():
+    old = [(user, 0, time) for time in range(1000) for user in (time % 3,)]
+    by_regular, by_newcomer = [(0, 1, 1000)], [(3, 2, 1000)]
+    flood = [(1, item, 1000) for item in range(3, 103)]
+    user, item, time = np.array(old + by_regular + by_newcomer + flood).T
+    events = Interactions.of(user, item, (4, 103), time=time.astype(float))
+    released = item_features(events, Scales.of(events, 20_000))[:, FEATURES.index("just released")]
+    assert released[1] > 1 and released[2] == 0 and released[3:].max() < released[1] / 5

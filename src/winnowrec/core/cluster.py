@@ -1,7 +1,6 @@
 """Joining a Ray cluster, and running jobs on it in order."""
 
 import logging
-import operator
 import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -85,7 +84,7 @@ def map_stage(job: Callable[[Job], Result], blocks: Sequence[Job]) -> Iterator[R
     So the job must return all that it makes, and write to nothing that it shares.
     """
     if (address := _address.get()) is not None and len(blocks) > 1:
-        yield from cluster_map(address, operator.call, job, blocks)
+        yield from cluster_map(address, lambda job, block: job(block), job, blocks)
         return
     for start in range(0, len(blocks), _AT_ONCE):
         yield from map_blocks(job, blocks[start : start + _AT_ONCE])

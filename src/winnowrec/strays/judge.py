@@ -68,7 +68,9 @@ class Judge:
         if new is not None and new.sum() < _ENOUGH and self.share < NOISY_FROM:
             return trust
         order = evidence.order
-        places = np.arange(len(order), dtype=np.int32) if new is None else np.flatnonzero(new[order])
+        places = (
+            np.arange(len(order), dtype=np.int32) if new is None else np.flatnonzero(new[order])
+        )
         if new is not None and len(places) >= _ENOUGH:
             examples = Examples.drawn(evidence, places, np.random.default_rng(0))
             own = examples.shares(self._ratios(examples.features))

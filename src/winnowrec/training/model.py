@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 
+from winnowrec.core.cluster import stages_on
 from winnowrec.core.errors import DataError, NotSupportedError, SettingsError
 from winnowrec.core.files import PathLike
 from winnowrec.core.memory import check_memory, size_text
@@ -121,6 +122,7 @@ class Model(Settings):
         checkpoint: PathLike | None = None,
         resume: bool | None = None,
         callback: Callback | None = None,
+        ray: str | None = None,
         **settings: object,
     ) -> Recommender:
         """Choose what is open on validation rows, then learn from all of `data`.
@@ -132,6 +134,7 @@ class Model(Settings):
             checkpoint: A folder for the state of training, from which a stopped fit goes on.
             resume: False starts afresh, even if the folder has this fit's checkpoints.
             callback: Gets each epoch's row of the history.
+            ray: The address of a Ray cluster, which then does the stages that work in blocks.
             **settings: Settings that override the model's own.
 
         Returns:
@@ -146,7 +149,7 @@ class Model(Settings):
         asked = self.replace(**settings)
         model = asked if resume is False else resumable(asked, data, checkpoint)
         same_ids = decide_items_are_users(data)
-        with standard_torch():
+        with standard_torch(), stages_on(ray):
             defended = defence(data, trust, model.defend, block)
             whole = Fold.whole(
                 data, model.seed, model.validation, defended.discounted, defended.weights

@@ -76,6 +76,9 @@ def command(
             show_default=False,
         ),
     ] = None,
+    ray: Annotated[
+        str | None, _option("ADDRESS", "Do the stages that work in blocks on this Ray cluster.")
+    ] = None,
     history_out: Annotated[
         Path | None, _option("FILE", "Write each epoch's losses and score as a table.")
     ] = None,
@@ -115,7 +118,9 @@ def command(
             trusted, blocked = accounts(trust, block)
             verdicts = Verdicts.of(replaced).plus(trusted, blocked, data.users, "data")
             good, bad = (data.users.labels[m] for m in verdicts.marks(data.users, data.events))
-            fitted = chosen.fit(data, trust=good, block=bad, checkpoint=folder, resume=resume)
+            fitted = chosen.fit(
+                data, trust=good, block=bad, checkpoint=folder, resume=resume, ray=ray
+            )
             return marked(fitted, verdicts.entry)
 
         if not is_leader():
