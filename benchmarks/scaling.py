@@ -1,6 +1,7 @@
 """Time and peak memory of each stage on generated data of 1, 10 and 30 times Douban-Book's size.
 
 python benchmarks/scaling.py [--sizes 1 10 30] [--stages dcdsr audit auto ranks] [--device cuda]
+python benchmarks/scaling.py --stages auto --unit 20000 5000 1000000 0 --sizes 100
 
 Each stage runs in a fresh process, from Parquet files. `ranks` starts `torchrun` on loopback.
 """
@@ -30,19 +31,24 @@ TORCHRUN = Path(__file__).parents[1] / "tests/training/scripts/local_torchrun.py
 class Stages(dict[str, Any]):
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         yield
-        self[name] = {"seconds": time.perf_counter() - started, "peak_gb_so_far": peak_gb()}
+        self[name] = {
+            "seconds": time.perf_counter() - started,
+            "cpu_seconds": time.process_time() - used,
+            "peak_gb_so_far": peak_gb(),
+        }
 
     def load(self, folder: Path) -> wr.Dataset:
         with self.timing("load"):
-            return wr.Dataset(folder / "events.parquet", folder / "social.parquet")
+            return wr.Dataset(folder / "events.parquet", next(folder.glob("social.*"), None))
 
 
-def generate(folder: Path, size: float) -> None:
-    made = wr.synthetic(**{name: int(count * size) for name, count in UNIT.items()})
+def generate(folder: Path, sizes: list[int]) -> None:
+    made = wr.synthetic(*sizes)
     made.events.to_parquet(folder / "events.parquet")
-    made.social.to_parquet(folder / "social.parquet")
+    if len(made.social):
+        made.social.to_parquet(folder / "social.parquet")
 
 
 def dcdsr(folder: Path, device: str) -> Stages:
@@ -98,6 +104,7 @@ STAGES = {job.__name__: job for job in (dcdsr, audit, auto, ranks)}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=float, default=[1, 10, 30])
+    parser.add_argument("--unit", nargs=4, type=int, default=UNIT.values(), metavar=tuple(UNIT))
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--out", type=Path, default=RESULTS)
@@ -110,10 +117,12 @@ def main() -> None:
         return
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
-            in_fresh_process(generate, Path(folder), size)
+            sizes = [int(count * size) for count in options.unit]
+            in_fresh_process(generate, Path(folder), sizes)
             for name in options.stages:
                 figures = in_fresh_process(STAGES[name], Path(folder), options.device)
-                about = {"data": "generated", "threads": 1 if name == "ranks" else threads()}
+                about = dict(zip(UNIT, sizes, strict=True))
+                about["threads"] = 1 if name == "ranks" else threads()
                 path = options.out / f"scaling-{options.device}.json"
                 record(path, f"{name} {size:g}x", about | figures)
 

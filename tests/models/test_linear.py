@@ -220,9 +220,7 @@ def test_a_shrink_that_cannot_be_solved_with_is_refused():
 def test_the_compiled_links_are_the_largest_of_the_dense_product_less_the_dots(seed):
     rng = np.random.default_rng(seed)
     left, right = (
-        sp.csr_array(
-            rng.choice(np.float32([0, 0, 0, 1, 1.01, 3]), shape) * (rng.random(shape) < 0.3)
-        )
+        sp.csr_array(rng.choice(np.float32([0, 1, 1.01, 3]), shape, p=[0.85, 0.05, 0.05, 0.05]))
         for shape in ((30, 40), (40, 200))
     )
     arrays = ((positions(m.indptr), positions(m.indices), m.data) for m in (left, right))

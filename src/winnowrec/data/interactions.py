@@ -201,7 +201,7 @@ class Interactions:
         columns = {name: values for name, values in self.columns.items() if name in names}
         if "role" in columns and (self.columns.keys() - columns.keys()) & _ORDERING:
             columns["role"] = self.role
-        return replace(self, columns=columns)
+        return self._with(columns)
 
     def without(self, *names: str) -> Self:
         """The same events without these columns."""
@@ -209,7 +209,14 @@ class Interactions:
 
     def with_columns(self, **columns: np.ndarray) -> Self:
         """The same events with these columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        return self._with({**self.columns, **columns})
+
+    def _with(self, columns: Mapping[str, np.ndarray]) -> Self:
+        """Other columns for the same events, which share `user` rather than hold it twice."""
+        events = type(self)(self.indptr, self.item, self.n_items, columns)
+        if "user" in vars(self):
+            vars(events)["user"] = self.user
+        return events
 
     def weighted(self, weights: np.ndarray | None) -> Self:
         """The same events with these weights, which need no column if they are all 1."""
@@ -223,7 +230,8 @@ class Interactions:
 
     def select(self, mask: np.ndarray) -> Self:
         """The events where `mask` is true. Users and items keep their positions."""
-        at = np.flatnonzero(mask)
+        if len(at := np.flatnonzero(mask)) == len(self):
+            return self
         return self._take(at, np.searchsorted(at, self.indptr).astype(np.int32))
 
     def of_users(self, users: np.ndarray) -> Self:

@@ -39,47 +39,52 @@ def cuts(fold: Fold) -> list[tuple[Fold, NextEvents]]:
     A later event has its full weight in a history, as it would in a request.
     """
     assert fold.later is not None
-    events = fold.events.joined(fold.later.trusting())
-    user, time = _moments(events, float(np.nanmin(fold.later.column("time"))))
-    count = int(np.clip(_CUT_EVENTS // len(events), 2, _MAX_CUTS))
+    later, total = fold.later.trusting(), len(fold.events) + len(fold.later)
+    user, time = _moments(later, row_sizes(fold.matrix) > 0)
+    lengths = np.diff(fold.events.indptr) + np.diff(later.indptr)
+    count = int(np.clip(_CUT_EVENTS // total, 2, _MAX_CUTS))
     span = max(_SPAN * len(time), _MOMENTS / count)
     firsts = np.unique(time[len(time) * np.arange(count) // count]) if len(time) else time
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found: list[tuple[Fold, NextEvents]] = []
     for start, stop in zip(firsts, [*firsts[1:], np.inf], strict=False):
         first, last = np.searchsorted(time, [start, stop])
         # Moments of one time stay together, since their order means nothing.
         last = np.searchsorted(time, time[min(last, first + int(span)) - 1], "right")
         some = rng.permutation(np.arange(first, last))[: _MOMENTS // len(firsts)]
-        sizes = np.diff(events.indptr)[user[some]]
-        some = some[np.cumsum(sizes) - sizes < np.clip(3 * len(events), *_HISTORY) / len(firsts)]
-        cut = replace(fold, events=events.select(~(events.column("time") >= start)), later=None)
+        sizes = lengths[user[some]]
+        some = some[np.cumsum(sizes) - sizes < np.clip(3 * total, *_HISTORY) / len(firsts)]
+        cut = fold
+        if found:  # The first cut is at the period's start.
+            events = fold.events.joined(later.select(later.column("time") < start))
+            cut = replace(fold, events=events, later=None)
         # A list is not always made anew after each click, so some must last from the cut onwards.
         lasts = (rng.random(len(some)) < _LASTING) & (row_sizes(cut.matrix)[user[some]] > 0)
         times = np.where(lasts, start, time[some]), np.where(lasts, time[last - 1], time[some])
-        found.append((cut, _next_events(cut, fold.later, events, user[some], *times)))
+        found.append((cut, _next_events(cut, fold, user[some], *times)))
     return found
 
 
-def _moments(events: Interactions, start: float) -> tuple[np.ndarray, np.ndarray]:
-    """The users and the ascending times of the moments with a sale that follow an earlier like."""
+def _moments(events: Interactions, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The users and the ascending times of the moments with a sale that follow an earlier like.
+
+    `known` marks the users who have one before these events.
+    """
     likes = events.only("time", "role").select(events.liked)
     order, begins = in_sequence(likes)
     user, time = likes.user[order], likes.column("time")[order]
     taken = np.maximum.reduceat(likes.role[order] == Role.TAKEN, at := np.flatnonzero(begins))
-    at = at[taken & (time[at] >= start) & (at > likes.indptr[user[at]])]
+    at = at[taken & (known[user[at]] | (at > likes.indptr[user[at]]))]
     at = at[np.argsort(time[at], kind="stable")]
     return user[at], time[at]
 
 
 def _next_events(
-    cut: Fold,
-    later: Interactions,
-    events: Interactions,
-    user: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
+    cut: Fold, fold: Fold, user: np.ndarray, first: np.ndarray, last: np.ndarray
 ) -> NextEvents:
-    own, then = events.of_users(user), later.of_users(user)
+    assert fold.later is not None
+    then = fold.later.of_users(user)
+    own = fold.events.of_users(user).joined(then.trusting())
     before = own.select(~(own.column("time") >= first[own.user]))
     inside = (first[then.user] <= then.column("time")) & (then.column("time") <= last[then.user])
     held = then.heaviest(inside & (then.role == Role.TAKEN))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from winnowrec.core.metrics import ndcg
@@ -21,7 +21,7 @@ K = 20
 METRIC = f"ndcg@{K}"
 MAX_USERS = 5000
 _MIN_USERS, _MAX_SCORES = 1000, 1 << 29  # a large catalogue gets a smaller sample
-_BLOCK_SCORES = 1 << 23
+_BLOCK_SCORES, _BLOCK_USERS = 1 << 23, 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,11 @@ class Validation:
 
     @cached_property
     def _scorable(self) -> csr_array:
-        everyone = self._query(np.arange(self.held.shape[0]))
-        listable = self.held - self.held.multiply(everyone.excluded > 0)
-        wanted = scale_columns(csr_array(listable), self.graphs.popularity > 0)
+        everyone, pieces = np.arange(self.held.shape[0]), []
+        for users in np.split(everyone, range(_BLOCK_USERS, len(everyone), _BLOCK_USERS)):
+            held = self.held[users]
+            pieces.append(held - held.multiply(self._query(users).excluded > 0))
+        wanted = scale_columns(csr_array(vstack(pieces, "csr")), self.graphs.popularity > 0)
         wanted.eliminate_zeros()
         return wanted
 

@@ -202,7 +202,7 @@ def _cross_fitted(
     options = (True, False) if periods[0].fold.is_ordered else (False,)
     starts = {way: starting_blend(periods[0], validations[0], slots, way) for way in options}
     scores = {way: validations[0].per_user(periods[0].parts(starts[way])) for way in options}
-    recent = options[0] and not beats(scores[False], scores[True], 1)
+    recent = options[0] and not beats(scores[False], scores[True], 2)
     start, unlearned = starts[recent], scores[recent]
     pieces = [
         examples(validation, period.members, slots, period.features, likely(period, start))

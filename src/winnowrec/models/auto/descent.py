@@ -21,7 +21,7 @@ from winnowrec.recommender.features.trends import RATING as MEAN_RATING
 _RATE, _BATCH = 0.08, 256
 _POLISH = 0.3  # of the rate, for the last descent
 _NEGLIGIBLE = 0.02  # a member with less influence is left out
-_MIN_STEPS, _MAX_STEPS = 20, 150
+_MIN_STEPS, _MAX_STEPS = 60, 150
 _PRIOR = 25  # how hard the weights are pulled to their start, in units of `Examples.evidence`
 _PULLS = {"levels": 0.3, "link": 0.3}  # beside 1 for the others, and an aim's for the trends
 _STEEPNESS = 10.0  # at the start: a member's best scores lie well into the arcsinh's log part

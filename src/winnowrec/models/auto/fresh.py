@@ -66,6 +66,8 @@ def next_event_blend(
 
 def _moved_on(period: Period, cut: Fold) -> Period:
     """The members as a live server would have them by then, with what followed what since."""
+    if cut is period.fold:
+        return period
     moved, times = Period(cut, dict(period.members)), cut.events.column("time")
     recent = cut.events.select(times > np.nanmax(period.fold.events.column("time")))
     totals = [np.expm1(some.features[:, _TOTALS]) for some in (period, moved)]

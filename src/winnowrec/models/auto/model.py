@@ -23,7 +23,7 @@ from winnowrec.models.auto.choice import (
     usual_blend,
 )
 from winnowrec.models.auto.fresh import Fresh, next_event_blend, with_fresh
-from winnowrec.models.auto.members import Member, Members, ModelMember, counted_members
+from winnowrec.models.auto.members import COUNTED, Member, Members, ModelMember, counted_members
 from winnowrec.models.auto.notes import (
     blend_notes,
     event_type_note,
@@ -247,9 +247,8 @@ def _with_and_without(period: Period, blend: Blend, ridge: Member, run: Run) -> 
     if not period.fold.is_denoised:
         return None, None
     raw = period.fold.raw()
-    members = period.members | counted_members(raw, run)
-    if ridge in influences(blend):
-        members[ridge] = ridge.learn(raw, run)
+    used = [member for member in influences(blend) if member == ridge or member in COUNTED]
+    members = period.members | {member: member.learn(raw, run) for member in used}
     both = period, Period(raw, members)
     with_it, without = (own.fold.validation.per_user(own.parts(blend)) for own in both)
     return with_it, without
