@@ -316,7 +316,7 @@ def server(features: list[Feature], sample: Sample, sources: list[Path]) -> list
             ]
             rounds = [
                 [cpu_milliseconds(*one, requests) for one in servers]
-                for _ in range(3 if len(sources) > 1 else 1)
+                for _ in range(9 if len(sources) > 1 else 1)
             ]
             for own, median in zip(found, np.median(rounds, axis=0), strict=True):
                 own[feature.name] = float(median)
