@@ -144,10 +144,11 @@ def dcdsr(c):
         pulls = [affinity(anchor, view, 2 * s.temperature).diag() for view in (first, second)]
         return -(pulls[0] * pulls[1] / affinity(first, second, s.temperature).sum(1)).log().mean()
 
-    terms["contrast_social"] = s.lambda_social * contrast(social[c.U], final[:USERS])
+    users, items = (c.U, c.I) if s.distinct else (c.u, c.i)
+    terms["contrast_social"] = s.lambda_social * contrast(social[users], final[:USERS])
     if s.ablation != "rd":
-        terms["contrast_user"] = s.lambda_user * contrast(final[c.U], social)
-        terms["contrast_item"] = s.lambda_item * contrast(final[c.I], final[USERS:])
+        terms["contrast_user"] = s.lambda_user * contrast(final[users], social)
+        terms["contrast_item"] = s.lambda_item * contrast(final[items], final[USERS:])
     return terms
 
 
@@ -183,6 +184,7 @@ CASES = [
     (dcdsr, LAMBDAS | {"weighted": True}),
     (dcdsr, LAMBDAS | {"weighted": True, "ablation": "sd"}),
     (dcdsr, PAPER | {"weighted": True}),
+    (dcdsr, PAPER | {"distinct": False}),
     (dcdsr, LAMBDAS | {"ablation": "rd"}),
     *(
         (dcdsr, PAPER | {"ablation": ablation})

@@ -37,6 +37,26 @@ def test_the_log_partition_in_one_block_and_in_several(temperature, queries, thr
     )
 
 
+@pytest.mark.parametrize("temperature", [0.2, 0.05, 0.001])
+@pytest.mark.parametrize(("queries", "threads"), [(1, 1), (601, 1), (601, 2)])
+def test_the_log_partition_in_16_bits_is_close(temperature, queries, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr("winnowrec.ops.contrast._CPU_HAS_BFLOAT16", True)
+    operands = normalize(normal(queries, 6)), normalize(normal(530, 6, seed=1))
+
+    def outcome(function):
+        leaves = [operand.clone().requires_grad_() for operand in operands]
+        value = function(*leaves)
+        return value.detach(), *torch.autograd.grad(value, leaves)
+
+    narrow = outcome(lambda q, k: log_partition(q, k, temperature, precision=16))
+    plain = outcome(lambda q, k: (q @ k.T / temperature).logsumexp(1).mean())
+    errors = [(got - want).norm() / want.norm() for got, want in zip(narrow, plain, strict=True)]
+    assert max(errors) < 0.05
+    # A temperature that needs the guard against overflow keeps 32 bits.
+    assert (max(errors) > 1e-3) == (temperature > 0.036)
+
+
 @given(st.integers(1, 30), st.integers(2, 8), st.sampled_from(TEMPERATURES))
 def test_info_nce_is_a_cross_entropy_on_cosines(rows, width, temperature):
     assert_same_function(

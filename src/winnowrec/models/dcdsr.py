@@ -3,6 +3,7 @@
 Equation numbers are the paper's. docs/research/dcdsr.md lists the defaults that depart from it.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -10,12 +11,13 @@ from torch import Tensor
 
 from winnowrec.models.denoising import Denoising, DenoisingNetwork
 from winnowrec.models.simgcl import CONTRAST_SETTINGS, contrast_weight
-from winnowrec.ops.contrast import anchored_info_nce, info_nce, unit
+from winnowrec.ops.contrast import anchored_info_nce, unit
 from winnowrec.ops.sampling import integers, uniform
 from winnowrec.ops.sparse import SparseMatrix
 from winnowrec.training import Batch, Cost, Fold, Graph, Network, setting
 
 _LAMBDAS = ("lambda_user", "lambda_social", "lambda_item")
+_CONTRAST_SETTINGS = (*CONTRAST_SETTINGS, "distinct")
 
 
 class DCDSR(Denoising):
@@ -41,6 +43,9 @@ class DCDSR(Denoising):
     lambda_user: float | None = contrast_weight("Lambda 1: contrast of users' interaction vectors.")
     lambda_social: float | None = contrast_weight("Lambda 2: contrast of users' social vectors.")
     lambda_item: float | None = contrast_weight("Lambda 3: contrast of items' vectors.")
+    distinct: bool = setting(
+        True, "Contrast each user and item of a batch once, however many rows it has."
+    )
     friend_weight: float = setting(
         0.4, "What a kept tie weighs as an edge of the interaction graph. The paper has 0.", ge=0
     )
@@ -55,11 +60,11 @@ class DCDSR(Denoising):
         if self.denoiser != "paper":
             unused["sigma"] = f"denoiser={self.denoiser}"
         if all(getattr(self, name) == 0 for name in _LAMBDAS):
-            unused |= dict.fromkeys(CONTRAST_SETTINGS, "all three lambdas at 0")
+            unused |= dict.fromkeys(_CONTRAST_SETTINGS, "all three lambdas at 0")
         left_out = {
             "rd": ("beta_r", "lambda_user", "lambda_item"),
             "sd": ("denoiser", "beta_s", "beta_r", "sigma"),
-            "ed": (*_LAMBDAS, *CONTRAST_SETTINGS),
+            "ed": (*_LAMBDAS, *_CONTRAST_SETTINGS),
         }.get(self.ablation, ())
         return unused | dict.fromkeys(left_out, f"ablation={self.ablation}")
 
@@ -142,6 +147,11 @@ class DCDSRNetwork(DenoisingNetwork[DCDSR]):
         terms = self.supervised(final, batch)
         if settings.ablation == "ed":
             return terms
+        if not settings.distinct:
+            rows = slice(settings.contrast_group)
+            batch = replace(
+                batch, distinct_users=batch.users[rows], distinct_items=batch.positives[rows]
+            )
         social = self.social_encoder(self.table[: self.graph.users])
         preferences, catalogue = final.detach().split([self.graph.users, self.graph.items])
         users, items = batch.distinct(final)
@@ -168,9 +178,9 @@ class DCDSRNetwork(DenoisingNetwork[DCDSR]):
         settings, signs = self.settings, anchor.detach().sign()
         first, second = (anchor.sub(unit(n).mul_(signs), alpha=settings.epsilon) for n in noises)
         if settings.ablation == "infonce":
-            return info_nce(first, second, settings.temperature, settings.contrast_group)
+            return settings.info_nce(first, second)
         return anchored_info_nce(
-            anchor, first, second, settings.temperature, settings.contrast_group
+            anchor, first, second, settings.temperature, settings.contrast_group, settings.precision
         )
 
 

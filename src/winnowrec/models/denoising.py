@@ -104,7 +104,10 @@ class DenoisingNetwork(LightGCNNetwork[Settings]):
         weights = self.graph.interactions.values if weights is None else weights
         rows = _spread(weights[batch.edges], min(len(batch), _COSINE_ROWS))
         pairs = final.index_select(0, torch.cat([batch.users[rows], batch.positives[rows]]))
-        loss = partial(info_nce, temperature=_COSINE_TEMPERATURE, group=_COSINE_GROUP)
+        bits = self.settings.precision
+        loss = partial(
+            info_nce, temperature=_COSINE_TEMPERATURE, group=_COSINE_GROUP, precision=bits
+        )
         return self.graph.shard.by_groups(loss, _COSINE_GROUP, *pairs.chunk(2))
 
 

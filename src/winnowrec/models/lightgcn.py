@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import torch
 from torch import Tensor
 
+from winnowrec.ops.contrast import info_nce
 from winnowrec.ops.propagation import Propagation, adjacency
 from winnowrec.ops.sparse import SparseMatrix, inverse_power
 from winnowrec.training import Batch, Graph, Network, Trained, default, setting
@@ -55,6 +56,9 @@ class Contrasting(LightGCN):
 
     def contrasted_rows(self) -> int:
         return self.contrast_group
+
+    def info_nce(self, first: Tensor, second: Tensor) -> Tensor:
+        return info_nce(first, second, self.temperature, self.contrast_group, self.precision)
 
 
 Settings = TypeVar("Settings", bound=LightGCN)

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.clusters import kmeans
-from winnowrec.ops.contrast import info_nce, unit
+from winnowrec.ops.contrast import unit
 from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
 
@@ -63,10 +63,7 @@ class NCLNetwork(LightGCNNetwork[NCL]):
             layers.append(encoder.graph @ layers[-1])
         first, *rest = layers[encoder.first : settings.layers + 1]
         own, context = batch.distinct(layers[0]), batch.distinct(layers[2])
-        users, items = (
-            info_nce(*pair, settings.temperature, settings.contrast_group)
-            for pair in zip(context, own, strict=True)
-        )
+        users, items = map(settings.info_nce, context, own)
         return self.supervised(sum(rest, first) / encoder.terms, batch) | {
             "structure": settings.structure * (users + settings.item_weight * items),
             "prototype": settings.prototype * self._prototypes(own, batch),

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
 from winnowrec.ops.augmentation import drop_edges
-from winnowrec.ops.contrast import info_nce
 from winnowrec.ops.propagation import adjacency
 from winnowrec.ops.sampling import permutation
 from winnowrec.training import Batch, Graph, Network, default, setting
@@ -51,5 +50,5 @@ class SGLNetwork(LightGCNNetwork[SGL]):
         settings, rows = self.settings, torch.cat([batch.distinct_users, batch.distinct_items])
         rows = rows[permutation(len(rows), self.random)]  # so that each group has both kinds
         first, second = (view(self.table).index_select(0, rows) for view in self.views)
-        contrast = info_nce(first, second, settings.temperature, settings.contrast_group)
+        contrast = settings.info_nce(first, second)
         return super().loss(batch) | {"contrast": settings.contrast * contrast}

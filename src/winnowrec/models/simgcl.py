@@ -1,14 +1,13 @@
 """Yu et al., "Are Graph Augmentations Necessary? Simple Graph Contrastive Learning for
 Recommendation", SIGIR 2022. Departure: the penalty is on the table, not on the final vectors."""
 
-from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
-from winnowrec.ops.contrast import info_nce, unit
+from winnowrec.ops.contrast import unit
 from winnowrec.ops.propagation import Propagation
 from winnowrec.ops.sampling import uniform
 from winnowrec.training import Batch, Graph, Network, default, setting
@@ -109,9 +108,8 @@ class SimGCLNetwork(LightGCNNetwork[Settings]):
         clean = final.index_select(0, rows)
         gradient = clean - clean.detach()
         views = [gradient + self._view(encoder, first, rows) for _ in range(2)]
-        loss = partial(info_nce, temperature=settings.temperature, group=settings.contrast_group)
         users, items = (
-            self.graph.shard.by_groups(loss, settings.contrast_group, one, other)
+            self.graph.shard.by_groups(settings.info_nce, settings.contrast_group, one, other)
             for one, other in zip(*(view.split(sizes) for view in views), strict=True)
         )
         return users + items

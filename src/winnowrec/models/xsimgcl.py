@@ -7,7 +7,7 @@ import pydantic
 from torch import Tensor
 
 from winnowrec.models.lightgcn import Contrasting, LightGCNNetwork
-from winnowrec.ops.contrast import info_nce, unit
+from winnowrec.ops.contrast import unit
 from winnowrec.ops.sampling import uniform
 from winnowrec.training import Batch, Fold, Graph, Network, default, setting
 
@@ -57,8 +57,5 @@ class XSimGCLNetwork(LightGCNNetwork[XSimGCL]):
         first, *rest = layers[encoder.first :]
         final = sum(rest, first) / encoder.terms
         views = batch.distinct(final), batch.distinct(layers[settings.contrast_layer])
-        users, items = (
-            info_nce(one, other, settings.temperature, settings.contrast_group)
-            for one, other in zip(*views, strict=True)
-        )
+        users, items = map(settings.info_nce, *views)
         return self.supervised(final, batch) | {"contrast": settings.contrast * (users + items)}

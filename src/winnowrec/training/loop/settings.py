@@ -17,7 +17,7 @@ _PATIENCE = {"spectral": 4, "random": 30}  # from a random start the score can d
 
 def precision_setting() -> Any:
     """Declare `precision`, for a model that trains through `Propagation`."""
-    return setting(16, "Bits of the floats that a CPU passes along a large graph in training.")
+    return setting(16, "Bits of the floats in a CPU's largest products during training.")
 
 
 def size_factor(fold: Fold) -> float:
