@@ -1,12 +1,12 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from winnowrec.data import Dataset, PublicData, load_folder, write_table
-from winnowrec.models.registry import MODELS
 from winnowrec.study import loading, read_study
 from winnowrec.study.loading import DatasetLoader
-from winnowrec.study.plan import plan
+from winnowrec.study.plan import plan, point_text
 
 STUDIES = Path(__file__).parents[2] / "studies"
 DATA = 'data = { events = "events.csv" }\n'
@@ -25,9 +25,14 @@ def test_each_ready_study_names_real_models_and_settings(path):
     assert all(entry.name in loading.CATALOGUE for entry in study.data)
 
 
-def test_the_study_of_all_models_has_them_all():
-    study = read_study(STUDIES / "measured/lastfm-models.toml")
-    assert {entry.name for entry in study.models} == set(MODELS)
+@pytest.mark.parametrize("path", sorted(STUDIES.glob("*.toml")), ids=lambda path: path.stem)
+def test_each_run_of_a_ready_study_is_recorded(path):
+    runs = pd.read_csv(STUDIES / "results" / f"{path.stem}.csv", keep_default_na=False)
+    recorded = set(runs[["data", "noise", "level", "model", "variant"]].itertuples(index=False))
+    assert recorded == {
+        (condition.data, *condition.noise, setup.entry.title, point_text(point))
+        for condition, _, setup, point in plan(read_study(path), path.parent)
+    }
 
 
 MISTAKES = [

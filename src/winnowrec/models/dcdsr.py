@@ -123,15 +123,15 @@ class DCDSRNetwork(DenoisingNetwork[DCDSR]):
         """Eq. 1-5: the scores of all original ties and interactions, from last epoch's graph."""
         graph = self.graph
         users, items = self.encoder.exact(self.table)[0].split([graph.users, graph.items])
-        ties = self._consistency(graph.social, users, users)
+        ties = self.consistency(graph.social, users, users)
         enhanced = graph.social.select(ties >= self.settings.beta_s).normalised().multiply(users)
-        return ties, self._consistency(graph.interactions, enhanced, items)
+        return ties, self.consistency(graph.interactions, enhanced, items)
 
     def interaction_scores(self) -> Tensor:
         paper = self.settings.denoiser == "paper"
         return self.edge_scores()[1] if paper else self.graph.interaction_trust
 
-    def _consistency(self, edges: SparseMatrix, left: Tensor, right: Tensor) -> Tensor:
+    def consistency(self, edges: SparseMatrix, left: Tensor, right: Tensor) -> Tensor:
         """Eq. 2 and 5: agreement in direction, times closeness. A zero vector has cosine 0."""
         total = self.graph.shard.total
         dots = total(edges.dots(left, right))
