@@ -21,12 +21,12 @@ def draw_noise() -> Figure:
         ("Yelp, by popularity", popular[popular["data"] == "Yelp"], "ndcg@20"),
         ("Gowalla, drawn evenly", gowalla[gowalla["noise"] != "popular"], "ndcg@10"),
     ]
-    figure = Figure((10, 4.2), layout="constrained")
+    figure = Figure((10, 5), layout="constrained")
     for axes, (title, rows, metric) in zip(figure.subplots(1, 3), panels, strict=True):
         for model, own in rows.groupby("model", sort=False):
             axes.plot(100 * own["level"], own[metric], "o-", label=model)
         axes.set(title=title, xlabel="Fake interactions added, %", ylabel=metric.upper())
-        axes.legend(fontsize=8, frameon=False)
+        axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(0, -0.15))
     return figure
 
 
