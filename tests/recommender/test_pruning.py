@@ -24,10 +24,11 @@ USERS = 12
 
 
 @contextmanager
-def way(pruned, served=75):
+def way(pruned, served=75, coded=False):
+    coding = {"_CODING_DOTS": -1, "_CODED_FROM": 1} if coded else {}
     with (
         patch.object(kernels, "_START_SECONDS", 0 if pruned else np.inf),
-        patch.multiple(pruning, _FEW_ITEMS=0, _SERVED=served, _indexes={}),
+        patch.multiple(pruning, _FEW_ITEMS=0, _SERVED=served, _indexes={}, **coding),
     ):
         yield
 
@@ -114,8 +115,8 @@ def test_lists_are_those_of_a_full_sort(seed, items, k, whole, dense, links, kin
     query, filters = scorer.query(np.arange(-1, USERS)), some_filters(random, scorer, kinds)
     with way(pruned=False):
         wanted = by_sorting(scorer, query, k, filters)
-    for pruned in (False, True):
-        with way(pruned, served):
+    for pruned, coded in ((False, False), (True, False), (True, True)):
+        with way(pruned, served, coded):
             lists = rank(scorer, query, k, filters, block)
             assert (scorer in pruning._indexes) == pruned
             assert list(zip(*lists, strict=True)) == wanted
@@ -135,6 +136,25 @@ def test_a_bound_that_every_item_attains_rules_out_none_that_belongs(share):
         for k in (1, 20, 300):
             lists = rank(scorer, query, k)
             assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, k, Filters())
+
+
+def test_vectors_in_8_bits_rule_out_most_items_but_none_that_belongs():
+    """Near twins of a few vectors have scores that differ by far less than 8 bits can tell."""
+    random = np.random.default_rng(0)
+    table = random.normal(size=(60, 600)).repeat(50, axis=0) + random.normal(0, 3e-3, (3000, 600))
+    own = np.vstack([np.sign(table[:1]), random.normal(size=(USERS - 1, 600))])
+    table[0] = own[0]  # the largest sum that the integers can have
+    graphs = Graphs(Interactions.from_matrix(ones(random, (USERS, 3000), 0.01)))
+    scorer = Scorer([Factors(items=table, own=own)], graphs)
+    query, dots = scorer.query(np.arange(USERS)), []
+    for coded in (False, True):
+        with way(pruned=True, coded=coded), patch.object(pruning.np, "percentile", lambda *_: 0):
+            index = pruning.index_for(scorer, USERS)
+            index._dots = 0
+            lists = rank(scorer, query, 10)
+            assert list(zip(*lists, strict=True)) == by_sorting(scorer, query, 10, Filters())
+            dots.append(index._dots)
+    assert dots[1] < dots[0] / 5
 
 
 @pytest.mark.parametrize("seed", range(6))

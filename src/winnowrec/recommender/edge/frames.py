@@ -1,7 +1,7 @@
 """Results by position, as tables in the caller's ids."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class Job(NamedTuple):
 
 
 def jobs(model: Snapshot, labels: list[str], request: Request, show: list[str]) -> Iterator[Job]:
-    users = None if request.audience.known.min(initial=0) >= 0 else given_ids(model.users, labels)
+    users = given_ids(model.users, labels) if np.count_nonzero(request.audience.known < 0) else None
     size = max(1, _BLOCK_ROWS // max(min(request.k, len(model.items)), 10))
     for rows in model.scorer.blocks(len(labels), size):
         yield Job(request.select(rows), users and Ids(labels[rows], users.integer), show)
@@ -59,7 +59,8 @@ def frame(
     columns = {name: _id_column(*column) for name, column in ids.items()}
     columns |= {"rank": lists.rank + 1, "score": lists.score}
     if marks is not None:
-        columns["source"] = _id_column(_MARKS, marks)
+        few = len(marks) <= _FEW_IDS
+        columns["source"] = _sources(*marks.tolist()).copy() if few else _id_column(_MARKS, marks)
     for name, cells in (shown or {}).items():
         columns[free_name(name, columns)] = cells.to_pandas(types_mapper=_NULLABLE.get).array
     index = pd.RangeIndex.from_range(range(len(lists.row)))
@@ -68,7 +69,13 @@ def frame(
     # The constructor's checks, and a new index of text, take as long as one user's ranking.
     header, places = _layout(*columns)
     blocks = [cells[None] if isinstance(cells, np.ndarray) else cells for cells in columns.values()]
-    return create_dataframe_from_blocks(zip(blocks, places.copy(), strict=True), index, header[:])
+    placed = zip(blocks, places.copy(), strict=True)
+    return create_dataframe_from_blocks(placed, index, header.view())
+
+
+@lru_cache(64)
+def _sources(*marks: int) -> Any:
+    return _id_column(_MARKS, np.array(marks, np.int64))
 
 
 @cache

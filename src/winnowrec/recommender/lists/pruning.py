@@ -4,7 +4,8 @@ An item's score is at most its links' score plus the product of the user's lengt
 each user, a compiled loop adds up the links, and then scores an item only if that bound reaches the
 k-th best score so far. The items that no link touches are taken longest first, so the search ends
 at the first that falls short. Most users need the longest items anyway. Those form the *head*,
-which one matrix product scores for a whole block of users.
+which one matrix product scores for a whole block of users. A copy of the vectors in 8 bits, with a
+known error, rules out most of the other items at a quarter of the reading.
 """
 
 from functools import cached_property
@@ -28,6 +29,8 @@ _SHORTEST = 1e-20  # some processors multiply smaller numbers slowly
 _HEAD_FLOATS = 1 << 25
 _BLOCK_SCORES, _BLOCK_ROWS = 1 << 20, (64, 1024)
 _FEW_OPEN = 32  # with under one item in so many not banned, those are simply tried in turn
+_CODING_DOTS, _CODED_FROM = 20, 32  # what coding a vector costs, and the dimensions for it to pay
+_NO_CODES = np.empty((0, 0), np.int8), NO_SCALE
 _NO_SPANS, _NO_POSITIONS = np.empty((0, 2), np.int64), np.empty(0, np.uint32)
 
 Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -54,6 +57,7 @@ class Index:
 
         self._loops, self._popularity = scan, scorer.graphs.popularity
         self._box: tuple[Any, ...] = (None,)
+        self._codes, self._dots = _NO_CODES, 0
         tried = Block(scorer, scorer.sample(_TRIED_USERS))
         count = len(self._popularity)
         some = scorer.vectors_of(np.arange(0, count, count // _TRIED_ITEMS + 1))
@@ -101,6 +105,10 @@ class Index:
         the filters leave only its items, and each needs a link.
         """
         spread = NO_SCALE if suited is None else self._spread(block, suited.others)
+        worth = self._dots > _CODING_DOTS * len(self._order) and len(self._weights) >= _CODED_FROM
+        if worth and self._codes is _NO_CODES:
+            self._dots = 0  # so that other threads do not make them too
+            self._codes = _in_8_bits(block.scorer, self._weights)
         return self._search(block, rows, min(k, len(self._order)), filters, spread)[0]
 
     def _spread(self, block: Block, others: np.ndarray) -> np.ndarray:
@@ -138,7 +146,7 @@ class Index:
         by_popularity = _NO_POSITIONS if all(block.bounds.tolist()) else self._by_popularity
         arguments = (
             *(k, users, self._weights, block.bounds, spread, head, _end_to_end(votes)),
-            *(self._links, self._tables),
+            *(self._links, self._tables, self._codes),
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
             *_filter_arrays(filters, shape, 0 if len(spread) else _FEW_OPEN),
         )
@@ -147,10 +155,23 @@ class Index:
         while len(rows) or not pieces:
             room = 2 * width + 2 * k * len(rows)
             pairs, sparse = np.empty((2, room), np.int64), np.empty(room, np.float32)
-            done, total = loops.scan(rows, *arguments, pairs, sparse, needed)
+            done, total, dots = loops.scan(rows, *arguments, pairs, sparse, needed)
+            self._dots += dots
             pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
             rows = rows[done:]
         return pieces, needed
+
+
+def _in_8_bits(scorer: Scorer, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The items' vectors over `weights`, rounded to multiples of a step, and each item's step."""
+    count, factors = scorer.graphs.shape[1], (1 / weights).astype(np.float32)
+    codes, steps = np.empty((count, len(weights)), np.int8), np.empty(count, np.float32)
+    for start in range(0, count, _TRIED_ITEMS):
+        some = slice(start, start + _TRIED_ITEMS)
+        vectors = scorer.vectors_of(some) * factors
+        steps[some] = np.abs(vectors).max(axis=1) / 127 + _SHORTEST
+        codes[some] = np.rint(vectors / steps[some, None])
+    return codes, steps
 
 
 def _end_to_end(matrices: list[csr_array]) -> tuple[np.ndarray, ...]:

@@ -21,6 +21,7 @@ _TABLE = types.Tuple((_MATRIX, FLOATS))
 _LINK = types.Tuple(PRODUCT[3:])
 _LINKS, _TABLES = types.ListType(_LINK), types.ListType(_TABLE)
 _VOTES = types.Tuple((read_only(types.uint32, 2), POSITIONS, FLOATS))
+_CODES = types.Tuple((read_only(types.int8, 2), FLOATS))
 _ANY_ORDER = {"reassoc", "contract"}  # lets a sum use the processor's vector instructions
 
 
@@ -71,6 +72,41 @@ def _add_dots(out: np.ndarray, items: np.ndarray, user: np.ndarray, tables: Any)
                 total += user[column] * table[item, column]
             out[place] += total * scale[item] if len(scale) else total
         user = user[table.shape[1] :]
+
+
+@jit()
+def _round_user(code: np.ndarray, user: np.ndarray, weights: np.ndarray, length: Any) -> tuple:
+    """Write a user's vector in 16 bits. Gives its step, and the error for an item's step of 1."""
+    dims, largest = len(code), 0.0
+    for column in range(dims):
+        largest = max(largest, abs(user[column] * weights[column]))
+    step = max(largest, 1e-300) / min(32767, 2**24 // dims)  # so that a sum fits in 32 bits
+    for column in range(dims):
+        code[column] = np.rint(user[column] * weights[column] / step)
+    return step, 0.51 * (length * np.sqrt(dims) + 127 * dims * step)
+
+
+@jit()
+def _sift(
+    items: np.ndarray, sums: np.ndarray, codes: Arrays, user: np.ndarray, scale: tuple, floor: Any
+) -> int:
+    """Keep the items that may reach the floor by their 8-bit vectors. Gives how many."""
+    (table, steps), (step, error), count, last = codes, scale, 0, len(items) - 1
+    for at in range(0, len(items), 4):  # four at a time, so that their reads overlap
+        a, b = items[at], items[min(at + 1, last)]
+        c, d = items[min(at + 2, last)], items[min(at + 3, last)]
+        of_a = of_b = of_c = of_d = np.int32(0)
+        for column in range(len(user)):
+            own = np.int32(user[column])
+            of_a = np.int32(of_a + own * table[a, column])
+            of_b = np.int32(of_b + own * table[b, column])
+            of_c = np.int32(of_c + own * table[c, column])
+            of_d = np.int32(of_d + own * table[d, column])
+        for item, dot in ((a, of_a), (b, of_b), (c, of_c), (d, of_d)):
+            if at <= last and sums[item] + steps[item] * (dot * step + error) >= floor:
+                items[count], count = item, count + 1
+            at += 1
+    return count
 
 
 @jit()
@@ -200,10 +236,10 @@ def _from_queue(
     taken = 0
     for at in range(place, len(queue)):
         item = queue[np.uint64(at)]
-        if sums[item] + length * bounds[item] >= floor and sums[item] > least and not banned[item]:
-            batch[np.uint64(taken)], taken = item, taken + 1
-            if taken == len(batch):
-                return taken, at + 1
+        batch[np.uint64(taken)], reaches = item, sums[item] + length * bounds[item] >= floor
+        taken += reaches & (sums[item] > least) & (not banned[item])
+        if taken == len(batch):
+            return taken, at + 1
     return taken, len(queue)
 
 
@@ -230,9 +266,9 @@ def _from_order(
 
 
 @jit(
-    types.UniTuple(types.int64, 2)(
+    types.UniTuple(types.int64, 3)(
         *(POSITIONS, types.int64, _MATRIX, read_only(types.float64), FLOATS, FLOATS, _MATRIX),
-        *(_VOTES, _LINKS, _TABLES, POSITIONS, FLOATS, FLOATS, POSITIONS),
+        *(_VOTES, _LINKS, _TABLES, _CODES, POSITIONS, FLOATS, FLOATS, POSITIONS),
         *(_MARKS, POSITIONS, POSITIONS, read_only(types.int64, 2), POSITIONS),
         *(types.int64[:, ::1], types.float32[::1], types.float32[::1]),
     )
@@ -248,6 +284,7 @@ def scan(
     votes: Arrays,
     links: Any,
     tables: Any,
+    codes: Arrays,
     order: np.ndarray,
     lengths: np.ndarray,
     tail_lengths: np.ndarray,
@@ -260,14 +297,14 @@ def scan(
     pairs: np.ndarray,
     sparse: np.ndarray,
     needed: np.ndarray,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Write the candidates of `rows` to `pairs`, and their links' scores to `sparse`.
 
-    It stops when another row might not fit, and gives the numbers of rows done and of candidates.
+    It stops when another row might not fit, and counts the rows done, the candidates and the dots.
     `needed` gets the length below which an item needed a link to be one of a row's candidates.
     With a `spread` of each row's dot products, those are left out, and an item needs a link.
     """
-    width, total, stage = len(order), 0, new_stage()
+    width, total, dots, stage = len(order), 0, 0, new_stage()
     words, products = width // 8 + 1, _products(votes, links)
     sums, fresh = np.zeros(width, np.float32), np.ones(width, np.bool_)
     listed, marks = np.empty(9 * words + 8, np.uint32), np.zeros(8 * words, np.uint8)
@@ -278,11 +315,12 @@ def scan(
     for at in range(len(barred)):
         barred[at] = -np.inf if banned[order[at]] else 0
     kept, squares = (heap, found, rough), np.zeros(len(users))
+    code, scale = np.empty(users.shape[1], np.int16), (0.0, 0.0)
     least = np.float32(0 if len(spread) else -np.inf)
     add_squares(squares, users, weights, scores[:0])
     for done in range(len(rows)):
         if total + width > len(sparse):
-            return done, total
+            return done, total, dots
         row = np.int64(rows[done])
         crowded = _add_links(sums, row, products, stage) * _CROWDED > width
         for at in range(denied_starts[row], denied_starts[row + 1]):
@@ -293,6 +331,8 @@ def scan(
         length = np.float32(np.sqrt(squares[row]))
         if len(spread):
             length, slack = np.float32(0), slack + spread[row]
+        if sifts := len(codes[1]) > 0 and length > 0:
+            scale = _round_user(code, users[row], weights, length)
 
         # The items in `queue` are checked one by one, and then at most `left` of those in `rest`.
         bounds, rest, depth, left = lengths, order, 0, width
@@ -327,10 +367,13 @@ def scan(
                 left -= taken
             if not taken:
                 break
+            if sifts:
+                taken = _sift(batch[:taken], sums, codes, code, scale, floor)
             for at in range(taken):
                 scores[at] = sums[batch[at]]
             if not len(spread):
                 _add_dots(scores, batch[:taken], users[row], tables)
+                dots += taken
             floor, size = _keep(batch[:taken], scores, banned, slack, floor, kept, size)
             batch = room[: 2 * len(batch)]
 
@@ -347,4 +390,4 @@ def scan(
             sums[listed[at]], fresh[listed[at]] = 0, True
         for at in range(denied_starts[row], denied_starts[row + 1]):
             sums[denied[at]] = 0
-    return len(rows), total
+    return len(rows), total, dots

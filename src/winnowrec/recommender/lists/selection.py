@@ -46,6 +46,9 @@ def best(
 ) -> Lists:
     """The top `k` of each row's candidates: by score, then popularity, then position."""
     order = _ordered(row, item, score, popularity)
+    if len(row) and row[order[0]] == row[order[-1]]:
+        order = order[:k]
+        return Lists(row[order], item[order], np.arange(len(order)), score[order])
     row, sizes = row[order], np.bincount(row)
     rank = np.arange(len(row)) - (sizes.cumsum() - sizes)[row]
     kept = rank < k
