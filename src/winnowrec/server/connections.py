@@ -32,6 +32,32 @@ def _max_connections() -> int:
     return min(10_000, max(files - _SPARE_FILES, files // 2)) if files > 0 else 10_000
 
 
+class _Pairing:
+    """A transport that sends an answer's head with its body, since each write is a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._held:
+            self._send(data)
+        else:
+            self._held = data
+            asyncio.get_running_loop().call_soon(self._send)  # if no body follows
+
+    def close(self) -> None:
+        self._send()
+        self._transport.close()
+
+    def _send(self, more: bytes = b"") -> None:
+        held, self._held = self._held, b""
+        if held and not self._transport.is_closing():
+            self._transport.write(held + more)
+
+
 class Connection(asyncio.Protocol):
     """Stands before uvicorn's protocol, and drops a caller who is too slow or sends too much.
 
@@ -50,8 +76,8 @@ class Connection(asyncio.Protocol):
         self._unsent, self._received, self._heads, self._in_head = b"", 0, 0, True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._http.connection_made(transport)
+        self._transport = cast(asyncio.Transport, _Pairing(cast(asyncio.Transport, transport)))
+        self._http.connection_made(self._transport)
         self._deadlines[self] = time.monotonic() + HEAD_SECONDS
         self._check_time()
         if len(self._deadlines) > self._most:
