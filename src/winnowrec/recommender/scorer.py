@@ -14,6 +14,7 @@ from winnowrec.recommender.query import Query
 
 _BLOCK_SCORES = 1 << 22  # scores held at a time
 _MIN_ROWS = 64  # with fewer, the product waits on memory
+_MAX_SCORES = 1 << 24  # which a huge catalogue keeps to all the same
 _NOISE = 1e-6  # of the largest possible dot product; a score nearer to zero is only rounding
 _GATHERED = 1 << 17  # floats gathered at a time
 _SAMPLE = 64  # users
@@ -117,7 +118,8 @@ class Scorer:
 
     def blocks(self, count: int, size: int | None = None) -> Iterator[slice]:
         """Cut `count` users into blocks whose scores take bounded memory. There is at least one."""
-        size = size or max(_MIN_ROWS, _BLOCK_SCORES // max(1, self.graphs.shape[1]))
+        items = max(1, self.graphs.shape[1])
+        size = size or max(_BLOCK_SCORES // items, min(_MIN_ROWS, _MAX_SCORES // items), 1)
         return (slice(start, min(start + size, count)) for start in range(0, max(1, count), size))
 
 

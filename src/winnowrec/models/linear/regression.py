@@ -44,9 +44,8 @@ class Regression(Weighted):
         """The model's settings, with a default for each that is unset."""
         return Filter(self.shrink or shrink)
 
-    def _neighbours(self, fold: Fold) -> int:
-        affordable = max(_MIN_NEIGHBOURS, _MAX_LINKS // fold.matrix.shape[1])
-        return self.neighbours or min(_NEIGHBOURS, affordable)
+    def _neighbours(self, sources: int) -> int:
+        return self.neighbours or min(_NEIGHBOURS, max(_MIN_NEIGHBOURS, _MAX_LINKS // sources))
 
     def _is_exact(self, users: int, sources: int, items: int, entries: int) -> bool:
         if self.exact_up_to is not None:
@@ -54,7 +53,8 @@ class Regression(Weighted):
         return min(users, sources) <= EXACT_UP_TO and is_dense(sources, items, entries)
 
     def learn(self, fold: Fold, run: Run) -> Fitted:
-        design, neighbours = self.design(fold), self._neighbours(fold)
+        design = self.design(fold)
+        neighbours = self._neighbours(design.sources)
         spectrum = values, vectors = design.spectrum(self.rank or RANK)
         chosen = self._filter(default_shrink(values, fold.matrix.nnz))
         logs, relative = log_popularity(fold.weighted)
@@ -119,12 +119,14 @@ class Regression(Weighted):
         sources = items + users * (fold.social is not None and not self.zero_diagonal)
         entries = fold.matrix.nnz + (0 if fold.social is None else fold.social.nnz)
         side = min(users, sources) * self._is_exact(users, sources, items, entries)
-        rank, links = min(self.rank or RANK, users), min(self._neighbours(fold), items)
-        memory = 4 * side**2 + sources * (20 * rank + 12 * links + 1500) + 50 * entries
+        rank, links = min(self.rank or RANK, users), min(self._neighbours(sources), items)
+        tables = sources * (12 * rank + 8 * links + 300) + users * 8 * rank
         dense = side or is_dense(sources, items, entries)
         solving = 1.5e-11 * side**3 + 1e-8 * rank * entries
-        solving += sources * items * (3e-9 + 3e-11 * rank) if dense else 8e-6 * entries
-        return Cost(memory, 2 * solving + 2e-5 * entries if self.validation else solving)
+        solving += sources * items * (3e-9 + 3e-11 * rank) if dense else 1.5e-6 * entries
+        searching = min(2e-5 * entries, 20 + 4e-6 * entries)  # a large fit tries fewer settings
+        seconds = 2 * solving + searching if self.validation else solving
+        return Cost(4 * side**2 + tables + 50 * entries, seconds)
 
     def advice(self, fold: Fold) -> str:
         return "Try --set exact_up_to=0, a lower rank, fewer neighbours, or --min-count 5."
