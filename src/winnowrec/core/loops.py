@@ -87,3 +87,30 @@ def add_product_at(
                 if size and columns[at] == column:
                     term = weights[entry] * values[at]
                     out[pair] += term * scale[column] if len(scale) else term
+
+
+@jit()
+def add_products_at(
+    out: np.ndarray, wanted: np.ndarray, left: Arrays, right: Arrays, width: int
+) -> None:
+    """Several products at each row's `wanted` columns. `left` has a column of values for each.
+
+    Of a row's places with the same column, the last gets the sums.
+    """
+    (starts, sources, weights), (indptr, columns, values) = left, right
+    place = np.full(width, -1, np.int32)
+    hits = np.empty(width + 1, np.uint32)
+    for row in range(len(out)):
+        for at in range(wanted.shape[1]):
+            place[wanted[row, at]] = at
+        for entry in range(starts[row], starts[row + 1]):
+            count = 0
+            for at in range(indptr[sources[entry]], indptr[sources[entry] + 1]):
+                hits[np.uint64(count)] = at  # with no branch to guess
+                count += (place[columns[at]] >= 0) & (count < width)
+            for hit in range(count):
+                to, value = np.uint64(place[columns[hits[hit]]]), values[hits[hit]]
+                for product in range(weights.shape[1]):
+                    out[row, to, product] += value * weights[entry, product]
+        for column in wanted[row]:
+            place[column] = -1

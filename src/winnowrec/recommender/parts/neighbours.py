@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from winnowrec.core.kernels import arrays_of, positions
 from winnowrec.core.sparse import (
     entry_rows,
     grown,
     half_precision,
     largest_in_rows,
-    row_entries,
     row_sizes,
     scale_columns,
     scale_rows,
@@ -66,18 +66,12 @@ class Neighbours(SparsePart):
     def scores_by_history(
         self, query: Query, histories: list[csr_array], items: np.ndarray
     ) -> np.ndarray:
-        links, sources = self.links, histories[0]
-        place = np.full((len(items), links.shape[1]), -1, np.int16)
-        np.put_along_axis(place, items, np.arange(items.shape[1], dtype=np.int16), 1)
-        at, starts = row_entries(links.indptr, sources.indices)
-        entry = np.repeat(np.arange(sources.nnz), np.diff(starts))
-        user = entry_rows(sources)[entry]
-        found = place[user, links.indices[at]]
-        hit = np.flatnonzero(found >= 0)
-        cells = user[hit] * items.shape[1] + found[hit], entry[hit]
-        reached = csr_array((links.data[at[hit]], cells), (items.size, sources.nnz))
-        values = np.stack([history.data for history in histories], axis=1)
-        scores, factors = (reached @ values).reshape(*items.shape, -1), self.item_factors
+        from winnowrec.core.loops import add_products_at  # Numba is slow to import.
+
+        values = np.stack([history.data for history in histories], axis=1, dtype=np.float32)
+        scores, factors = np.zeros((*items.shape, len(histories)), np.float32), self.item_factors
+        left = *arrays_of(histories[0])[:2], values
+        add_products_at(scores, positions(items), left, arrays_of(self.links), self.links.shape[1])
         return scores if factors is None else scores * factors[items, None]
 
     def updated(self, growth: Growth) -> Self:
