@@ -50,6 +50,23 @@ def test_both_ways_add_the_dense_product_and_agree_to_the_bit(
     assert np.array_equal(*found)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_several_products_at_some_columns_are_those_of_the_dense_ones(seed):
+    from winnowrec.core.loops import add_products_at
+
+    random = np.random.default_rng(seed)
+    left = csr_array(random.random((7, 30)) < 0.3, dtype=np.float32)
+    right = csr_array(random.normal(size=(30, 20)) * (random.random((30, 20)) < 0.2 * (seed + 1)))
+    weights = random.normal(size=(left.nnz, 3)).astype(np.float32)
+    wanted = np.array([random.permutation(20)[:6] for _ in range(7)])
+    out, rows = np.zeros((7, 6, 3), np.float32), (*kernels.arrays_of(left)[:2], weights)
+    add_products_at(out, kernels.positions(wanted), rows, kernels.arrays_of(right), 20)
+    for product in range(3):
+        left.data = weights[:, product]
+        dense = np.take_along_axis(left.toarray() @ right.toarray(), wanted, 1)
+        np.testing.assert_allclose(out[..., product], dense, atol=1e-5)
+
+
 def test_long_rows_in_no_order_are_not_searched():
     right = csr_array((np.arange(99.0), np.arange(99)[::-1], [0, 99]), (1, 99))
     with either_way(loops=True):

@@ -112,7 +112,7 @@ def test_the_search_mends_a_bad_filter_and_leaves_given_settings_alone():
     fold, bad = clustered_fold(), Filter(2.0, popularity_power=-1.0)
     design = ridge().design(fold)
     terms = Terms.of(design, design.spectrum(8), fold, bad, False, None)
-    before, after = (best_candidate(*terms, bad, free, 0) for free in ([], ["popularity_power"]))
+    before, after = (best_candidate(*terms, bad, free, fold) for free in ([], ["popularity_power"]))
     assert after.filter._replace(popularity_power=-1.0) == before.filter == bad
     assert after.ndcg.mean() > 1.02 * before.ndcg.mean()
 

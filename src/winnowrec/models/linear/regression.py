@@ -103,7 +103,7 @@ class Regression(Weighted):
         if self._is_exact(*design.sizes):  # the search sees only the approximate links
             free.discard("link_weight")
         terms = Terms.of(design, spectrum, fold, start, self.zero_diagonal, shortlist)
-        return best_candidate(*terms, start, free, self.seed)
+        return best_candidate(*terms, start, free, fold)
 
     def search(self, fold: Fold, run: Run) -> Self:
         """The model with its unset settings chosen on validation."""

@@ -20,6 +20,8 @@ _PATHS: dict[str, tuple[float, list[tuple[float, ...]]]] = {
     "rank": (RANK, [(256, 512), (512,)]),
     "exact_up_to": (0, []),  # the filter is tuned for the approximate links, and does best on them
 }
+# Among rows held out at random, popular items should nearly always count for less than that.
+_RANDOM_PATHS = _PATHS | {"item_power": (0.35, [(0.2, 0.05), (0.5,)])}
 _DEFAULTS = {"friend_weight": 0.4, "item_power": 0.3, "user_power": 0.25}  # without validation
 _POPULARITY_OFFSET = -0.2  # the default popularity power minus the item power
 LARGE = 5_000_000  # likes, from which a fit makes only the comparisons that often matter
@@ -78,12 +80,13 @@ class Ridge(Regression):
         return default._replace(**self.model_dump(include={*Filter._fields}, exclude_none=True))
 
     def search(self, fold: Fold, run: Run) -> Self:
-        unset = [name for name in _PATHS if getattr(self, name) is None]
-        model = self.replace(**{name: _PATHS[name][0] for name in unset})
+        tried = _PATHS if fold.holds_latest else _RANDOM_PATHS
+        unset = [name for name in tried if getattr(self, name) is None]
+        model = self.replace(**{name: tried[name][0] for name in unset})
         # One period is weak evidence, and settings that follow its accidents make lists jump.
         best, errors = model._candidate(fold), 2 if fold.by == "time" else 0.5
         for name in unset:
-            start, paths = _PATHS[name]
+            start, paths = tried[name]
             for path in paths:
                 for value in path if getattr(model, name) == start else ():
                     if run.seconds_left < 0 or not _can_help(name, value, fold):

@@ -26,7 +26,7 @@ from winnowrec.training.shortlist import Shortlist
 _PLACES, _BLOCK = 150, 128
 _PRODUCTS = 4e9  # multiplications allowed in the sparse products; large data gets fewer users
 _FEW_REACHED = 0.08  # of all users; a step to one of them costs several times its share of all
-_MIN_USERS, _MIN_HITS = 640, 30
+_MIN_USERS, _MIN_HITS, _MANY_HITS = 640, 30, 2000
 _BANDS = (0, 1, 3, 8, 16, 32, 64, 128, 256)  # the direction at which each starts
 _STEPS, _RATE, _HITS_A_STEP, _SOFTNESS = 50, 0.2, 512, 0.1
 _UNITS = Filter(1.0, 0.15, 0.15, 0.15, 0.5)  # comparable changes; the first and last are in logs
@@ -129,10 +129,13 @@ class Terms:
 
 
 def best_candidate(
-    terms: Terms, shortlist: Shortlist, start: Filter, free: Collection[str], seed: int
+    terms: Terms, shortlist: Shortlist, start: Filter, free: Collection[str], fold: Fold
 ) -> Candidate:
-    """The best filter that differs from `start` in the `free` settings, if it clearly beats it."""
-    origin, random = torch.tensor(start), torch.Generator().manual_seed(seed)
+    """The best filter that differs from `start` in the `free` settings, if it beats it.
+
+    The lead must be clear, unless many rows were held out at random.
+    """
+    origin, random = torch.tensor(start), torch.Generator().manual_seed(fold.seed)
     units = torch.tensor(_UNITS) * torch.tensor([name in free for name in Filter._fields])
     in_logs = torch.tensor([name in ("shrink", "link_weight") for name in Filter._fields])
     rows, places = shortlist.hits.nonzero().unbind(dim=1)
@@ -158,7 +161,8 @@ def best_candidate(
         **{name: float(f"{value:.3g}") for name, value in found if name in free}
     )
     ndcg = shortlist.ndcg(terms.scores(settings))
-    return Candidate(chosen, ndcg, shortlist) if beats(ndcg, holder.ndcg, 1) else holder
+    errors = 1 if fold.holds_latest or len(rows) < _MANY_HITS else 0
+    return Candidate(chosen, ndcg, shortlist) if beats(ndcg, holder.ndcg, errors) else holder
 
 
 def _descend(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
