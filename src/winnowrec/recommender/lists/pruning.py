@@ -9,13 +9,13 @@ known error, rules out most of the other items at a quarter of the reading.
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from winnowrec.core.kernels import NO_SCALE, arrays_of, positions, use_loops
+from winnowrec.core.kernels import NO_SCALE, Product, arrays_of, positions, use_loops
 from winnowrec.core.sparse import row_starts
 from winnowrec.recommender.lists.request import Filters, Reserve
 from winnowrec.recommender.lists.selection import ROUNDING
@@ -30,6 +30,7 @@ _HEAD_FLOATS = 1 << 25
 _BLOCK_SCORES, _BLOCK_ROWS = 1 << 20, (64, 1024)
 _FEW_OPEN = 32  # with under one item in so many not banned, those are simply tried in turn
 _CODING_DOTS, _CODED_FROM = 20, 32  # what coding a vector costs, and the dimensions for it to pay
+_COPIED_LINKS = 32  # for each item
 _NO_CODES = np.empty((0, 0), np.int8), NO_SCALE
 _NO_SPANS, _NO_POSITIONS = np.empty((0, 2), np.int64), np.empty(0, np.uint32)
 
@@ -49,6 +50,15 @@ def index_for(scorer: Scorer, users: int) -> "Index | None":
     return index if index.prunes else None
 
 
+class _Reserved(NamedTuple):
+    """New items' vectors are nearly equal, so their links alone can find the candidates."""
+
+    others: np.ndarray
+    box: np.ndarray
+    """For each dimension, the most by which the vectors of all but `others` differ."""
+    links: Any
+
+
 class Index:
     """The items by length. Making it reads each vector once, and copies only the head's."""
 
@@ -56,7 +66,7 @@ class Index:
         from winnowrec.recommender.lists import scan
 
         self._loops, self._popularity = scan, scorer.graphs.popularity
-        self._box: tuple[Any, ...] = (None,)
+        self._reserved: _Reserved | None = None
         self._codes, self._dots = _NO_CODES, 0
         tried = Block(scorer, scorer.sample(_TRIED_USERS))
         count = len(self._popularity)
@@ -71,9 +81,8 @@ class Index:
             scan.append_table(self._tables, (table, scale))
             scan.add_squares(squares, table, 1 / self._weights[start:][: table.shape[1]], scale)
             start += table.shape[1]
-        self._links, self._sources = scan.no_links(), [p.right.shape[0] for p in tried.products]
-        for product in tried.products:
-            scan.append_links(self._links, product.arrays((len(tried.users), count))[3:])
+        self._links = self._links_of(tried.products)
+        self._sources = [product.right.shape[0] for product in tried.products]
         # Rounded up to 16 bits, the lengths allow for rounding errors and sort in linear time.
         bits = (np.sqrt(squares) * (1 + ROUNDING) + _SHORTEST).astype(np.float32).view(np.uint32)
         keys = ((bits >> 16) + 1).astype(np.uint16)
@@ -104,26 +113,32 @@ class Index:
         They come in pieces, so that many equal scores cannot exhaust the memory. With `suited`,
         the filters leave only its items, and each needs a link.
         """
-        spread = NO_SCALE if suited is None else self._spread(block, suited.others)
+        reserved = None if suited is None else self._reserving(block, suited.others)
         worth = self._dots > _CODING_DOTS * len(self._order) and len(self._weights) >= _CODED_FROM
         if worth and self._codes is _NO_CODES:
             self._dots = 0  # so that other threads do not make them too
             self._codes = _in_8_bits(block.scorer, self._weights)
-        return self._search(block, rows, min(k, len(self._order)), filters, spread)[0]
+        return self._search(block, rows, min(k, len(self._order)), filters, reserved)[0]
 
-    def _spread(self, block: Block, others: np.ndarray) -> np.ndarray:
-        """For each user, the most by which their dot products with all but `others` differ.
+    def _links_of(self, products: list[Product]) -> Any:
+        links = self._loops.no_links()
+        for product in products:
+            shape = product.left.shape[0], len(self._popularity)
+            self._loops.append_links(links, product.arrays(shape)[3:])
+        return links
 
-        New items' vectors are nearly equal, so their links alone can find the candidates.
-        """
-        if (box := self._box)[0] is not others:
-            items = np.delete(np.arange(len(self._order)), others)
+    def _reserving(self, block: Block, others: np.ndarray) -> _Reserved:
+        if (reserved := self._reserved) is None or reserved.others is not others:
+            marks = np.ones(len(self._order), bool)
+            marks[others] = False
+            items = np.flatnonzero(marks)
             low = high = block.scorer.vectors_of(items[:1]).sum(axis=0)
             for start in range(0, len(items), _TRIED_ITEMS):
                 vectors = block.scorer.vectors_of(items[start : start + _TRIED_ITEMS])
                 low, high = np.minimum(low, vectors.min(0)), np.maximum(high, vectors.max(0))
-            self._box = box = others, high - low
-        return np.abs(block.users) @ box[1] * np.float32(1 + ROUNDING)
+            products = [p._replace(right=_narrowed(p.right, marks)) for p in block.products]
+            self._reserved = reserved = _Reserved(others, high - low, self._links_of(products))
+        return reserved
 
     @cached_property
     def _by_popularity(self) -> np.ndarray:
@@ -135,18 +150,23 @@ class Index:
         rows: np.ndarray,
         k: int,
         filters: Filters,
-        spread: np.ndarray = NO_SCALE,
+        reserved: _Reserved | None = None,
     ) -> tuple[list[Candidates], np.ndarray]:
         """`candidates`, and for each user the length below which an item needed a link."""
         loops, users = self._loops, np.ascontiguousarray(block.users)
         shape = height, width = len(users), len(self._order)
         votes = [product.left for product in block.products]
         assert [own.shape for own in votes] == [(height, size) for size in self._sources]
-        head = users * self._head if users.shape[1] == 1 else users @ self._head
+        if reserved is None:
+            head = users * self._head if users.shape[1] == 1 else users @ self._head
+            links, spread = self._links, NO_SCALE
+        else:
+            head, links = np.empty((height, 0), np.float32), reserved.links
+            spread = np.abs(users) @ reserved.box * np.float32(1 + ROUNDING)
         by_popularity = _NO_POSITIONS if all(block.bounds.tolist()) else self._by_popularity
         arguments = (
             *(k, users, self._weights, block.bounds, spread, head, _end_to_end(votes)),
-            *(self._links, self._tables, self._codes),
+            *(links, self._tables, self._codes),
             *(self._order, self._lengths, self._tail_lengths, by_popularity),
             *_filter_arrays(filters, shape, 0 if len(spread) else _FEW_OPEN),
         )
@@ -160,6 +180,16 @@ class Index:
             pieces.append((pairs[0, :total], pairs[1, :total], sparse[:total]))
             rows = rows[done:]
         return pieces, needed
+
+
+def _narrowed(links: csr_array, marks: np.ndarray) -> csr_array:
+    """The links to the marked items, if they are few enough to copy, as those of attributes are."""
+    if links.nnz > _COPIED_LINKS * len(marks):
+        return links
+    at = np.flatnonzero(marks[links.indices])
+    return csr_array(
+        (links.data[at], links.indices[at], at.searchsorted(links.indptr)), links.shape
+    )
 
 
 def _in_8_bits(scorer: Scorer, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
