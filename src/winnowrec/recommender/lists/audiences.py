@@ -1,5 +1,6 @@
 """The users who are likeliest to take an item."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,11 +9,11 @@ from winnowrec.core.metrics import Lists
 from winnowrec.core.sparse import has_entries, row_counts
 from winnowrec.recommender.features.history import halved
 from winnowrec.recommender.graphs import Graphs
-from winnowrec.recommender.lists.ranking import score_pairs, top_of
+from winnowrec.recommender.lists.ranking import top_of
 from winnowrec.recommender.lists.request import Filters
-from winnowrec.recommender.scorer import Scorer
+from winnowrec.recommender.scorer import Block, Scorer
 
-_BLOCK_USERS, _SCORES = 20_000, 1 << 22
+_SAMPLED_USERS, _SCORES, _KEPT_EVENTS = 20_000, 1 << 22, 1_000_000
 _HALF_LIVES = (1 / 4, 1, 3, 10)  # periods
 _SOON, _CUTS = 0.5, 6  # periods ahead, and how many such spans are learned from
 _OLDEST = 20  # periods
@@ -28,6 +29,7 @@ class Audiences:
 
     scorer: Scorer
     _rates: dict[bool, np.ndarray] = field(default_factory=dict)
+    _blocks: dict[bool, list[Block]] = field(default_factory=dict)
 
     def of(self, items: np.ndarray, k: int, filters: Filters, repeats: bool) -> Lists:
         """A list of users for each item. Several items share one pass over the users."""
@@ -45,13 +47,23 @@ class Audiences:
 
     def _scores(self, items: np.ndarray, factors: np.ndarray, repeats: bool) -> np.ndarray:
         scores = np.empty((len(items), len(factors)), np.float32)
-        for rows in self.scorer.blocks(len(factors), _BLOCK_USERS):
-            query = self.scorer.query(np.arange(len(factors))[rows], repeats)
+        for block in self._everyone(repeats):
+            query = block.query
             row, item = np.arange(len(query)).repeat(len(items)), np.tile(items, len(query))
             barred = has_entries(query.excluded, row, item) | (row_counts(query.history) == 0)[row]
-            found = score_pairs(self.scorer, query, row, item) * factors[rows][row]
-            scores[:, rows] = np.where(barred, -np.inf, found).reshape(len(query), -1).T
+            found = block.of_pairs(row, item) * factors[query.known][row]
+            scores[:, query.known] = np.where(barred, -np.inf, found).reshape(len(query), -1).T
         return scores
+
+    def _everyone(self, repeats: bool) -> Iterable[Block]:
+        """Describing the users takes most of the time, so those of a small log are kept."""
+        scorer, users = self.scorer, np.arange(self.scorer.graphs.shape[0])
+        blocks = (
+            Block(scorer, scorer.query(users[at], repeats)) for at in scorer.blocks(len(users))
+        )
+        if repeats not in self._blocks and len(scorer.graphs.events) <= _KEPT_EVENTS:
+            self._blocks[repeats] = list(blocks)
+        return self._blocks.get(repeats, blocks)
 
 
 def coming_likes(graphs: Graphs, repeats: bool) -> np.ndarray:
@@ -65,7 +77,7 @@ def coming_likes(graphs: Graphs, repeats: bool) -> np.ndarray:
     if graphs.scales is None or not graphs.scales.timed:
         return np.bincount(likes.user, counts, users)
     age = np.minimum(graphs.scales.age(likes), _OLDEST)
-    drawn = np.random.default_rng(0).random(users)[likes.user] * users < _BLOCK_USERS
+    drawn = np.random.default_rng(0).random(users)[likes.user] * users < _SAMPLED_USERS
     user, own_age, own_counts, tables, labels = likes.user[drawn], age[drawn], counts[drawn], [], []
     for cut in _SOON * np.arange(1, _CUTS + 1):
         before = own_age > cut
