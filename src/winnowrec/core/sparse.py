@@ -34,8 +34,9 @@ def entry_rows(matrix: csr_array) -> np.ndarray:
 
 def row_entries(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of these rows' entries, and where each row starts among them. -1 is empty."""
-    if len(rows) == 1 and (row := int(rows[0])) >= 0:  # one user's request
-        return np.arange(indptr[row], indptr[row + 1]), indptr[row : row + 2] - indptr[row]
+    if len(rows) == 1 and (row := rows.item()) >= 0:  # one user's request
+        start, stop = indptr[row : row + 2].tolist()
+        return np.arange(start, stop), np.array((0, stop - start), indptr.dtype)
     starts = indptr[rows]
     sizes = np.where(rows >= 0, indptr[rows + 1] - starts, 0)
     ends = np.concatenate([[0], np.cumsum(sizes)])
@@ -122,8 +123,9 @@ def narrow_indices(matrix: csr_array) -> csr_array:
 
 
 def scale_rows(matrix: csr_array, factors: np.ndarray) -> csr_array:
-    data = matrix.data * factors.astype(np.float32).repeat(row_counts(matrix))
-    return with_data(matrix, data)
+    factors = factors.astype(np.float32, copy=False)
+    each = factors if len(factors) == 1 else factors.repeat(row_counts(matrix))
+    return with_data(matrix, matrix.data * each)
 
 
 def scale_columns(matrix: csr_array, factors: np.ndarray) -> csr_array:

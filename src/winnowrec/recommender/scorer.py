@@ -1,6 +1,6 @@
 """A model's scores, by position: the sum of its parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -116,11 +116,12 @@ class Scorer:
         """The `scores` of a few users who have items, which show how large the model's are."""
         return self.scores(self.sample(_SAMPLE))
 
-    def blocks(self, count: int, size: int | None = None) -> Iterator[slice]:
+    def blocks(self, count: int, size: int | None = None) -> list[slice]:
         """Cut `count` users into blocks whose scores take bounded memory. There is at least one."""
-        items = max(1, self.graphs.shape[1])
-        size = size or max(_BLOCK_SCORES // items, min(_MIN_ROWS, _MAX_SCORES // items), 1)
-        return (slice(start, min(start + size, count)) for start in range(0, max(1, count), size))
+        if not size:
+            items = max(1, self.graphs.shape[1])
+            size = max(_BLOCK_SCORES // items, min(_MIN_ROWS, _MAX_SCORES // items), 1)
+        return [slice(start, min(start + size, count)) for start in range(0, max(1, count), size)]
 
 
 class Block:

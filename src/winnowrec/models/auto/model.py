@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 _MAX_PERIODS = 3
 _ENOUGH_USERS = 4000  # in all validation periods together
 _MAX_EVENTS = 2_000_000  # with more, one period is plenty
-_EXAMPLE_BYTES = 150_000  # for each validation user
+_EXAMPLE_BYTES, _EXAMPLE_SECONDS = 150_000, 3e-3  # for each validation user
 _EVENT_BYTES, _JUDGING_SECONDS = 60, 1.5e-5  # for each event, beside what ridge takes
 _TASTE = 0.9  # of the blend's score: what ridge alone must reach for a graph model to be tried
 
@@ -200,11 +200,10 @@ class Auto(Model):
         if not self.validation:
             return ridge
         if fold.is_ordered:  # ridge is solved for each period, and the graph model seldom runs
-            examples = _EXAMPLE_BYTES * min(_ENOUGH_USERS, fold.matrix.shape[0])
-            events = len(fold.events)
+            events, users = len(fold.events), min(_ENOUGH_USERS, fold.matrix.shape[0])
             seconds = ridge.seconds * (2.5 if events < _MAX_EVENTS else 1.5)
-            seconds += _JUDGING_SECONDS * events * self.denoise
-            return Cost(ridge.memory + _EVENT_BYTES * events + examples, seconds)
+            seconds += _JUDGING_SECONDS * events * self.denoise + _EXAMPLE_SECONDS * users
+            return Cost(ridge.memory + _EVENT_BYTES * events + _EXAMPLE_BYTES * users, seconds)
         graph = self.graph_model(fold).cost(fold)
         both = Cost(ridge.memory / 2 + graph.memory, 1.5 * ridge.seconds + graph.seconds)
         if both.wall_seconds > self.budget or both.memory > available_memory():

@@ -50,7 +50,7 @@ def rank(
     index = index_for(scorer, len(query)) if k else None
     if index is not None and block is None:
         block = index.block_size(k)
-    blocks = list(scorer.blocks(len(query), block))
+    blocks = scorer.blocks(len(query), block)
     if len(blocks) == 1:
         return rank_rows(blocks[0])
     _ = scorer.longest_item  # once, not in each thread

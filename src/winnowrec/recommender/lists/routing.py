@@ -51,7 +51,7 @@ class Router:
         """These users with the given rows added to their own, and each one's `Route`."""
         query = stored = self.scorer.query(audience.known, repeats)
         history, friends = audience.history, audience.friends
-        if not history and friends is None and self._by_model[audience.known].all():
+        if not history and friends is None and all(self._by_model[audience.known].tolist()):
             return query, np.zeros(len(query), np.int8)
         trained = row_counts(stored.history) > 0
         source = np.where(trained, Route.MODEL, Route.POPULAR).astype(np.int8)

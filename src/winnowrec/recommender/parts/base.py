@@ -74,7 +74,7 @@ class Part:
 
     def strength(self, query: Query) -> np.ndarray:
         """How many times the term counts for each user."""
-        strength = np.full(len(query), self.weight, np.float32)
+        strength = np.array([self.weight], np.float32).repeat(len(query))
         if self.activity_power:
             strength *= np.maximum(row_sizes(query.history), 1) ** -self.activity_power
         if self.idle_power:
