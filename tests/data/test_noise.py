@@ -146,6 +146,8 @@ def test_each_timed_kind_has_its_shape():
     strays = fakes("strays")
     assert (strays.user == strays.hour // 10).all()
     assert (strays.item - strays.hour).agg(["min", "max"]).abs().between(95, 100).all()
+    runs = fakes("runs")
+    assert runs.groupby("hour").size().median() == 6 and runs.item.nunique() > len(runs) / 2
     shared = fakes("shared")
     assert shared.groupby(shared.item // 10).user.nunique().eq(1).all()
     assert (shared.user != shared.item // 10).all()

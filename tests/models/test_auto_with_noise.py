@@ -56,6 +56,20 @@ def test_strays_count_less_and_the_fit_says_how_many_there_are(noisy):
     assert f"{noise['with']:.4f} with, {noise['without']:.4f} without" in noisy.info["notes"][-1]
 
 
+def test_strays_in_runs_are_found_and_a_saved_model_judges_them_alike(tmp_path):
+    table, random = browsing().assign(stray=False), np.random.default_rng(0)
+    runs = table.sample(len(table) // 48, random_state=0).assign(stray=True)
+    runs = runs.loc[runs.index.repeat(12)]
+    table = pd.concat([table, runs.assign(item=random.choice(table["item"], len(runs)))])
+    model = fit(table)
+    judge, rows = model.graphs.judge, trust_of(model, table)
+    assert judge.shares.sum() < 0.07 < model.info["noise"]["events"] < 0.25
+    trust = rows.groupby("stray")["trust"].mean()
+    assert trust[True] < 0.55 and trust[False] > 0.95
+    model.save(tmp_path / "model")
+    assert wr.load(tmp_path / "model").graphs.judge.runs == judge.runs
+
+
 def test_the_note_is_about_the_model_that_was_kept(monkeypatch):
     scores = np.zeros(100), np.linspace(0.1, 0.2, 100)
     monkeypatch.setattr("winnowrec.models.auto.model._with_and_without", lambda *_: scores)

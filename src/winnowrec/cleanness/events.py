@@ -31,7 +31,13 @@ def train_judge(evidence: Evidence, seed: int = 0) -> Judge | None:
     with standard_torch():
         network, ratios = cross_fitted(columns, examples.kind, rng)
     judge = Judge(units, network, examples.shares(ratios))
-    return judge if judge.share <= MAX_SHARE else None
+    if not judge.share <= MAX_SHARE:
+        return None
+    return judge.with_runs(evidence, rng) if _is_ordered(evidence.events) else judge
+
+
+def _is_ordered(events: Interactions) -> bool:
+    return bool({"time", "order"} & events.columns.keys())
 
 
 def by_best_event(
@@ -45,18 +51,18 @@ def by_best_event(
 
     It stays as it is without an order or a judge. The `hidden` pairs vouch for no shown one.
     """
-    if pairs.not_judged or not {"time", "order"} & events.columns.keys():
+    if pairs.not_judged or not _is_ordered(events):
         return pairs
     likes = events.select(events.liked)
     shown = ~hidden[np.cumsum(likes.first_of_pair) - 1]
     if (judge := train_judge(some := evidence_of(likes.select(shown), social), seed)) is None:
         return pairs
-    ratios, whole = np.empty((len(likes), len(KINDS)), np.float32), evidence_of(likes, social)
-    ratios[np.flatnonzero(shown)[some.order]] = judge.log_ratios(some, np.arange(shown.sum()))
+    chance, whole = np.empty(len(likes), np.float32), evidence_of(likes, social)
+    mixture = judge.mixture(some, np.arange(shown.sum()))
+    chance[np.flatnonzero(shown)[some.order]] = mixture.chance
     places = np.flatnonzero(~shown[whole.order])
-    ratios[whole.order[places]] = judge.log_ratios(whole, places)
-    chance = Mixture.of(ratios, judge.shares).chance
-    best = Mixture(judge.shares, np.minimum.reduceat(chance, np.flatnonzero(likes.first_of_pair)))
+    chance[whole.order[places]] = judge.mixture(whole, places).chance
+    best = Mixture(mixture.shares, np.minimum.reduceat(chance, np.flatnonzero(likes.first_of_pair)))
     score, noise = best.weigh(pairs.by_bot)
-    shares = pairs.shares | dict(zip(KINDS, judge.shares.tolist(), strict=True))
+    shares = pairs.shares | dict(zip(KINDS, mixture.shares.tolist(), strict=True))
     return replace(pairs, score=score, noise=noise, shares=shares)

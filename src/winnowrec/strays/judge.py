@@ -1,6 +1,6 @@
 """A trained score for events, which a model keeps so that an update can score new ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from winnowrec.strays.decoys import Examples
 from winnowrec.strays.evidence import Evidence
 from winnowrec.strays.mixture import Mixture
 from winnowrec.strays.network import Network
+from winnowrec.strays.runs import Runs, likeliest_runs
 
 NOISY_FROM = 0.07
 """Below this estimated share of strays a log counts as clean."""
@@ -20,6 +21,7 @@ MIN_TRUST = 0.05
 """A doubt lowers an event's weight, and never removes it."""
 _BLOCK, _CACHED = 1 << 17, 2048  # events described at a time, and put through the network
 _ENOUGH = 2000  # new events, from which their own share of strays can be estimated
+_SAMPLE, _MORE = 100_000, 1.3  # events searched for runs, and how many more strays those must show
 _SURGE = 0.25  # a lower share among new events may only mean that tastes have moved on
 
 
@@ -32,10 +34,28 @@ class Judge:
     network: Network
     shares: np.ndarray
     """The estimated share of each kind of stray among the events that it was trained on."""
+    runs: Runs | None = None
+    """How the strays cluster, if that shows clearly more of them than `shares` has."""
 
     @property
     def share(self) -> float:
-        return float(self.shares.sum())
+        return self.runs.share if self.runs else float(self.shares.sum())
+
+    def with_runs(self, evidence: Evidence, rng: np.random.Generator) -> Self:
+        """The judge with any runs that a sample of the users shows."""
+        drawn = rng.random(evidence.events.shape[0]) * len(evidence.user) < _SAMPLE
+        if not len(places := np.flatnonzero(drawn[evidence.user])):
+            return self
+        runs = likeliest_runs(self.mixture(evidence, places).odds, evidence.user[places])
+        clear = max(NOISY_FROM, _MORE * self.share) <= runs.share <= MAX_SHARE
+        return replace(self, runs=runs) if clear else self
+
+    def mixture(self, evidence: Evidence, places: np.ndarray) -> Mixture:
+        """The events at these ascending places, as a mixture of strays and others."""
+        mixture = Mixture.of(self.log_ratios(evidence, places), self.shares)
+        if self.runs is None:
+            return mixture
+        return mixture.with_noise(self.runs.strays(mixture.odds, evidence.user[places]), self.share)
 
     def log_ratios(self, evidence: Evidence, places: np.ndarray) -> np.ndarray:
         """For the event at each place, how much more it looks like each kind of decoy."""
@@ -64,7 +84,7 @@ class Judge:
 
         If `new` marks some events, only they are scored. They may be noisier than the fit's were.
         """
-        trust, shares = np.ones(len(evidence.events), np.float32), self.shares
+        trust, judge = np.ones(len(evidence.events), np.float32), self
         if new is not None and new.sum() < _ENOUGH and self.share < NOISY_FROM:
             return trust
         order = evidence.order
@@ -74,9 +94,10 @@ class Judge:
         if new is not None and len(places) >= _ENOUGH:
             examples = Examples.drawn(evidence, places, np.random.default_rng(0))
             own = examples.shares(self._ratios(examples.features))
-            shares = own if max(self.share, _SURGE) < own.sum() <= MAX_SHARE else shares
-        if shares.sum() >= NOISY_FROM:
-            mixture = Mixture.of(self.log_ratios(evidence, places), shares)
+            if max(self.share, _SURGE) < own.sum() <= MAX_SHARE:
+                judge = replace(self, shares=own, runs=None)
+        if judge.share >= NOISY_FROM:
+            mixture = judge.mixture(evidence, places)
             _, stray = (mixture.tempered() if new is not None else mixture).weigh()
             trust[order[places]] = np.maximum(1 - stray, MIN_TRUST)
         return half_precision(trust)
@@ -84,7 +105,8 @@ class Judge:
     def to_arrays(self) -> dict[str, np.ndarray]:
         centre, spread, weights, biases = self.network
         arrays = [self.units, self.shares, centre, spread, *weights, *biases]
-        return {f"judge.{number}": array for number, array in enumerate(arrays)}
+        runs = {"stray_runs": np.array(self.runs)} if self.runs else {}
+        return runs | {f"judge.{number}": array for number, array in enumerate(arrays)}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self | None:
@@ -95,4 +117,5 @@ class Judge:
             arrays[f"judge.{number}"] for number in range(count)
         )
         network = Network(centre, spread, layers[: len(layers) // 2], layers[len(layers) // 2 :])
-        return cls(units, network, shares)
+        runs = Runs(*arrays["stray_runs"].tolist()) if "stray_runs" in arrays else None
+        return cls(units, network, shares, runs)

@@ -1,4 +1,4 @@
-"""The compiled loop that counts what other users did near an item."""
+"""The compiled loops: what other users did near an item, and the states of a user's events."""
 
 import numpy as np
 
@@ -141,3 +141,28 @@ def count_evidence(
             for which in item[max(first, at - WINDOW) : min(last, at + WINDOW + 1)]:
                 for kind in range(4):
                     counts[which, kind] = 0
+
+
+@jit()
+def forward_backward(
+    odds: np.ndarray,
+    user: np.ndarray,
+    stay: float,
+    noisy: float,
+    calm_share: float,
+    noisy_share: float,
+) -> tuple[np.ndarray, float]:
+    """Each event's probability of the noisy state of `Runs`, and the log-likelihood of them all."""
+    state, total, last = np.empty(len(odds), np.float32), 0.0, 0.0
+    for at in range(len(odds)):
+        prior = stay * last + (1 - stay) * noisy if at and user[at] == user[at - 1] else noisy
+        in_run = prior * (1 + noisy_share * (odds[at] - 1))
+        either = in_run + (1 - prior) * (1 + calm_share * (odds[at] - 1))
+        state[at] = last = in_run / either
+        total += np.log(either)
+    lasts = stay + (1 - stay) * noisy
+    for at in range(len(odds) - 2, -1, -1):
+        if user[at] == user[at + 1]:
+            prior, later = stay * state[at] + (1 - stay) * noisy, state[at + 1]
+            state[at] *= lasts * later / prior + (1 - lasts) * (1 - later) / (1 - prior)
+    return state, total

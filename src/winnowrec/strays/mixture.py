@@ -8,6 +8,7 @@ import numpy as np
 _TAIL_EDGES = 2000  # a tail is widened until this many edges would fall in it, were all noise
 _TAILS = (0.03, 0.25)
 _FEW = 20  # expected edges of noise
+_SUREST = 0.05  # the least chance of being genuine that one edge's evidence can leave
 _PRIOR = 0.002  # added to each share, so that clean data is judged against both kinds
 
 
@@ -22,6 +23,17 @@ class Mixture:
     def of(cls, log_ratios: np.ndarray, shares: np.ndarray) -> Self:
         weights = (shares + _PRIOR) / (shares + _PRIOR).sum()
         return cls(shares, np.exp(log_ratios) @ weights.astype(np.float32))
+
+    @property
+    def odds(self) -> np.ndarray:
+        """For each edge, how much commoner its evidence is in noise than among genuine edges."""
+        share = float(self.shares.sum())
+        return self.chance * (1 - share) / np.maximum(1 - share * self.chance, _SUREST)
+
+    def with_noise(self, noise: np.ndarray, share: float) -> Self:
+        """With these probabilities of being noise, which has this share in all."""
+        shares = (self.shares + _PRIOR) * (share / (self.shares + _PRIOR).sum())
+        return replace(self, shares=shares, chance=noise / share)
 
     def tempered(self) -> Self:
         """With lower chances, if need be, so that no more than the share of noise is sure noise.

@@ -71,9 +71,9 @@ def inject_noise(
             all take one obscure item in the log's last three days. As cover they take random
             items, 5 of the 30 most popular, the 3 most popular, or a real user's history. With
             `-slow` after its name, a campaign takes 90 days. For timed logs, `strays` adds clicks
-            on items that are popular at the time, `shared` gives accounts a second user,
-            `crawlers` adds accounts that walk the catalogue, and `autoplay` adds short runs of
-            items after real likes.
+            on items that are popular at the time, and `runs` adds those six at once. `shared`
+            gives accounts a second user, `crawlers` adds accounts that walk the catalogue, and
+            `autoplay` adds short runs of items after real likes.
         share: Exactly `round(share * count)` are added, where the count is that of the real
             interactions, of the real ties or, for a campaign, of the users with an interaction.
             The kinds for timed logs count events. They may repeat a real pair, and they leave out

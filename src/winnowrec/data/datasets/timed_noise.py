@@ -1,9 +1,11 @@
-"""Made-up noise for timed logs: stray clicks, shared accounts, crawlers and autoplay.
+"""Made-up noise for timed logs: strays, alone or in runs, shared accounts, crawlers, autoplay.
 
 Each made-up event has the other columns of a real one, and a time that the log's clock could show.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from winnowrec.data.interactions import Interactions
 
 _NEARBY = 20  # rows are near each other within this part of the log
 _CRAWL_PAUSES = 2, 600  # the seconds between the requests of a hasty crawler, and of a polite one
-_AUTOPLAY_RUN, _AUTOPLAY_SECONDS = 3, 240
+_STRAY_RUN, _AUTOPLAY_RUN, _AUTOPLAY_SECONDS = 6, 3, 240
 
 
 class _Rows(NamedTuple):
@@ -51,9 +53,9 @@ class _Log:
         return self.rng.choice(np.flatnonzero(role == role[liked].max()), count)
 
 
-def _strays(log: _Log, count: int) -> _Rows:
+def _strays(log: _Log, count: int, run: int = 1) -> _Rows:
     """Each copies a random row, but has the item of a row near it: as popular, and as timely."""
-    donor = log.rng.integers(len(log.events), size=count)
+    donor = log.rng.integers(len(log.events), size=math.ceil(count / run)).repeat(run)[:count]
     return _Rows(donor, log.events.user[donor], log.events.item[log.near(donor)], log.time[donor])
 
 
@@ -104,7 +106,13 @@ def _autoplay(log: _Log, count: int) -> _Rows:
     return _Rows(log.passive(count), events.user[start], item, log.later(log.time[start], seconds))
 
 
-_MAKERS = {"strays": _strays, "shared": _shared, "crawlers": _crawlers, "autoplay": _autoplay}
+_MAKERS: dict[str, Callable[[_Log, int], _Rows]] = {
+    "strays": _strays,
+    "runs": partial(_strays, run=_STRAY_RUN),
+    "shared": _shared,
+    "crawlers": _crawlers,
+    "autoplay": _autoplay,
+}
 TIMED_KINDS = tuple(_MAKERS)
 
 

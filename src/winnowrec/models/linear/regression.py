@@ -69,28 +69,28 @@ class Regression(Weighted):
             self._is_exact(*design.sizes),
             self.seed,
         )
+        items, sources, scale = design.items, design.sources, design.scale
+        del design  # Its matrices would add to the fit's peak of memory.
         # Every source has as many links as any other, until `compact` drops the zeros.
-        links.data.reshape(design.sources, -1)[...] *= design.scale[:, None]
+        links.data.reshape(sources, -1)[...] *= scale[:, None]
         if self.zero_diagonal:
             boost = 1 / (1 - diagonal).clamp(min=1e-3)
             item_scale, links = item_scale * boost, scale_columns(links, boost.numpy())
-        outputs = vectors[: design.items] * item_scale[:, None]
+        outputs = vectors[:items] * item_scale[:, None]
         outputs[:, : broad_count(len(values))] *= (relative * chosen.broad_power).exp()[:, None]
-        vectors.mul_(values / (values + chosen.shrink)).mul_(
-            torch.from_numpy(design.scale)[:, None]
-        )
-        of_items, of_friends = np.split(half_precision(vectors.numpy()), [design.items])
-        links, social = compact(links), design.sources > design.items
+        vectors.mul_(values / (values + chosen.shrink)).mul_(torch.from_numpy(scale)[:, None])
+        of_items, of_friends = np.split(half_precision(vectors.numpy()), [items])
+        links, social = compact(links), sources > items
         parts: list[Part] = [
             Factors(
                 items=half_precision(outputs.numpy()),
                 inputs=of_items,
                 friend_inputs=of_friends if social else None,
             ),
-            Neighbours(links=row_range(links, 0, design.items)),
+            Neighbours(links=row_range(links, 0, items)),
         ]
         if social:
-            of_friends = row_range(links, design.items, design.sources)
+            of_friends = row_range(links, items, sources)
             parts.append(Neighbours(links=of_friends, of_friends=True))
         return Fitted(self.replace(shrink=chosen.shrink, neighbours=neighbours), parts)
 
