@@ -60,6 +60,7 @@ def campaigns(
                 doubted.append(group)
         if len(proven) == before:
             break
+        del streams, scan  # before the next are made
     return proven, doubted
 
 

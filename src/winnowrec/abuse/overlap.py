@@ -36,6 +36,7 @@ def overlap(log: Activity) -> Overlap:
     bits = len(link).bit_length()
     order = np.sort(link << bits | np.arange(len(link))) & (1 << bits) - 1
     owner, same = log.account[at[order]], np.append(~firsts(link[order]), False)
+    del at, item, link, order  # They would add to a large fit's peak of memory.
     matched = np.bincount(owner[same[:-1] | same[1:]], minlength=log.n_accounts)
 
     later = np.flatnonzero(same)

@@ -17,6 +17,7 @@ HONEST_ODDS = 4
 CAMPAIGN_ODDS = 25
 """The least for a campaign. A higher value would cut the purest part out of an honest surge."""
 _MAX_USUAL = 2 / 3
+_BLOCK = 1 << 20  # ticks scanned at a time
 
 
 class Run(NamedTuple):
@@ -47,14 +48,17 @@ class Streams:
         self.log, self.time = log, np.where(np.isnan(log.time), np.inf, log.time)
         at = np.flatnonzero(kept)
         self.by_time = at[np.argsort(self.time[at])] if np.isfinite(self.time).any() else at
+        del at
         self._times, side = self.time[self.by_time], log.side[self.by_time]
         self.sizes = np.bincount(side, minlength=2 * log.n_items)
         rank = np.flatnonzero(self.sizes[side] >= MIN_GROUP)
         self._keys = np.sort(side[rank] * len(log) + rank)
+        del side, rank  # These and the next would be a large fit's peak of memory.
         side, rank = np.divmod(self._keys, len(log))
         self.pairs, opens = self.by_time[rank], firsts(side)
         self.sides = side[opens]
-        self.ticks = np.append(np.flatnonzero(opens | firsts(self._times[rank])), len(rank))
+        del side
+        self.ticks = np.flatnonzero(np.append(opens | firsts(self._times[rank]), True))
         self.bounds = np.flatnonzero(np.append(opens, True)[self.ticks])
 
     def window(self, run: Run) -> tuple[int, int]:
@@ -96,23 +100,26 @@ class Scan:
         """
         if self.usual[0] > _MAX_USUAL:
             return
-        streams, marked, counts = self.streams, self.in_streams, self._counts
-        usual = self.usual[streams.sides % 2]
-        honest, campaign = raised(usual, HONEST_ODDS), raised(usual, CAMPAIGN_ODDS)
+        streams, counts = self.streams, self._counts
+        honest = raised(self.usual[streams.sides % 2], HONEST_ODDS)
         some = np.flatnonzero((counts >= MIN_GROUP) & (-counts * np.log(honest) >= self.least))
-        if not len(some):
-            return
+        blocks = np.cumsum(np.diff(streams.bounds)[some]) // _BLOCK
+        for block in np.split(some, np.flatnonzero(firsts(blocks)))[1:]:
+            yield from self._runs_of(block)
+
+    def _runs_of(self, some: np.ndarray) -> Iterator[Run]:
+        streams, marked = self.streams, self.in_streams
+        usual = self.usual[streams.sides[some] % 2]
+        honest, campaign = raised(usual, HONEST_ODDS), raised(usual, CAMPAIGN_ODDS)
         # A stream has a point before each of its ticks, and one after the last.
         spans = np.stack([streams.bounds[some], streams.bounds[some + 1] + 1], axis=1)
         ticks, indptr = row_entries(spans.ravel(), np.arange(0, spans.size, 2))
         at, points = streams.ticks[ticks], np.diff(indptr)
-        gain, loss = (
-            np.log(ratio[some]) for ratio in (campaign / honest, (1 - campaign) / (1 - honest))
-        )
+        gain, loss = np.log(campaign / honest), np.log((1 - campaign) / (1 - honest))
         level = marked[at] * np.repeat(gain - loss, points) + at * np.repeat(loss, points)
         start, stop = (at[ends] for ends in best_stretches(level, indptr))
         count = marked[stop] - marked[start]
-        strength = evidence(count, stop - start, honest[some])
+        strength = evidence(count, stop - start, honest)
         for run in np.flatnonzero((count >= MIN_GROUP) & (strength >= self.least)):
             pairs = streams.pairs[start[run] : stop[run]]
             begin, end = streams.time[pairs[[0, -1]]].tolist()
