@@ -272,3 +272,21 @@ def test_an_offer_of_another_protocol_is_declined_and_the_request_answered(path,
             with HTTPResponse(caller) as answer:
                 answer.begin()
                 assert (answer.status, json.load(answer)) == (200, wanted)
+
+
+def test_a_head_without_a_body_is_sent_too_and_answers_keep_their_order(path, serving):
+    with (
+        serving(path) as server,
+        socket.create_connection(("127.0.0.1", server.http.base_url.port), 60) as caller,
+        caller.makefile("rb") as answers,
+    ):
+        caller.sendall(
+            b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+            b"Expect: 100-continue\r\nContent-Length: 14\r\n\r\n"
+        )
+        assert answers.readline() == b"HTTP/1.1 100 Continue\r\n"
+        caller.sendall(
+            b'{"user": "u1"}GET /nowhere HTTP/1.1\r\nHost: localhost\r\n\r\n'
+            b"HEAD /docs HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+        )
+        assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [b"200", b"404", b"200"]
