@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, silu
 
+from winnowrec.ops.descent import minimise
 from winnowrec.strays.network import Network
 
 _HIDDEN = 32
 _BATCH = 128  # pairs of each class, for each network
 _MIN_STEPS, _MAX_STEPS = 150, 1500
 _PASSES = 2  # over the edges, within those limits
-_RATE, _DECAY, _BETAS = 0.02, 0.05, (0.9, 0.99)
+_RATE, _DECAY = 0.02, 0.05
 _MAX_EXAMPLES = 300_000  # of each class
 _BLOCK = 1 << 14  # pairs scored at a time
 
@@ -79,16 +80,11 @@ def _train(
     counts = sizes.reshape(classes, 2).T[..., None]
     labels = torch.arange(classes).repeat_interleave(_BATCH).repeat(2, 1)
     networks = _TwoNetworks((width, _HIDDEN, _HIDDEN, classes), rng)
-    optimiser = torch.optim.AdamW(
-        networks.parameters(), _RATE, _BETAS, weight_decay=_DECAY, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-    for _ in range(steps):
+
+    def loss() -> Tensor:
         chosen = starts + (rng.random((2, classes, _BATCH)) * counts).astype(np.int64)
         batch = examples.index_select(0, torch.from_numpy(chosen.ravel())).view(2, -1, width)
-        optimiser.zero_grad()
-        with torch.enable_grad():
-            cross_entropy(networks(batch).transpose(1, 2), labels).backward()
-        optimiser.step()
-        schedule.step()
+        return cross_entropy(networks(batch).transpose(1, 2), labels)
+
+    minimise(loss, networks.parameters(), steps, _RATE, decay=_DECAY)
     return networks

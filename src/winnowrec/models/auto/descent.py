@@ -13,6 +13,7 @@ from winnowrec.models.auto.examples import Examples
 from winnowrec.models.auto.loss import EXPONENTS, add_gradients
 from winnowrec.models.auto.members import Member
 from winnowrec.models.auto.terms import WHOLE
+from winnowrec.ops.descent import minimise
 from winnowrec.ops.sampling import batches
 from winnowrec.recommender.features.history import AGES, LIKE, RATING, REJECTION, STEPS
 from winnowrec.recommender.features.trends import AGE, FEATURES
@@ -160,7 +161,6 @@ class Blender(nn.Module):
     def descend(self, examples: Examples, rows: Tensor, seed: int, rate: float = 1.0) -> None:
         """Learn from these rows of the examples. More evidence gets more steps."""
         random = torch.Generator().manual_seed(seed)
-        optimiser = torch.optim.Adam(self.parameters(), _RATE, (0.9, 0.99), fused=True)
         evidence = float(examples.evidence[rows].sum())
         floors = torch.tensor([slot.member.floor for slot in self.slots])[self.slot_of]
         floor = torch.where(self.start["weights"] > 0, floors, -torch.inf)
@@ -168,15 +168,16 @@ class Blender(nn.Module):
         floor[kinds == RATING], ceiling = 0, torch.where(kinds == REJECTION, 0, torch.inf)
         steps = min(_MAX_STEPS, _MIN_STEPS + int(evidence / 25)) if len(rows) else 0
         each = batches(rows, _BATCH, random)
-        for step in range(steps):
-            with torch.enable_grad():
-                (self.loss(examples, next(each)) + self.penalty() / evidence).backward()
-            optimiser.param_groups[0]["lr"] = rate * _RATE * (1 - step / steps)
-            optimiser.step()
-            optimiser.zero_grad()
-            self.change["weights"].data.clamp_(floor - self.start["weights"], ceiling)
+
+        def loss() -> Tensor:
+            return self.loss(examples, next(each)) + self.penalty() / evidence
+
+        def project() -> None:
+            self.change["weights"].clamp_(floor - self.start["weights"], ceiling)
             for name in ("trend", "shared_trend"):  # a bad rating must not lift an item
-                self.change[name].data[MEAN_RATING].clamp_(min=0)
+                self.change[name][MEAN_RATING].clamp_(min=0)
+
+        minimise(loss, self.parameters(), steps, rate * _RATE, project=project)
 
     def polish(self, examples: Examples, rows: Tensor, seed: int) -> None:
         """Drop the members with little influence, and then learn from these rows, more gently."""

@@ -5,7 +5,7 @@ once for a shortlist of items, with the directions summed in a few bands. Any fi
 then a weighted sum of those terms, so gradient descent can choose the filter.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -19,6 +19,7 @@ from winnowrec.core.sparse import entry_rows, scale_columns, sizes_of
 from winnowrec.models.linear.design import Design, shared
 from winnowrec.models.linear.filters import Filter, broad_count, log_popularity, slope
 from winnowrec.models.linear.links import dense_product, largest
+from winnowrec.ops.descent import minimise
 from winnowrec.ops.sampling import batches
 from winnowrec.training import Fold
 from winnowrec.training.shortlist import Shortlist
@@ -142,20 +143,23 @@ def best_candidate(
 
     steps = batches(torch.arange(len(rows)), _HITS_A_STEP, random)
 
-    def moved(change: Tensor) -> Tensor:
+    change = torch.zeros(len(start), requires_grad=True)
+
+    def moved() -> Tensor:
         step = change * units
         return torch.where(in_logs, origin * step.exp(), (origin + step).clamp(-1, 1))
 
-    def loss(change: Tensor) -> Tensor:
+    def loss() -> Tensor:
         some = next(steps)
-        scores = terms.scores(moved(change), rows[some])
+        scores = terms.scores(moved(), rows[some])
         gain = shortlist.smooth_ndcg(scores, rows[some], places[some], _SOFTNESS)
         return _PRIOR * change.square().sum() / len(rows) - gain
 
     holder = Candidate(start, shortlist.ndcg(terms.scores(origin)), shortlist)
     if not free or len(rows) < _MIN_HITS:
         return holder
-    settings = moved(_descend(loss, len(start)))
+    minimise(loss, [change], _STEPS, _RATE, beta2=0.999)
+    settings = moved().detach()
     found = zip(Filter._fields, settings.tolist(), strict=True)
     chosen = start._replace(
         **{name: float(f"{value:.3g}") for name, value in found if name in free}
@@ -163,18 +167,6 @@ def best_candidate(
     ndcg = shortlist.ndcg(terms.scores(settings))
     errors = 1 if fold.holds_latest or len(rows) < _MANY_HITS else 0
     return Candidate(chosen, ndcg, shortlist) if beats(ndcg, holder.ndcg, errors) else holder
-
-
-def _descend(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
-    change = torch.zeros(size, requires_grad=True)
-    optimiser = torch.optim.Adam([change], _RATE)
-    for step in range(_STEPS):
-        with torch.enable_grad():
-            loss(change).backward()
-        optimiser.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
-        optimiser.step()
-        optimiser.zero_grad()
-    return change.detach()
 
 
 def _walks(design: Design, inputs: sp.csr_array) -> Tensor:
