@@ -234,3 +234,16 @@ def test_the_compiled_links_are_the_largest_of_the_dense_product_less_the_dots(s
     subtract_dots(values, columns, own, other)
     expected = (found - np.take_along_axis(own @ other.T, columns, 1)) * (found > 0)
     np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
+def test_links_for_the_validation_users_alone_give_them_the_same_scores(monkeypatch):
+    monkeypatch.setattr("winnowrec.models.linear.links.DENSE_CELLS", 0)
+    made = wr.synthetic(600, 2000, 6000, 1500)
+    fold = Fold.whole(wr.Dataset(made.events, made.social)).hold_out(0.02, "time")
+    model = wr.Ridge(rank=8, exact_up_to=0, friend_weight=0.5)
+    whole, some = (model.learn(fold, Run(validation_only=only)).parts for only in (False, True))
+    assert all(
+        0 < few.links.nnz < every.links.nnz for few, every in zip(some[1:], whole[1:], strict=True)
+    )
+    scores = (Scorer(parts, fold.graphs).scores(fold.validation.query) for parts in (whole, some))
+    np.testing.assert_array_equal(*scores)

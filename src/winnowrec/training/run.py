@@ -27,6 +27,8 @@ class Run:
     """The search for the best epoch gives up once it is not on course for this validation score."""
     variant: str = ""
     """Added to a checkpoint's name, when one fit trains the same model with several settings."""
+    validation_only: bool = False
+    """Whether the parts will score nobody but the fold's validation users."""
 
     @property
     def seconds_left(self) -> float:

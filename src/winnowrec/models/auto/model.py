@@ -249,7 +249,7 @@ def _with_and_without(period: Period, blend: Blend, ridge: Member, run: Run) -> 
     """Each user's NDCG under the blend, and under the same of members that trust every row."""
     if not period.fold.is_denoised:
         return None, None
-    raw = period.fold.raw()
+    raw, run = period.fold.raw(), replace(run, validation_only=True)
     used = [member for member in influences(blend) if member == ridge or member in COUNTED]
     members = period.members | {member: member.learn(raw, run) for member in used}
     both = period, Period(raw, members)

@@ -75,10 +75,13 @@ def dense_rows(design: Design, values: Callable[[np.ndarray, sp.csr_array], Tens
     return Rows(np.split(np.arange(design.sources), range(BLOCK, design.sources, BLOCK)), block)
 
 
-def gram_rows(design: Design, candidates: int, seed: int) -> Rows:
-    """The rows of `X^T X`: whole if `is_dense`, or else the largest `candidates` of each."""
+def gram_rows(design: Design, candidates: int, seed: int, needed: np.ndarray | None = None) -> Rows:
+    """The rows of `X^T X`: whole if `is_dense`, or else the largest `candidates` of each.
+
+    Those of sources that are not `needed` may be left out.
+    """
     if not is_dense(*design.sizes[1:]):
-        return _sparse_gram_rows(design, candidates, seed)
+        return _sparse_gram_rows(design, candidates, seed, needed)
     of_items = design.of_items
     return dense_rows(design, lambda _, rows: dense_product(rows, of_items))
 
@@ -89,13 +92,16 @@ def dense_product(left: sp.csr_array, right: sp.csr_array) -> Tensor:
     return torch.from_numpy(product)
 
 
-def _sparse_gram_rows(design: Design, candidates: int, seed: int) -> Rows:
+def _sparse_gram_rows(
+    design: Design, candidates: int, seed: int, needed: np.ndarray | None
+) -> Rows:
     whole, holders, items = design.of_items, design.transpose, design.items
     walked = capped(whole, _LONGEST_WALK, np.random.default_rng(seed))
     walked = scale_rows(walked, np.maximum(row_sizes(whole) / _LONGEST_WALK, 1))
     steps = with_data(holders, np.ones(holders.nnz, np.float32)) @ row_sizes(walked)
     widths = steps.clip(1, candidates).astype(int)
     order = np.argsort(widths, kind="stable")  # rows of like length share a block, and pad little
+    order = order if needed is None or not len(needed) else order[np.isin(order, needed)]
     load = np.cumsum((steps / _BLOCK_STEPS + widths / _BLOCK_CELLS)[order]).astype(int)
     left, right = ((positions(m.indptr), positions(m.indices), m.data) for m in (holders, walked))
 
@@ -130,12 +136,14 @@ def strongest(
         found = top if block.columns is None else block.columns.gather(1, top)
         return weighted.gather(1, top).numpy(), found.int().numpy(), diagonal.numpy()
 
-    shape, diagonal = (design.sources, count), np.zeros(design.sources, np.float32)
+    present = np.bincount(np.concatenate(rows.sources), minlength=design.sources)
+    starts = np.append(0, np.cumsum(present))
+    shape, diagonal = (int(starts[-1]), count), np.zeros(design.sources, np.float32)
     values, columns = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
     for sources, found in zip(rows.sources, map_stage(of_block, rows.sources), strict=True):
-        at = sources, slice(found[0].shape[1])
+        at = starts[sources], slice(found[0].shape[1])
         values[at], columns[at], diagonal[sources] = found
-    indptr = np.arange(design.sources + 1, dtype=np.min_scalar_type(-values.size - 1)) * count
+    indptr = starts.astype(np.min_scalar_type(-values.size - 1)) * count
     links = sp.csr_array((values.ravel(), columns.ravel(), indptr), (design.sources, items))
     return links, torch.from_numpy(diagonal[:items])
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
-from winnowrec.core.sparse import half_precision, scale_columns
+from winnowrec.core.sparse import half_precision, row_counts, scale_columns
 from winnowrec.models.linear.design import Design, row_range
 from winnowrec.models.linear.filters import Filter, broad_count, default_shrink, log_popularity
 from winnowrec.models.linear.links import compact, is_dense
@@ -60,6 +60,10 @@ class Regression(Weighted):
         logs, relative = log_popularity(fold.weighted)
         item_scale = (logs * chosen.popularity_power).exp()
         link_scale = item_scale * (relative * chosen.link_power).exp() * chosen.link_weight
+        needed = None
+        if run.validation_only:
+            query = fold.validation.query
+            needed = np.append(query.events.item, design.items + query.friends.indices)
         links, diagonal = remainder(
             design,
             spectrum,
@@ -68,11 +72,13 @@ class Regression(Weighted):
             neighbours,
             self._is_exact(*design.sizes),
             self.seed,
+            needed,
         )
         items, sources, scale = design.items, design.sources, design.scale
         del design  # Its matrices would add to the fit's peak of memory.
-        # Every source has as many links as any other, until `compact` drops the zeros.
-        links.data.reshape(sources, -1)[...] *= scale[:, None]
+        # Every filled row has as many links as any other, until `compact` drops the zeros.
+        filled = np.flatnonzero(row_counts(links))
+        links.data.reshape(len(filled), -1)[...] *= scale[filled, None]
         if self.zero_diagonal:
             boost = 1 / (1 - diagonal).clamp(min=1e-3)
             item_scale, links = item_scale * boost, scale_columns(links, boost.numpy())

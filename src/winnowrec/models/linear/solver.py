@@ -32,10 +32,11 @@ def remainder(
     neighbours: int,
     exact: bool,
     seed: int,
+    needed: np.ndarray | None = None,
 ) -> tuple[sp.csr_array, Tensor]:
     """The strongest entries of `(B - low-rank part) * item_scale`, and the items' diagonal of B.
 
-    The entries are a matrix of sources by items.
+    The entries are a matrix of sources by items, in which only the `needed` rows must be filled.
     """
     values, vectors = spectrum
     gains, of_items = values / (values + shrink), vectors[: design.items]
@@ -43,7 +44,8 @@ def remainder(
     if exact:
         rows, known = _exact_rows(design, shrink), gains
     else:
-        rows, known, item_scale = gram_rows(design, 2 * neighbours, seed), values, item_scale * line
+        rows = gram_rows(design, 2 * neighbours, seed, needed)
+        known, item_scale = values, item_scale * line
     rows = rows.changed(
         lambda block: block.minus(tables[0][block.sources.numpy()] * known.numpy(), tables[1])
     )
