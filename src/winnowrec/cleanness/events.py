@@ -33,11 +33,7 @@ def train_judge(evidence: Evidence, seed: int = 0) -> Judge | None:
     judge = Judge(units, network, examples.shares(ratios))
     if not judge.share <= MAX_SHARE:
         return None
-    return judge.with_runs(evidence, rng) if _is_ordered(evidence.events) else judge
-
-
-def _is_ordered(events: Interactions) -> bool:
-    return bool({"time", "order"} & events.columns.keys())
+    return judge.with_runs(evidence, rng) if evidence.events.has_clock else judge
 
 
 def by_best_event(
@@ -51,7 +47,7 @@ def by_best_event(
 
     It stays as it is without an order or a judge. The `hidden` pairs vouch for no shown one.
     """
-    if pairs.not_judged or not _is_ordered(events):
+    if pairs.not_judged or not events.has_clock:
         return pairs
     likes = events.select(events.liked)
     shown = ~hidden[np.cumsum(likes.first_of_pair) - 1]

@@ -101,9 +101,14 @@ def largest_in_rows(matrix: csr_array, count: int) -> csr_array:
         top, tied = values > floor, np.flatnonzero(values == floor)
         top[tied[np.argsort(matrix.indices[span][tied])[: count - np.count_nonzero(top)]]] = True
         kept[span] &= top
-    at = np.flatnonzero(kept)
+    return select_entries(matrix, kept).sorted_indices()
+
+
+def select_entries(matrix: csr_array, kept: np.ndarray) -> csr_array:
+    """The matrix with only the entries that `kept` marks, in the same order."""
+    at, indptr = np.flatnonzero(kept), matrix.indptr
     entries = matrix.data[at], matrix.indices[at], np.searchsorted(at, indptr).astype(indptr.dtype)
-    return csr_array(entries, matrix.shape).sorted_indices()
+    return csr_array(entries, matrix.shape)
 
 
 def with_data(matrix: csr_array, data: np.ndarray) -> csr_array:

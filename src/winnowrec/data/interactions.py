@@ -106,6 +106,11 @@ class Interactions:
         return self.columns.get("time")
 
     @property
+    def has_clock(self) -> bool:
+        """Whether the events have a column of times or of their order."""
+        return "time" in self.columns or "order" in self.columns
+
+    @property
     def rating(self) -> np.ndarray | None:
         return self.columns.get("rating")
 
@@ -261,7 +266,7 @@ class Interactions:
         names = dict.fromkeys([*self.columns, *other.columns])
         columns = {name: both(self.column(name), other.column(name)) for name in names}
         events = self.of(both(self.user, other.user), both(self.item, other.item), shape, **columns)
-        if "time" in columns or "order" in columns:
+        if events.has_clock:
             keys = events._keys()
             touched = _positions_of(keys, other._keys())
             cells = [

@@ -121,7 +121,7 @@ class DatasetLoader:
     def summary(self, title: str, seed: int) -> SplitSummary:
         (train, test), entry = self.split(title, seed), self.entries[title]
         split = f"{100 * (entry.test_share or 0.2):g}% {_SPLITS[entry.split_by or 'random']}"
-        ordered = train.events.time is not None or "order" in train.events.columns
+        ordered = train.events.has_clock
         return SplitSummary(
             title,
             split if self.tables(title).test is None else "as given",

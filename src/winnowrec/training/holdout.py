@@ -41,7 +41,7 @@ def held_events(events: Interactions, share: float, by: By, seed: int) -> np.nda
     if by == "time":
         return holdout_mask(events, share, by, seed)
     if by == "order":
-        if not {"order", "time"} & events.columns.keys():
+        if not events.has_clock:
             raise DataError("Validation by order needs a column for it. Name it with --order-col.")
         sizes = np.diff(events.indptr)[events.user]
         return (steps_back(events) < np.maximum(np.round(share * sizes), 1)) & (sizes > 1)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from winnowrec.core.kernels import NO_SCALE, Product, arrays_of, positions, use_loops
-from winnowrec.core.sparse import row_starts
+from winnowrec.core.sparse import row_starts, select_entries
 from winnowrec.recommender.lists.request import Filters, Reserve
 from winnowrec.recommender.lists.selection import ROUNDING
 from winnowrec.recommender.scorer import Block, Scorer
@@ -186,10 +186,7 @@ def _narrowed(links: csr_array, marks: np.ndarray) -> csr_array:
     """The links to the marked items, if they are few enough to copy, as those of attributes are."""
     if links.nnz > _COPIED_LINKS * len(marks):
         return links
-    at = np.flatnonzero(marks[links.indices])
-    return csr_array(
-        (links.data[at], links.indices[at], at.searchsorted(links.indptr)), links.shape
-    )
+    return select_entries(links, marks[links.indices])
 
 
 def _in_8_bits(scorer: Scorer, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
